@@ -1,0 +1,120 @@
+"""Finding a GPU, working on it, and feeding it from the host."""
+
+import importlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .errors import DeviceUnavailableError
+from .namespaces import Array, DType, spans
+from .threads import run_in_threads
+
+_INSTALL = (
+    "From gpulinalg's source folder, run pip install '.[cuda13]' "
+    "(or '.[cuda12]' if nvidia-smi shows CUDA 12). Or pass device='cpu'."
+)
+
+# One core fills pinned memory more slowly than the bus drains it, so the threads each take this much.
+_STAGING_TASK_BYTES = 2**23
+
+
+@cache
+def device_count() -> int:
+    """How many GPUs can be used. Raises, with the cause, if none can."""
+    try:
+        import cupy
+    except ImportError as error:
+        raise DeviceUnavailableError(f"CUDA needs CuPy, which cannot be imported. {_INSTALL}") from error
+    try:
+        count = int(cupy.cuda.runtime.getDeviceCount())
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise DeviceUnavailableError(
+            f"CUDA found no working NVIDIA driver and GPU ({error}). "
+            f"Install or update the driver until nvidia-smi lists the GPU. {_INSTALL}"
+        ) from error
+    try:
+        cupy.cuda.nvrtc.getVersion()
+        for module in ("cupy.cublas", "cupyx.cusolver"):
+            importlib.import_module(module)
+    except (ImportError, RuntimeError) as error:
+        raise DeviceUnavailableError(
+            f"CuPy cannot load the CUDA toolkit's NVRTC, cuBLAS or cuSOLVER ({error}). {_INSTALL}"
+        ) from error
+    return count
+
+
+def require(index: int | None) -> int:
+    """Check that this GPU, or the current one, can be used, and give its number."""
+    count = device_count()
+    if index is None:
+        import cupy
+
+        return int(cupy.cuda.runtime.getDevice())
+    if index >= count:
+        raise DeviceUnavailableError(
+            f"device is 'cuda:{index}', but the last GPU here is 'cuda:{count - 1}'. "
+            "Check CUDA_VISIBLE_DEVICES."
+        )
+    return index
+
+
+@contextmanager
+def working_on(index: int) -> Iterator[Any]:
+    """Make a GPU current, and explain it if its memory runs out."""
+    import cupy
+
+    with cupy.cuda.Device(index) as device:
+        try:
+            yield device
+        except cupy.cuda.memory.OutOfMemoryError as error:
+            raise MemoryError(
+                f"cuda:{index} ran out of memory. {error} Free other arrays on it, split the batch, "
+                "pass a NumPy array with device='cuda' so that it is read in blocks, or use device='cpu'."
+            ) from error
+
+
+def _pinned_copy(array: Array, dtype: DType) -> Array:
+    import cupyx
+
+    pinned = cupyx.empty_pinned(array.shape, dtype)
+    axis = next((axis for axis, length in enumerate(array.shape) if length > 1), 0)
+    source, target = np.moveaxis(array, axis, 0), np.moveaxis(pinned, axis, 0)
+    step = _STAGING_TASK_BYTES * len(target) // max(pinned.nbytes, 1)
+    run_in_threads(lambda span: np.copyto(target[span], source[span]), spans(len(target), step))
+    return pinned
+
+
+def upload(pieces: Iterable[list[tuple[Array, DType]]]) -> Iterator[list[Array]]:
+    """Yield each piece's arrays on the current GPU, while the next piece is on its way.
+
+    Arrays that are on a GPU already pass through.
+    """
+    import cupy
+
+    compute = cupy.cuda.get_current_stream()
+    copier = cupy.cuda.Stream(non_blocking=True)
+    arriving: list[Array] | None = None
+    in_flight: list[Array] = []  # pinned buffers, held until the copy out of them ends
+    try:
+        for piece in pieces:
+            staged = [
+                _pinned_copy(array, dtype) if isinstance(array, np.ndarray) else cupy.asarray(array, dtype)
+                for array, dtype in piece
+            ]
+            copier.synchronize()
+            arrived, in_flight = arriving, staged
+            arriving = [cupy.empty(a.shape, a.dtype) if isinstance(a, np.ndarray) else a for a in staged]
+            # The pool may hand out memory that queued work still reads.
+            copier.wait_event(compute.record())
+            for target, source in zip(arriving, in_flight, strict=True):
+                if target is not source and source.size:
+                    target.set(source, stream=copier)
+            if arrived is not None:
+                yield arrived
+    finally:
+        copier.synchronize()
+    if arriving is not None:
+        yield arriving

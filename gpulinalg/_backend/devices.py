@@ -1,0 +1,87 @@
+"""Which device a call is told to use."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from . import cuda
+from .errors import DeviceUnavailableError
+
+_enclosing: ContextVar[str | None] = ContextVar("gpulinalg_device", default=None)
+
+
+def _checked(device: object, origin: str) -> str:
+    choices = "'cpu', 'cuda', 'cuda:N' or 'auto'"
+    if not isinstance(device, str):
+        raise TypeError(f"{origin} is {device!r}; pass one of the strings {choices}.")
+    if not re.fullmatch(r"cpu|auto|cuda(:[0-9]+)?", device):
+        raise ValueError(f"{origin} is {device!r}; use {choices}.")
+    return device
+
+
+def requested_device(device: str | None) -> str | None:
+    """The argument, else the enclosing `use_device`, else the environment, else None."""
+    if device is not None:
+        return _checked(device, "device")
+    if enclosing := _enclosing.get():
+        return enclosing
+    if from_environment := os.environ.get("GPULINALG_DEVICE"):
+        return _checked(from_environment, "GPULINALG_DEVICE")
+    return None
+
+
+def gpu_index(device: str) -> int | None:
+    """The N of "cuda:N"."""
+    _, _, index = device.partition(":")
+    return int(index) if index else None
+
+
+@contextmanager
+def use_device(device: str) -> Iterator[None]:
+    """Set the device for calls in a ``with`` block, in this thread or task only.
+
+    Parameters
+    ----------
+    device : {"cpu", "cuda", "cuda:N", "auto"}
+        Taken by every call in the block that has no ``device`` of its own.
+
+    Raises
+    ------
+    DeviceUnavailableError
+        If a GPU is named and cannot be used.
+
+    Examples
+    --------
+    >>> with gl.use_device("cpu"):
+    ...     gl.pca([[0.0, 1.0], [2.0, 5.0], [3.0, 4.0]]).device
+    'cpu'
+    """
+    if _checked(device, "device").startswith("cuda"):
+        cuda.require(gpu_index(device))
+    token = _enclosing.set(device)
+    try:
+        yield
+    finally:
+        _enclosing.reset(token)
+
+
+def available_devices() -> list[str]:
+    """List the devices that can be used now.
+
+    Returns
+    -------
+    list of str
+        ``"cpu"``, then ``"cuda:0"``, ``"cuda:1"`` and so on.
+
+    Examples
+    --------
+    >>> gl.available_devices()[0]
+    'cpu'
+    """
+    try:
+        count = cuda.device_count()
+    except DeviceUnavailableError:
+        count = 0
+    return ["cpu", *(f"cuda:{index}" for index in range(count))]

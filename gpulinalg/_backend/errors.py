@@ -1,0 +1,64 @@
+"""The statuses, errors and warnings that users see."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    """What became of one problem in a call.
+
+    Attributes
+    ----------
+    OK
+        Solved.
+    RANK_DEFICIENT
+        The solution is not unique; the one of least norm is given.
+    NO_DATA
+        Too few rows were left. The result is NaN.
+    FAILED
+        The solver that was asked for could not do it. The result is NaN.
+
+    Examples
+    --------
+    >>> gl.Status(gl.lstsq([[1.0], [2.0]], [2.0, 4.0]).status).name
+    'OK'
+    """
+
+    __module__ = "gpulinalg"
+
+    OK = 0
+    RANK_DEFICIENT = 1
+    NO_DATA = 2
+    FAILED = 3
+
+
+class DeviceUnavailableError(RuntimeError):
+    """A device was asked for by name and cannot be used. The message says why.
+
+    Examples
+    --------
+    >>> try:
+    ...     gl.pca([[0.0], [1.0]], device="cuda:99")
+    ... except gl.DeviceUnavailableError:
+    ...     print("no such GPU")
+    no such GPU
+    """
+
+    __module__ = "gpulinalg"
+
+
+class RankWarning(UserWarning):
+    """Some problems in a call were rank-deficient or failed. Their ``status`` says which.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=gl.RankWarning):
+    ...     int(gl.lstsq([[1.0, 1.0], [2.0, 2.0]], [2.0, 4.0]).rank)
+    1
+    """
+
+    __module__ = "gpulinalg"
+
+
+class UnusableValueError(Exception):
+    """A summary shows a NaN, an infinity or a negative weight. Whoever holds the input finds its place."""

@@ -1,0 +1,155 @@
+"""Batched float64 linear algebra that the array API lacks, or that a library does badly.
+
+Matrices are stacks of shape (members, rows, columns). Nothing here raises for one bad member.
+"""
+
+import numpy as np
+
+from .namespaces import EPS, Array, from_host, full, identity, is_cupy, is_numpy, namespace
+
+# Above this size, back substitution is split in two, so that most of it is matrix products.
+_SUBSTITUTION_SIZE = 96
+# A library's reduction along an axis this short is slower than adding its slices.
+_SHORT_AXIS = 4
+# Cholesky reproduces the diagonal to a few roundings per column; a failure misses it by far more than this.
+_FACTOR_CHECK = EPS**0.5
+
+_LEAST_EXPONENT = -1022
+_POWERS_OF_TWO = np.ldexp(1.0, np.arange(_LEAST_EXPONENT, 1024))
+
+
+def diagonal(a: Array) -> Array:
+    return namespace(a).linalg.diagonal(a)
+
+
+def sum_last(a: Array) -> Array:
+    if 1 <= a.shape[-1] <= _SHORT_AXIS:
+        return sum((a[..., j] for j in range(1, a.shape[-1])), a[..., 0])
+    return namespace(a).sum(a, axis=-1)
+
+
+def sum_rows(a: Array) -> Array:
+    """Column sums as a product, which NumPy and CuPy both do far faster than `sum` on tall input."""
+    return (full((1, a.shape[-2]), 1, a, a.dtype) @ a)[..., 0, :]
+
+
+def norms(a: Array, axis: int) -> Array:
+    xp = namespace(a)
+    return xp.sqrt(xp.sum(a * a, axis=axis))
+
+
+def power_of_two_near(magnitude: Array) -> Array:
+    """A power of two within a factor of two of each finite magnitude, and 1 for zero."""
+    xp = namespace(magnitude)
+    exponent = xp.floor(xp.log2(xp.where(magnitude > 0, magnitude, 1.0)))
+    index = xp.astype(xp.clip(exponent, float(_LEAST_EXPONENT), 1023.0), xp.int64) - _LEAST_EXPONENT
+    # A table, because a GPU's pow need not be exact.
+    return xp.reshape(xp.take(from_host(_POWERS_OF_TWO, magnitude), xp.reshape(index, (-1,))), index.shape)
+
+
+def _cholesky_by_columns(a: Array) -> Array:
+    xp = namespace(a)
+    upper = xp.zeros_like(a)
+    for j in range(a.shape[-1]):
+        row = a[:, j, j:] - (upper[:, :j, j : j + 1].mT @ upper[:, :j, j:])[:, 0, :]
+        upper[:, j, j:] = row / xp.sqrt(row[:, :1])
+    return upper
+
+
+def cholesky(a: Array) -> tuple[Array, Array]:
+    """Upper factors of finite symmetric matrices, and which exist. The others get the identity."""
+    xp = namespace(a)
+    try:
+        # CuPy's batched routine is slow on one large matrix.
+        upper = xp.linalg.cholesky(a[0, ...]).mT[None, ...] if a.shape[0] == 1 else xp.linalg.cholesky(a).mT
+    except (ValueError, RuntimeError):  # the standard names no error; NumPy's is for the whole batch
+        upper = _cholesky_by_columns(a)
+    # CuPy fails silently, so the factor is checked.
+    target = diagonal(a)
+    matches = xp.abs(xp.sum(upper * upper, axis=-2) - target) <= _FACTOR_CHECK * target
+    exists = xp.all(matches & (diagonal(upper) > 0), axis=-1)
+    return xp.where(exists[:, None, None], upper, identity(a.shape[-1], a)), exists
+
+
+def solve_upper(upper: Array, b: Array, *, transposed: bool = False) -> Array:
+    """Solve `upper @ x = b`, or `upper.mT @ x = b`. The diagonal must have no zero."""
+    xp = namespace(upper)
+    if is_cupy(upper):
+        from cupyx.scipy.linalg import solve_triangular
+
+        if upper.shape[0] == 1:
+            return solve_triangular(upper[0], b[0], trans=int(transposed))[None]
+        return solve_triangular(upper, b, trans=int(transposed))
+    if transposed:  # reversing both axes makes a lower triangle upper
+        return xp.flip(solve_upper(xp.flip(upper.mT, axis=(-2, -1)), xp.flip(b, axis=-2)), axis=-2)
+    if upper.shape[-1] <= _SUBSTITUTION_SIZE:
+        return xp.linalg.solve(upper, b)  # LU of a triangle never pivots, so this is back substitution
+    half = upper.shape[-1] // 2
+    tail = solve_upper(upper[:, half:, half:], b[:, half:, :])
+    head = solve_upper(upper[:, :half, :half], b[:, :half, :] - upper[:, :half, half:] @ tail)
+    return xp.concat([head, tail], axis=-2)
+
+
+def invert_upper(upper: Array) -> Array:
+    """For condition estimates and standard errors. Solutions come from `solve_upper`."""
+    return solve_upper(upper, namespace(upper).broadcast_to(identity(upper.shape[-1], upper), upper.shape))
+
+
+def householder_qr(a: Array) -> tuple[Array, Array]:
+    """Reduced QR with one step per column for the whole stack. Squares of entries must not overflow."""
+    xp = namespace(a)
+    members, rows, columns = a.shape
+    size = min(rows, columns)
+    r, reflectors = xp.asarray(a, copy=True), []
+
+    def reflect(target: Array, j: int, v: Array) -> None:
+        target[:, j:, j:] -= v * xp.sum(v * target[:, j:, j:], axis=-2, keepdims=True)
+
+    for j in range(size):
+        largest = xp.max(xp.abs(r[:, j:, j : j + 1]), axis=-2, keepdims=True)
+        v = r[:, j:, j : j + 1] / xp.where(largest > 0, largest, 1.0)
+        v[:, 0, :] += xp.copysign(norms(v, -2), v[:, 0, :])
+        length = norms(v, -2)[:, None, :]
+        reflectors.append(v * (2**0.5 / xp.where(length > 0, length, 1.0)))
+        reflect(r, j, reflectors[j])
+    q = full((members, 1, 1), 1, a) * xp.eye(rows, size, dtype=a.dtype, device=a.device)
+    for j in reversed(range(size)):
+        reflect(q, j, reflectors[j])
+    return q, xp.triu(r[:, :size, :])
+
+
+def _library_would_loop(a: Array) -> bool:
+    # CuPy factors a stack one matrix at a time; a loop over columns is shorter when they are fewer.
+    return is_cupy(a) and a.shape[0] > 2 * min(a.shape[1:])
+
+
+def qr(a: Array) -> tuple[Array, Array]:
+    q, r = householder_qr(a) if _library_would_loop(a) else namespace(a).linalg.qr(a)
+    return q, r
+
+
+def triangular_factor(a: Array) -> Array:
+    """R of a reduced QR, without Q where the library can leave it out."""
+    if is_numpy(a):
+        return np.linalg.qr(a, mode="r")
+    if is_cupy(a) and not _library_would_loop(a):
+        import cupy
+
+        return cupy.linalg.qr(a, mode="r")
+    return qr(a)[1]
+
+
+def svd(a: Array) -> tuple[Array, Array, Array]:
+    u, s, vt = namespace(a).linalg.svd(a, full_matrices=False)
+    return u, s, vt
+
+
+def minimum_norm_solution(a: Array, b: Array) -> Array:
+    """The shortest x with `a @ x = b`, for `a` of full row rank whose columns may differ hugely in size."""
+    xp = namespace(a)
+    # Householder QR keeps small rows accurate only if the large ones come first.
+    order = xp.argsort(-xp.max(xp.abs(a), axis=-2), axis=-1)[:, :, None]
+    q, r = qr(xp.take_along_axis(a.mT, xp.broadcast_to(order, a.mT.shape), axis=-2))
+    r = xp.where((identity(r.shape[-1], r) > 0) & (r == 0), 1.0, r)  # a pivot that underflowed
+    x = q @ solve_upper(r, b, transposed=True)
+    return xp.take_along_axis(x, xp.broadcast_to(xp.argsort(order, axis=-2), x.shape), axis=-2)

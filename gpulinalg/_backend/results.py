@@ -1,0 +1,31 @@
+"""What all result classes share."""
+
+from dataclasses import fields
+from typing import Any, ClassVar
+
+from .arrays import to_numpy
+
+
+class Result:
+    """Base of the frozen result dataclasses: a short repr, and pickles that hold only NumPy arrays.
+
+    Field names are the stored format. A field added later needs a default, so that old pickles load whole.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __repr__(self) -> str:
+        shown = []
+        for field in fields(self):
+            if field.repr:
+                value = getattr(self, field.name)
+                text = f"<{' x '.join(map(str, value.shape))}>" if getattr(value, "ndim", 0) else _scalar(value)
+                shown.append(f"{field.name}={text}")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: to_numpy(getattr(self, field.name)) for field in fields(self)}
+
+
+def _scalar(value: Any) -> str:
+    return repr(value) if isinstance(value, str) else f"{float(value):.6g}"

@@ -1,0 +1,94 @@
+"""The one thread pool under every CPU kernel.
+
+Numba's own parallel layers are unsafe under threads or under fork, so kernels release the GIL and run here.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
+
+_worker = threading.local()
+
+
+def thread_count() -> int:
+    """The cores that this process may run on, capped by OMP_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
+
+
+@cache
+def _pool(size: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(size, "gpulinalg", initializer=lambda: setattr(_worker, "active", True))
+
+
+def run_in_threads(work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
+    """`[work(task) for task in tasks]` on the pool. Keep tasks short: Ctrl-C waits for those under way."""
+    if len(tasks) < 2 or getattr(_worker, "active", False) or (size := thread_count()) < 2:
+        return [work(task) for task in tasks]
+    # The context carries NumPy's error state.
+    futures = [_pool(size).submit(copy_context().run, work, task) for task in tasks]
+    try:
+        return [future.result() for future in futures]
+    except BaseException:
+        wait([future for future in futures if not future.cancel()])
+        raise
+
+
+@cache
+def _blas_libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """BLAS has one thread count per process: the first caller lowers it and the last restores it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limiter: Any = None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self.lock:
+            if not self.holders:
+                self.limiter = _blas_libraries().limit(limits=1)
+            self.holders += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.holders -= 1
+                if not self.holders:
+                    self.limiter.restore_original_limits()
+
+    def forget_holders(self) -> None:
+        if self.holders:
+            self.limiter.restore_original_limits()
+        self.lock, self.holders = threading.Lock(), 0
+
+
+_blas_limit = _BlasLimit()
+
+
+def run_blas_in_threads(work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
+    """`run_in_threads` for work that calls BLAS, which must not start threads of its own meanwhile."""
+    if len(tasks) < 2:
+        return run_in_threads(work, tasks)
+    with _blas_limit.held():
+        return run_in_threads(work, tasks)
+
+
+if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_blas_limit.forget_holders)

@@ -1,0 +1,64 @@
+"""Checks of arguments, with messages that name the cause and the remedy."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+import numpy as np
+
+from .namespaces import Array
+
+
+def check_option(value: object, name: str, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} is {value!r}; use one of {', '.join(map(repr, choices))}.")
+
+
+def check_flag(value: object, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} is {value!r}; pass True or False.")
+    return bool(value)
+
+
+def check_count(value: object, name: str, most: float = math.inf, limit: str = "") -> int:
+    """A whole number from 1 to `most`; `limit` says what `most` is."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} is {value!r}; pass a whole number.")
+    count = int(value)
+    if not 1 <= count <= most:
+        allowed = f"from 1 to {most}, {limit}" if limit else "at least 1"
+        raise ValueError(f"{name} is {count}; it must be {allowed}.")
+    return count
+
+
+def check_non_negative(value: object, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} is {value!r}; pass a number.")
+    if not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} is {value}; it must be finite and not negative.")
+    return float(value)
+
+
+def check_matrix(array: Array, name: str, *, batched: bool = True, may_be_empty: bool = False) -> None:
+    if array.ndim < 2:
+        raise ValueError(
+            f"{name} has shape {array.shape}, but needs an axis of rows and one of columns; "
+            f"use {name}[:, None] for one column or {name}[None, :] for one row."
+        )
+    if array.ndim > 2 and not batched:
+        raise ValueError(f"{name} has shape {array.shape}; pass one matrix at a time.")
+    if 0 in array.shape[-2:] and not may_be_empty:
+        raise ValueError(f"{name} has shape {array.shape}; it needs at least one row and one column.")
+
+
+def check_columns(array: Array, name: str, expected: int) -> None:
+    if array.ndim == 0 or array.shape[-1] != expected:
+        raise ValueError(f"{name} has shape {array.shape}; its last axis must have length {expected}.")
+
+
+def common_batch(**shapes: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        listed = " and ".join(f"{shape} in {name}" for name, shape in shapes.items())
+        raise ValueError(f"The batch axes are {listed}; each must have equal lengths, or length 1.") from None

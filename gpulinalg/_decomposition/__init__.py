@@ -1,0 +1,1 @@
+"""PCA and CUR, written once on the array API."""

@@ -1,0 +1,85 @@
+"""What a CUR decomposition gives back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._backend.arrays import to_numpy
+from .._backend.namespaces import Array, take
+from .._backend.placement import place
+from .._backend.results import Result
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CURResult(Result):
+    """The result of `cur`, for an m x n matrix with c columns and r rows picked.
+
+    Attributes
+    ----------
+    C : array, (m, c)
+    U : array, (c, r)
+        ``pinv(C) @ A @ pinv(R)``.
+    R : array, (r, n)
+    column_indices : array, (c,)
+    row_indices : array, (r,)
+        In order of selection.
+    relative_error : float
+        The Frobenius norm of ``A - reconstruct()`` over that of ``A``; 0 for a zero matrix.
+    method : str
+    device : str
+        Where it ran.
+
+    Examples
+    --------
+    >>> gl.cur(np.diag([4.0, 3.0]), 1)
+    CURResult(C=<2 x 1>, U=<1 x 1>, R=<1 x 2>, relative_error=0.6, method='greedy', device='cpu')
+    """
+
+    __module__ = "gpulinalg"
+
+    C: Array
+    U: Array
+    R: Array
+    column_indices: Array = field(repr=False)
+    row_indices: Array = field(repr=False)
+    relative_error: float
+    method: str
+    device: str
+    # The approximation is `_left @ _right.T * _unit`, where `_right` has orthonormal columns.
+    _left: Array = field(repr=False)
+    _right: Array = field(repr=False)
+    _unit: float = field(repr=False)
+
+    def reconstruct(self, rows: Any = None) -> Array:
+        """Form the approximation, from orthonormal bases.
+
+        This stays accurate when the picks are ill-conditioned, which ``C @ U @ R`` does not.
+
+        Parameters
+        ----------
+        rows : int, slice, or array of integers or booleans, optional
+            Form only these rows.
+
+        Returns
+        -------
+        array, (m, n), or the shape that indexing by `rows` gives
+
+        Examples
+        --------
+        >>> A = np.outer([1.0, 2.0, 3.0], [1.0, 10.0])
+        >>> gl.cur(A, 1).reconstruct(rows=[2]).round(9)
+        array([[ 3., 30.]])
+        """
+        with place("auto", single_read=True, left=self._left) as (where, (left,)):
+            shape = left.shape[:1]
+            if rows is not None:
+                try:
+                    indices = np.arange(left.shape[0])[to_numpy(rows)]
+                except IndexError as error:
+                    raise ValueError(f"rows must index the {left.shape[0]} rows of A: {error}") from error
+                left, shape = take(left, where.put(indices.ravel())), indices.shape
+            right = where.put(self._right)
+            product = left @ right.T
+            product *= self._unit
+            return where.give(where.xp.reshape(product, (*shape, right.shape[0])))

@@ -1,0 +1,87 @@
+"""The input of the row kernels: some rows of a stack of problems, on the device that computes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from .._backend.namespaces import Array, block_entries, cast, full, namespace, spans
+
+Record = TypeVar("Record", bound=tuple[Any, ...])
+
+
+class Block(NamedTuple):
+    """Any strides will do. A row of weight zero is left out, whatever it holds."""
+
+    x: Array  # (members, n, p), float32 or float64
+    y: Array  # (members, n, k), of x's dtype; k may be 0
+    weights: Array | None  # (members, n), float64
+
+    @property
+    def width(self) -> int:
+        return int(self.x.shape[2] + self.y.shape[2])
+
+    def members(self, span: slice) -> "Block":
+        return map_fields(lambda array: array[span, ...], self)
+
+    def rows(self, span: slice) -> "Block":
+        return map_fields(lambda array: array[:, span, ...], self)
+
+    def row_spans(self, least_rows: int = 1) -> list[slice]:
+        """Runs of rows that are short enough to make temporaries of."""
+        members, n, _ = self.x.shape
+        return spans(n, max(block_entries(self.x) // max(members * self.width, 1), least_rows))
+
+    def member_spans(self) -> list[slice]:
+        members, n, p = self.x.shape
+        return spans(members, block_entries(self.x) // (max(n, p) * self.width))
+
+    def zero_unused(self, values: Array) -> Array:
+        """`values` (members, n, any), with zeros in the rows that are left out."""
+        if self.weights is None:
+            return values
+        return namespace(values).where(self.weights[:, :, None] != 0, values, 0.0)
+
+    def count_and_weight(self) -> tuple[Array, Array]:
+        """The number of rows in use and their total weight, each (members,) and float64."""
+        xp = namespace(self.x)
+        if self.weights is None:
+            count = full(self.x.shape[:1], self.x.shape[1], self.x)
+            return count, count
+        return cast(xp.count_nonzero(self.weights, axis=1), xp.float64), xp.sum(self.weights, axis=1)
+
+    def without_gaps(self) -> "Block":
+        """The same block, with weight zero on each row that holds a NaN."""
+        xp = namespace(self.x)
+        weights = full(self.x.shape[:2], 0, self.x)
+        for span in self.row_spans():
+            x, y, given = self.rows(span)
+            gap = xp.any(xp.isnan(x), axis=2) | xp.any(xp.isnan(y), axis=2)
+            weights[:, span] = cast(~gap, xp.float64) if given is None else xp.where(gap | xp.isnan(given), 0.0, given)
+        return self._replace(weights=weights)
+
+
+# Each call starts one more pass over all the rows of the same members.
+Reader: TypeAlias = Callable[[], Iterable[Block]]
+
+
+def short_blocks(read: Reader, least_rows: int = 1) -> Iterator[Block]:
+    """One pass, in blocks short enough to make temporaries of."""
+    for block in read():
+        yield from map(block.rows, block.row_spans(least_rows))
+
+
+def map_fields(function: Callable[..., Any], *records: Record) -> Record:
+    """Apply a function field by field to named tuples of arrays. None stays None."""
+    values = (None if group[0] is None else function(*group) for group in zip(*records, strict=True))
+    return type(records[0])(*values)
+
+
+def concat_members(records: Sequence[Record]) -> Record:
+    if len(records) == 1:
+        return records[0]
+    return map_fields(lambda *arrays: namespace(arrays[0]).concat(arrays, axis=0), *records)
+
+
+def overwrite_members(target: Record, mask: Array, values: Record) -> None:
+    for old, new in zip(target, values, strict=True):
+        if old is not None:
+            old[mask] = new

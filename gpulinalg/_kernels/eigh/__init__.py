@@ -1,0 +1,22 @@
+"""Eigendecomposition of a stack of symmetric float64 matrices, (members, p, p).
+
+Contract: gives all the eigenvalues in descending order, (members, p), and the first `count` eigenvectors as
+rows, (members, count, p), with their signs fixed. Errors are a few roundings of the largest eigenvalue, at
+any scale. The status of a matrix that is not finite is that its eigenvalues are NaN.
+"""
+
+from ..._backend.namespaces import Array
+from ..dispatch import use_cpu_twin, use_cuda_twin
+from . import portable
+
+
+def eigh(matrices: Array, count: int) -> tuple[Array, Array]:
+    if use_cuda_twin(matrices):
+        from . import cuda
+
+        return cuda.eigh(matrices, count)
+    if use_cpu_twin(matrices):
+        from . import cpu
+
+        return cpu.eigh(matrices, count)
+    return portable.eigh(matrices, count)

@@ -1,0 +1,41 @@
+"""The definition of the symmetric eigendecomposition kernel."""
+
+from ..._backend.linalg import power_of_two_near
+from ..._backend.namespaces import Array, cast, namespace, spans
+
+# Entries this close to a vector's largest, relatively, tie with it: rounding must not decide a sign.
+SIGN_TIE = 1e-6
+
+# cuSOLVER's workspace for a stack overflows near two million matrices.
+_MOST_MATRICES = 2**15
+
+
+def with_fixed_signs(vectors: Array) -> Array:
+    """Flip rows so that the first of each row's largest entries is positive."""
+    xp = namespace(vectors)
+    size = xp.abs(vectors)
+    ties = size >= (1 - SIGN_TIE) * xp.max(size, axis=-1, keepdims=True)
+    leader = xp.take_along_axis(vectors, xp.argmax(cast(ties, xp.int8), axis=-1, keepdims=True), axis=-1)
+    return xp.where(leader < 0, -vectors, vectors)
+
+
+def _decompose(matrices: Array, count: int) -> tuple[Array, Array]:
+    xp = namespace(matrices)
+    largest = xp.max(xp.abs(xp.reshape(matrices, (matrices.shape[0], -1))), axis=1, keepdims=True)
+    finite = xp.isfinite(largest)
+    scale = power_of_two_near(xp.where(finite, largest, 1.0))
+    scaled = xp.where(finite[:, :, None], matrices / scale[:, :, None], 0.0)
+    if scaled.shape[0] == 1:  # CuPy has a faster routine for a matrix that is not in a stack
+        values, vectors = (part[None, ...] for part in xp.linalg.eigh(scaled[0, ...]))
+    else:
+        values, vectors = xp.linalg.eigh(scaled)
+    values = xp.where(finite, xp.flip(values, axis=1) * scale, xp.nan)
+    return values, with_fixed_signs(xp.flip(vectors.mT, axis=1)[:, :count, :])
+
+
+def eigh(matrices: Array, count: int) -> tuple[Array, Array]:
+    xp = namespace(matrices)
+    parts = [_decompose(matrices[span, ...], count) for span in spans(matrices.shape[0], _MOST_MATRICES)]
+    if len(parts) == 1:
+        return parts[0]
+    return xp.concat([values for values, _ in parts]), xp.concat([vectors for _, vectors in parts])

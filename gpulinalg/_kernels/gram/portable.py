@@ -1,0 +1,62 @@
+"""The definition of the scatter kernel."""
+
+from collections.abc import Callable
+
+from ..._backend.linalg import sum_rows
+from ..._backend.namespaces import Array, DType, as_float64, cast, full, namespace
+from ..block import Block
+from ..tolerances import SMALLEST_NORMAL, blocked_summation_error
+from .scatter import Scatter, Sums, scatter_from_sums
+
+# The mean of this many evenly spaced rows is well within a standard deviation of the true one, also in
+# sorted data. `rounding` shows it if it is not.
+_SAMPLE_ROWS = 256
+# Each product must be long enough to repay writing its p x p result.
+LEAST_PRODUCT_ROWS = 1024
+
+
+def rough_mean(block: Block, centre: bool) -> Array:
+    """(members, m) float64, exactly representable in the block's dtype."""
+    xp = namespace(block.x)
+    if not centre:
+        return full((block.x.shape[0], block.width), 0, block.x)
+    sample = block.rows(slice(None, None, max(block.x.shape[1] // _SAMPLE_ROWS, 1)))
+    values = as_float64(sample.zero_unused(xp.concat([sample.x, sample.y], axis=2)))
+    if sample.weights is None:
+        mean = sum_rows(values) / values.shape[1]
+    else:
+        total = xp.sum(sample.weights, axis=1, keepdims=True)
+        mean = ((sample.weights / xp.where(total > 0, total, 1.0))[:, None, :] @ values)[:, 0, :]
+    return as_float64(cast(mean, block.x.dtype))
+
+
+def shifted_sums(block: Block, centre: bool, dtype: DType, product: Callable[[Array, Array], Array]) -> Sums:
+    """Shift a run of rows at a time in `dtype`, and add up `product(a, b)`: `a.mT @ b` as float64."""
+    xp = namespace(block.x)
+    p, k = block.x.shape[2], block.y.shape[2]
+    shift = rough_mean(block, centre)
+    x_shift, y_shift = cast(shift[:, None, :p], dtype), cast(shift[:, None, p:], dtype)
+    totals: list[Array] = []
+    for span in block.row_spans(LEAST_PRODUCT_ROWS if k <= p else 1):
+        part = block.rows(span)
+        x = part.zero_unused(part.x - x_shift if centre else cast(part.x, dtype))
+        y = part.zero_unused(part.y - y_shift)
+        if part.weights is None:
+            root = full((*x.shape[:2], 1), 1, x, dtype)
+        else:
+            exact_root = xp.sqrt(part.weights)[:, :, None]
+            x, y, root = cast(x * exact_root, dtype), cast(y * exact_root, dtype), cast(exact_root, dtype)
+        terms = [product(x, x), product(root, x)]
+        if k:
+            terms += [product(x, y), product(root, y), product(full(root.shape, 1, x, dtype), y * y)]
+        totals = [a + b for a, b in zip(totals, terms, strict=True)] if totals else terms
+    products, linear, target_squares = totals[0], totals[1], totals[1][:, :, :0]
+    if k:
+        products, linear = xp.concat([products, totals[2]], axis=2), xp.concat([linear, totals[3]], axis=2)
+        target_squares = totals[4]
+    return Sums(*block.count_and_weight(), shift, linear[:, 0, :], products, target_squares[:, 0, :])
+
+
+def scatter(block: Block, centre: bool) -> Scatter:
+    sums = shifted_sums(block, centre, namespace(block.x).float64, lambda a, b: a.mT @ b)
+    return scatter_from_sums(sums, centre, blocked_summation_error(block.x.shape[1]), SMALLEST_NORMAL)

@@ -1,0 +1,15 @@
+"""The definition of the influence kernel."""
+
+from ..._backend.linalg import sum_rows
+from ..._backend.namespaces import Array, as_float64, block_entries, namespace, spans
+
+
+def magnitude_sums(a: Array, squared: bool, scale: float) -> tuple[Array, Array]:
+    xp = namespace(a)
+    by_row, by_column = [], 0.0
+    for span in spans(a.shape[0], block_entries(a) // a.shape[1]):
+        values = as_float64(a[span, :]) * scale
+        values = values * values if squared else xp.abs(values)
+        by_row.append(xp.sum(values, axis=1))
+        by_column = by_column + sum_rows(values)
+    return xp.concat(by_row), by_column

@@ -1,0 +1,50 @@
+"""What every version of the normal-equation kernel takes, gives and decides by."""
+
+from typing import NamedTuple
+
+from ..._backend.namespaces import Array, epsilon
+from ..tolerances import DATA_ROUNDINGS
+
+# The expected relative error of one Cholesky solve is also the factor by which a step of refinement shrinks
+# the error, and the relative error of the standard errors. Above this, QR is better.
+LARGEST_SOLVE_ERROR = 1e-4
+
+# The estimate of 1 / (smallest singular value)^2, in units of the data's noise, must stay this far below 1.
+# Closer to it, the SVD decides the rank.
+LARGEST_NOISE_SHARE = 0.25
+
+
+class Options(NamedTuple):
+    centre: bool = False
+    alpha: float = 0.0
+    drop: bool = False  # leave out rows that hold a NaN
+    min_nobs: int = 0
+    rcond: float = 0.0
+    statistics: bool = False  # fill in the optional fields of `Fit`
+
+
+class Fit(NamedTuple):
+    """Floats have the input's dtype, and are NaN where the status is FAILED or NO_DATA.
+
+    Norms stand in for sums of squares, which could overflow.
+    """
+
+    status: Array  # (members,) int8
+    coef: Array  # (members, k, p)
+    residual_norm: Array  # (members, k)
+    intercept: Array | None  # (members, k)
+    total_norm: Array | None  # (members, k), of the centred target
+    nobs: Array | None  # (members,) int64
+    spread: Array | None  # (members, p + 1), standard errors at unit noise; the intercept's is last
+
+
+class Goals(NamedTuple):
+    coef: float  # relative error of the coefficients: a digit beyond the 12 or 5 that are promised
+    residual: float  # relative error of the residual sum of squares
+    noise: float  # variation below this share of a column's size is rounding
+
+
+def goals_for(x: Array) -> Goals:
+    eps = epsilon(x)
+    coef, residual = (1e-13, 1e-10) if eps < 1e-10 else (1e-6, 1e-5)
+    return Goals(coef, residual, DATA_ROUNDINGS * eps)

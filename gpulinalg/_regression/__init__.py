@@ -1,0 +1,1 @@
+"""Least squares, written once on the array API."""

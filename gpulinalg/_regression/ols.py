@@ -1,0 +1,74 @@
+"""Linear regression with an intercept, weights and ridge."""
+
+from typing import Any
+
+from .._backend.placement import place
+from .driver import solve_table, warn_of_hard_problems
+from .problem import Problem, check_options
+from .result import RegressionResult, build_result
+
+
+def ols(
+    X: Any,
+    y: Any,
+    *,
+    weights: Any = None,
+    fit_intercept: bool = True,
+    alpha: float = 0.0,
+    missing: str = "raise",
+    min_nobs: int | None = None,
+    rcond: float | None = None,
+    solver: str = "auto",
+    device: str | None = None,
+) -> RegressionResult:
+    """Fit one linear regression, or a batch of them.
+
+    Parameters
+    ----------
+    X : array, (..., n, p)
+        Batch axes of length 1 broadcast.
+    y : array, (..., n) or (..., n, k)
+        With one axis fewer than `X`, one target; with as many, k targets.
+    weights : array, (n,), (..., n) or the shape of `y`, optional
+        Inverse variances. A zero leaves the row out.
+    fit_intercept : bool
+        The intercept is outside the ridge penalty and the minimum norm.
+    alpha : float
+        The ridge penalty on the squared norm of the coefficients, in the units of `X`.
+    missing : {"raise", "drop"}
+        With "drop", each fit leaves out its own rows that hold NaN or masked entries.
+    min_nobs : int, optional
+        A fit with fewer rows is NaN, with status ``NO_DATA``. The default is 1.
+    rcond : float, optional
+        Singular values of the centred, column-scaled `X` below `rcond` times the largest count as zero.
+        By default only those within rounding of zero do.
+    solver : {"auto", "precise", "cholesky", "qr", "svd"}
+        As in `lstsq`.
+    device : {"cpu", "cuda", "cuda:N", "auto"}, optional
+        By default the enclosing `use_device`, else ``GPULINALG_DEVICE``, else where the data is.
+
+    Returns
+    -------
+    RegressionResult
+        In the array type of `X`.
+
+    Warns
+    -----
+    RankWarning
+        Once, with the count, if any fit is rank-deficient or failed.
+
+    Examples
+    --------
+    >>> fit = gl.ols([[0.0], [1.0], [2.0], [3.0]], [1.0, 3.0, 5.0, 7.0])
+    >>> fit.coef, float(fit.intercept)
+    (array([2.]), 1.0)
+    """
+    options = check_options(fit_intercept, alpha, missing, min_nobs, rcond, solver)
+    with place(device, X=X, y=y, weights=weights) as (where, (x, y, weights)):
+        problem = Problem.checked(where, x, y, weights, options)
+        with problem.locating_bad_values():
+            solved, all_ok = solve_table(problem.table(), options, solver)
+        if not all_ok:
+            problem.check_some_weight()
+            warn_of_hard_problems(solved.fit.status, stacklevel=2)
+        return build_result(problem, solved, problem.batch)

@@ -1,0 +1,70 @@
+"""Refinement with double-double residuals, to the exact solution of the stored numbers."""
+
+from .._backend import double_double as dd
+from .._backend.linalg import norms, solve_upper
+from .._backend.namespaces import EPS, Array, block_entries, full, namespace, spans
+from .._kernels.block import Block, Reader, short_blocks
+from .._kernels.gram.factor import Factor, Scales
+from .._kernels.normal_equations.contract import Options
+
+# Each step gains about -log10(condition * eps) digits, and the rank cutoff leaves at least one.
+_MOST_STEPS = 12
+# A coefficient this far below the largest is zero as far as a double-double residual can tell.
+_NEGLIGIBLE = 1e-12
+
+
+def _residual_sums(block: Block, unknowns: dd.Pair) -> tuple[dd.Pair, Array]:
+    """`[x | 1].mT @ (weights * residual)` in double-double, and the weighted sum of squares."""
+    xp = namespace(block.x)
+    design = xp.concat([block.x, full((*block.x.shape[:2], 1), 1, block.x)], axis=2)[..., None]
+    fitted = dd.total(dd.times((unknowns[0][:, None, ...], unknowns[1][:, None, ...]), design), axis=2)
+    high, low = dd.exact_sum(block.y, -fitted[0])
+    residual = weighted = dd.exact_sum(high, low - fitted[1])
+    if block.weights is not None:
+        weighted = dd.times(residual, block.weights[:, :, None])
+    terms = dd.times((weighted[0][:, :, None, :], weighted[1][:, :, None, :]), design)
+    return dd.total(terms, axis=1), xp.sum(weighted[0] * residual[0], axis=1)
+
+
+def _gradient(read: Reader, scales: Scales, unknowns: dd.Pair) -> tuple[dd.Pair, Array]:
+    zero = namespace(scales.x).zeros_like(unknowns[0])
+    gradient, squares = (zero, zero), 0.0
+    rows = block_entries(zero) // (zero.shape[0] * zero.shape[1] * zero.shape[2])
+    for block in map(scales.apply, short_blocks(read)):
+        for span in spans(block.x.shape[1], rows):
+            part, part_squares = _residual_sums(block.rows(span), unknowns)
+            gradient, squares = dd.add(gradient, part), squares + part_squares
+    return gradient, squares
+
+
+def refine(
+    read: Reader, scales: Scales, factor: Factor, options: Options, coef: Array, intercept: Array, wanted: Array
+) -> tuple[Array, Array, Array]:
+    """The scaled coefficients, intercept and residual sum of squares. `factor.r` includes the penalty.
+
+    Members outside the mask `wanted` come back meaningless.
+    """
+    xp = namespace(coef)
+    p = coef.shape[1]
+    mean, size = factor.mean[:, :p, None], norms(factor.r, -2)[:, :, None]
+    scale = (scales.root_weight * scales.x)[:, :, None]
+    start = xp.where(wanted[:, None, None], xp.concat([coef, intercept[:, None, :]], axis=1), 0.0)
+    unknowns = (start, xp.zeros_like(start))
+    for _ in range(_MOST_STEPS):
+        (high, low), squares = _gradient(read, scales, unknowns)
+        of_ones, gradient = high[:, p:, :], (high[:, :p, :], low[:, :p, :])
+        if options.alpha:
+            current = (unknowns[0][:, :p, :], unknowns[1][:, :p, :])
+            gradient = dd.add(gradient, dd.times(current, -options.alpha / scale / scale))
+        centred = dd.add(gradient, dd.times((of_ones, low[:, p:, :]), -mean))[0]
+        change = solve_upper(factor.r, solve_upper(factor.r, xp.where(wanted[:, None, None], centred, 0.0), transposed=True))
+        level = options.centre * of_ones / factor.weight[:, None, None] - mean.mT @ change
+        step = xp.where(wanted[:, None, None], xp.concat([change, level], axis=1), 0.0)
+        unknowns = dd.add(unknowns, (step, xp.zeros_like(step)))
+
+        reach = xp.concat([size, xp.sqrt(factor.weight)[:, None, None]], axis=1)
+        effect = xp.abs(unknowns[0]) * reach
+        floor = _NEGLIGIBLE * xp.maximum(xp.max(effect, axis=1, keepdims=True), EPS)
+        if xp.all(xp.abs(step) * reach <= EPS / 4 * xp.maximum(effect, floor)):
+            break
+    return unknowns[0][:, :p, :], unknowns[0][:, p, :], squares

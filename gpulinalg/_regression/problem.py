@@ -1,0 +1,95 @@
+"""The checked arguments of a regression, and the table of fits that they stand for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from .._backend.arrays import require_real, working_dtype
+from .._backend.errors import UnusableValueError
+from .._backend.namespaces import Array, DType, block_entries, namespace, spans
+from .._backend.placement import Placement
+from .._backend.validation import check_count, check_flag, check_matrix, check_non_negative, check_option, common_batch
+from .._kernels.normal_equations.contract import Options
+from .._sources.bad_values import raise_for_bad_value
+from .._sources.table import Table
+from .._sources.weights import weights_as_columns
+from .driver import check_solver
+from .shapes import targets_as_columns
+
+
+def check_options(
+    fit_intercept: bool, alpha: float, missing: str, min_nobs: int | None, rcond: float | None, solver: str
+) -> Options:
+    check_option(missing, "missing", ("raise", "drop"))
+    return Options(
+        centre=check_flag(fit_intercept, "fit_intercept"),
+        alpha=check_non_negative(alpha, "alpha"),
+        drop=missing == "drop",
+        min_nobs=1 if min_nobs is None else check_count(min_nobs, "min_nobs"),
+        rcond=check_solver(solver, rcond),
+        statistics=True,
+    )
+
+
+def _has_nan(y: Array) -> bool:
+    xp = namespace(y)
+    if not xp.isdtype(y.dtype, "real floating"):
+        return False
+    rows = spans(y.shape[-2], block_entries(y) // y.shape[-1])
+    return any(bool(xp.any(xp.isnan(y[..., span, :]))) for span in rows)
+
+
+@dataclass(frozen=True)
+class Problem:
+    where: Placement
+    dtype: DType
+    options: Options
+    x: Array  # (..., n, p)
+    y: Array  # (..., n, k)
+    weights: Array | None  # (..., n, 1) or (..., n, k)
+    batch: tuple[int, ...]
+    single_target: bool
+    weight_axes: slice
+
+    @classmethod
+    def checked(cls, where: Placement, x: Array, y: Array, weights: Array | None, options: Options) -> "Problem":
+        check_matrix(x, "X")
+        y, single = targets_as_columns(x, y, "X", "y")
+        require_real(X=x, y=y, weights=weights)
+        batches, axes = {"X": x.shape[:-2], "y": y.shape[:-2]}, slice(None)
+        if weights is not None:
+            weights, axes = weights_as_columns(weights, x, None if single else y)
+            batches["weights"] = weights.shape[:-2]
+        return cls(where, working_dtype(where.xp, x, y), options, x, y, weights, common_batch(**batches), single, axes)
+
+    def rows_differ_by_target(self) -> bool:
+        by_weight = self.weights is not None and self.weights.shape[-1] > 1
+        return self.y.shape[-1] > 1 and (by_weight or (self.options.drop and _has_nan(self.y)))
+
+    def table(self) -> Table:
+        """Targets that have rows of their own become a last batch axis, along which x is only a view."""
+        x, y, weights = self.x, self.y, self.weights
+        if self.rows_differ_by_target():
+            x, y, weights = x[..., None, :, :], y.mT[..., None], None if weights is None else weights.mT
+        elif weights is not None:
+            weights = weights[..., 0]
+        return Table(self.where, self.dtype, x, y, weights, self.options.drop)
+
+    def raise_for_bad_value(self) -> None:
+        raise_for_bad_value(
+            {"X": (self.x, slice(None)), "y": (self.y, slice(-1 if self.single_target else None))},
+            None if self.weights is None else (self.weights, self.weight_axes),
+            "drop" if self.options.drop else "raise",
+        )
+
+    @contextmanager
+    def locating_bad_values(self) -> Iterator[None]:
+        try:
+            yield
+        except UnusableValueError:
+            self.raise_for_bad_value()
+            raise
+
+    def check_some_weight(self) -> None:
+        if self.weights is not None and not namespace(self.weights).any(self.weights):
+            raise ValueError("weights are all zero, which leaves no rows; give some row a positive weight.")

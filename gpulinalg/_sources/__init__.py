@@ -1,0 +1,1 @@
+"""Input as blocks of rows on the device that computes."""

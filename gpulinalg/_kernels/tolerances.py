@@ -13,6 +13,13 @@ DATA_ROUNDINGS = 4.0
 FACTOR_NOISE = 256 * EPS
 
 SMALLEST_NORMAL = sys.float_info.min
+SMALLEST_NORMAL_SINGLE = 2.0**-126
+
+# BLAS sums this many float32 products to about one rounding. Longer sums continue in float64.
+SINGLE_RUN_ROWS = 1024
+
+# Jacobi's method converges quadratically, in under ten sweeps at the sizes that it is used for.
+MOST_JACOBI_SWEEPS = 30
 
 
 def summation_error(rows: int, eps: float = EPS) -> float:

@@ -9,13 +9,16 @@ from ..._backend.namespaces import Array
 from ..dispatch import use_cpu_twin, use_cuda_twin
 from . import portable
 
+_MOST_CPU_COLUMNS = 24  # beyond which LAPACK beats Jacobi's method
+_COST_PER_ENTRY = 8  # of LAPACK on small matrices, beside an entry of a scatter matrix's rows
+
 
 def eigh(matrices: Array, count: int) -> tuple[Array, Array]:
     if use_cuda_twin(matrices):
         from . import cuda
 
         return cuda.eigh(matrices, count)
-    if use_cpu_twin(matrices):
+    if matrices.shape[1] <= _MOST_CPU_COLUMNS and use_cpu_twin(matrices, _COST_PER_ENTRY):
         from . import cpu
 
         return cpu.eigh(matrices, count)

@@ -6,7 +6,7 @@ from ..._backend.linalg import sum_rows
 from ..._backend.namespaces import Array, DType, as_float64, cast, full, namespace
 from ..block import Block
 from ..tolerances import SMALLEST_NORMAL, blocked_summation_error
-from .scatter import Scatter, Sums, scatter_from_sums
+from .scatter import Scatter, Sums, concat_scatters, scatter_from_sums
 
 # The mean of this many evenly spaced rows is well within a standard deviation of the true one, also in
 # sorted data. `rounding` shows it if it is not.
@@ -58,5 +58,8 @@ def shifted_sums(block: Block, centre: bool, dtype: DType, product: Callable[[Ar
 
 
 def scatter(block: Block, centre: bool) -> Scatter:
-    sums = shifted_sums(block, centre, namespace(block.x).float64, lambda a, b: a.mT @ b)
-    return scatter_from_sums(sums, centre, blocked_summation_error(block.x.shape[1]), SMALLEST_NORMAL)
+    def of_members(span: slice) -> Scatter:
+        sums = shifted_sums(block.members(span), centre, namespace(block.x).float64, lambda a, b: a.mT @ b)
+        return scatter_from_sums(sums, centre, blocked_summation_error(block.x.shape[1]), SMALLEST_NORMAL)
+
+    return concat_scatters([of_members(span) for span in block.member_spans()])

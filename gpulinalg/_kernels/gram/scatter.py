@@ -1,9 +1,11 @@
 """The mergeable summary of rows that regression and PCA are computed from."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..._backend.linalg import diagonal
 from ..._backend.namespaces import EPS, Array, namespace
+from ..block import concat_members
 
 
 class Sums(NamedTuple):
@@ -85,3 +87,9 @@ def merge(a: Scatter, b: Scatter) -> Scatter:
         rounding=a.rounding + b.rounding + EPS * weighted_gap * gap,
         underflow=max(a.underflow, b.underflow),
     )
+
+
+def concat_scatters(parts: Sequence[Scatter]) -> Scatter:
+    """One stack from several that were summed in the same precision."""
+    arrays = concat_members([part._replace(underflow=None) for part in parts])  # type: ignore[arg-type]
+    return arrays._replace(underflow=parts[0].underflow)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from ..._backend.namespaces import namespace
 from ..block import Block
-from ..dispatch import use_cpu_twin, use_cuda_twin
+from ..dispatch import suits_lanes, use_cpu_twin, use_cuda_twin
 from . import portable
 from .contract import Fit, Options
 
@@ -42,9 +42,8 @@ def solve(block: Block, options: Options) -> Fit:
 
             if cuda.suits(block):
                 return _target_by_target(cuda.solve, block, options)
-        elif use_cpu_twin(block.x):
+        elif use_cpu_twin(block.x) and suits_lanes(block.x):
             from . import cpu
 
-            if cpu.suits(block):
-                return _target_by_target(cpu.solve, block, options)
+            return _target_by_target(cpu.solve, block, options)
     return portable.solve(block, options)

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ..._backend.namespaces import Array, epsilon
-from ..tolerances import DATA_ROUNDINGS
+from ..._backend.namespaces import Array, epsilon, namespace
+from ..tolerances import DATA_ROUNDINGS, summation_error
 
 # The expected relative error of one Cholesky solve is also the factor by which a step of refinement shrinks
 # the error, and the relative error of the standard errors. Above this, QR is better.
@@ -48,3 +48,18 @@ def goals_for(x: Array) -> Goals:
     eps = epsilon(x)
     coef, residual = (1e-13, 1e-10) if eps < 1e-10 else (1e-6, 1e-5)
     return Goals(coef, residual, DATA_ROUNDINGS * eps)
+
+
+def empty_fit(x: Array, statistics: bool) -> Fit:
+    """Room for the fits of a stack (members, n, p) with one target."""
+    xp, (members, _, p) = namespace(x), x.shape
+    layout = [((), xp.int8), ((1, p), x.dtype), ((1,), x.dtype)]
+    optional = [((1,), x.dtype), ((1,), x.dtype), ((), xp.int64), ((p + 1,), x.dtype)]
+    arrays = [xp.empty((members, *shape), dtype=dtype) for shape, dtype in layout + optional * statistics]
+    return Fit(*arrays, *[None] * (len(Fit._fields) - len(arrays)))
+
+
+def thresholds(x: Array, options: Options) -> tuple[float, ...]:
+    """The real-valued settings of the fused kernels, in the order that they take them."""
+    unit_error = summation_error(x.shape[1])
+    return options.alpha, options.rcond, unit_error, *goals_for(x), LARGEST_SOLVE_ERROR, LARGEST_NOISE_SHARE

@@ -1,0 +1,75 @@
+"""The CPU twin of the scatter kernel: each thread shifts a run of rows into its cache and calls BLAS on it."""
+
+from functools import partial
+
+import numpy as np
+
+from ..._backend.namespaces import Array, DType, epsilon, spans
+from ..._backend.threads import run_blas_in_threads, thread_count
+from ..block import Block
+from ..dispatch import suits_lanes
+from ..tolerances import SINGLE_RUN_ROWS, SMALLEST_NORMAL, SMALLEST_NORMAL_SINGLE, blocked_summation_error
+from . import portable
+from .scatter import Scatter, Sums, concat_scatters, scatter_from_sums
+
+# Above this many columns one product keeps all of BLAS's own threads busy, and a sum for each of ours is large.
+_MOST_THREADED_COLUMNS = 768
+# Products with more targets than this would spend more on the targets' own products than on the design's.
+_MOST_TARGETS = 16
+_RUNS_PER_TASK = 16
+# A few columns need longer runs to repay the calls; only float64 sums can afford them.
+_RUN_ENTRIES = 2**15
+
+
+def _sum_span(block: Block, shift: Array, dtype: DType, run_rows: int, span: slice) -> Array:
+    """The products of [x | y | 1] - shift over these rows of the one member."""
+    x, y, weights = block
+    p, m = x.shape[2], block.width
+    # Following the input's order keeps the copy's inner loop contiguous. So do columns, when they are few.
+    by_column = abs(x.strides[1]) < abs(x.strides[2]) or m < 16
+    buffer = np.ones((min(run_rows, span.stop - span.start), m + 1), dtype, order="F" if by_column else "C")
+    total, product = np.zeros((m + 1, m + 1)), np.empty((m + 1, m + 1), dtype)
+    for start in range(span.start, span.stop, run_rows):
+        rows = slice(start, min(start + run_rows, span.stop))
+        run = buffer[: rows.stop - start]
+        np.subtract(x[0, rows], shift[:p], out=run[:, :p], order="F" if by_column else "C")
+        np.subtract(y[0, rows], shift[p:], out=run[:, p:m])
+        if weights is not None:
+            run[:, m] = 1
+            run[weights[0, rows] == 0] = 0
+            run *= np.sqrt(weights[0, rows, None])
+        total += np.matmul(run.T, run, out=product)
+    return total
+
+
+def _scatter_of_member(block: Block, centre: bool, double: bool) -> Scatter:
+    (_, n, p), m = block.x.shape, block.width
+    single = block.x.itemsize == 4 and not double
+    dtype = block.x.dtype if single else np.float64
+    run_rows = SINGLE_RUN_ROWS if single else max(SINGLE_RUN_ROWS, _RUN_ENTRIES // m)
+    shift = portable.rough_mean(block, centre)
+    sum_span = partial(_sum_span, block, shift[0].astype(dtype), dtype, run_rows)
+    if m > _MOST_THREADED_COLUMNS:
+        total = sum_span(slice(0, n))
+    else:
+        tasks = spans(n, run_rows * _RUNS_PER_TASK)
+        # Rounds bound the memory that the tasks' sums take.
+        rounds = spans(len(tasks), max(4 * thread_count(), 2**21 // m**2))
+        total = sum(sum(run_blas_in_threads(sum_span, tasks[span])) for span in rounds)
+    count, weight = block.count_and_weight()
+    sums = Sums(count, weight, shift, total[None, m, :m], total[None, :p, :m], np.diagonal(total)[None, p:m])
+    if single:
+        return scatter_from_sums(sums, centre, epsilon(block.x), SMALLEST_NORMAL_SINGLE)
+    return scatter_from_sums(sums, centre, blocked_summation_error(n), SMALLEST_NORMAL)
+
+
+def scatter(block: Block, centre: bool, double: bool) -> Scatter:
+    members, n, _ = block.x.shape
+    few_targets = block.y.shape[2] <= _MOST_TARGETS
+    if few_targets and suits_lanes(block.x):
+        from . import cpu_lanes
+
+        return cpu_lanes.scatter(block, centre)
+    if not few_targets or n < SINGLE_RUN_ROWS:
+        return portable.scatter(block, centre)
+    return concat_scatters([_scatter_of_member(block.members(span), centre, double) for span in spans(members, 1)])

@@ -1,0 +1,113 @@
+"""The CUDA twin of the scatter kernel: our own kernels for up to 128 columns, and cuBLAS beyond."""
+
+from pathlib import Path
+
+from ..._backend.linalg import diagonal
+from ..._backend.namespaces import Array, as_float64, epsilon, namespace
+from .. import launch as gpu
+from ..block import Block
+from ..launch import WARP, Kernel, c_type, launch, strided
+from ..tolerances import SINGLE_RUN_ROWS, SMALLEST_NORMAL, SMALLEST_NORMAL_SINGLE, summation_error
+from . import portable
+from .scatter import Scatter, Sums, concat_scatters, scatter_from_sums
+
+_NARROW_COLUMNS, _NARROW_WARPS_PER_BLOCK = 32, 4
+_WIDE_COLUMNS, _WIDE_TARGETS, _WIDE_THREADS = 128, 7, 10 * WARP
+
+# Tasks per multiprocessor that fill it, and the rows below which a task spends its time writing its sums.
+_NARROW_TASKS, _WIDE_TASKS, _LEAST_SEGMENT_ROWS = 24, 2, 256
+
+
+def _narrow(scalar: str, tiles: int, weighted: bool) -> Kernel:
+    return Kernel(Path(__file__).with_name("narrow.cu"), f"narrow_sums<{scalar}, {tiles}, {str(weighted).lower()}>")
+
+
+def _wide(scalar: str, weighted: bool) -> Kernel:
+    return Kernel(Path(__file__).with_name("wide.cu"), f"wide_sums<{scalar}, {str(weighted).lower()}>")
+
+
+KERNELS = [
+    kernel
+    for scalar in ("float", "double")
+    for weighted in (False, True)
+    for kernel in (*(_narrow(scalar, tiles, weighted) for tiles in (1, 2, 3, 4)), _wide(scalar, weighted))
+]
+
+
+def _segments(block: Block, tasks_per_multiprocessor: int) -> tuple[int, int, Array]:
+    """How many segments each member's rows are cut into, their length, and room for their sums."""
+    xp, (members, n, _) = namespace(block.x), block.x.shape
+    wanted = max(gpu.traits()[0] * tasks_per_multiprocessor // members, 1)
+    rows = max(-(-n // wanted), _LEAST_SEGMENT_ROWS)
+    segments, size = -(-n // rows), block.width + 1
+    return segments, rows, xp.empty((members, segments, size, size), dtype=xp.float64)
+
+
+def _from_segments(block: Block, centre: bool, shift: Array, by_segment: Array, rows: int) -> Scatter:
+    xp, (members, segments, size, _) = namespace(shift), by_segment.shape
+    p, m = block.x.shape[2], block.width
+    total = by_segment
+    if segments > 1:
+        total = xp.ones((1, segments), dtype=xp.float64) @ xp.reshape(by_segment, (members, segments, -1))
+    total = xp.reshape(total, (members, size, size))
+    weight = total[:, m, m]
+    count = weight if block.weights is None else block.count_and_weight()[0]
+    sums = Sums(count, weight, shift, total[:, m, :m], total[:, :p, :m], diagonal(total)[:, p:m])
+    return scatter_from_sums(sums, centre, summation_error(min(rows, block.x.shape[1])), SMALLEST_NORMAL)
+
+
+def _by_warps(block: Block, centre: bool) -> Scatter:
+    x, y, weights = block
+    xp, (members, _, p) = namespace(x), x.shape
+    segments, rows, sums = _segments(block, _NARROW_TASKS)
+    shift = xp.empty((members, block.width), dtype=xp.float64)
+    data = [*strided(x, 3), *strided(y[:, :, 0] if y.shape[2] else None, 2), *strided(weights, 2), *x.shape]
+    launch(
+        _narrow(c_type(x), -(-p // 8), weights is not None),
+        tasks=members * segments,
+        tasks_per_block=_NARROW_WARPS_PER_BLOCK,
+        threads=_NARROW_WARPS_PER_BLOCK * WARP,
+        arguments=[*data, segments, rows, centre, shift, sums],
+    )
+    return _from_segments(block, centre, shift, sums, rows)
+
+
+def _by_blocks(block: Block, centre: bool) -> Scatter:
+    x, y, weights = block
+    xp, (members, n, p) = namespace(x), x.shape
+    segments, rows, sums = _segments(block, _WIDE_TASKS)
+    shift = portable.rough_mean(block, centre).copy(order="C")
+    data = [*strided(x, 3), *strided(y, 3), *strided(None if weights is None else xp.sqrt(weights), 2)]
+    launch(
+        _wide(c_type(x), weights is not None),
+        tasks=members * segments,
+        tasks_per_block=1,
+        threads=_WIDE_THREADS,
+        arguments=[*data, n, p, y.shape[2], segments, rows, shift, sums],
+    )
+    return _from_segments(block, centre, shift, sums, rows)
+
+
+def _product_by_runs(a: Array, b: Array) -> Array:
+    """`a.mT @ b` for one member: float32 over short runs of rows, and float64 across them."""
+    xp = namespace(a)
+    whole = a.shape[1] // SINGLE_RUN_ROWS * SINGLE_RUN_ROWS
+    total = as_float64(a[:, whole:].mT @ b[:, whole:])
+    if whole:
+        a_runs, b_runs = (xp.reshape(c[0, :whole], (-1, SINGLE_RUN_ROWS, c.shape[2])) for c in (a, b))
+        total += xp.sum(a_runs.mT @ b_runs, axis=0, dtype=xp.float64)
+    return total
+
+
+def scatter(block: Block, centre: bool, double: bool) -> Scatter:
+    (members, _, p), k = block.x.shape, block.y.shape[2]
+    fast_double = gpu.traits()[1]
+    if p <= _NARROW_COLUMNS and k <= 1:
+        return _by_warps(block, centre)
+    if fast_double and p <= _WIDE_COLUMNS and k <= _WIDE_TARGETS:
+        return concat_scatters([_by_blocks(block.members(span), centre) for span in block.member_spans()])
+    # Above a run's length in columns, the runs' products would take more memory than the rows.
+    if not (fast_double or double) and block.x.itemsize == 4 and members == 1 and block.width <= SINGLE_RUN_ROWS:
+        sums = portable.shifted_sums(block, centre, block.x.dtype, _product_by_runs)
+        return scatter_from_sums(sums, centre, epsilon(block.x), SMALLEST_NORMAL_SINGLE)
+    return portable.scatter(block, centre)

@@ -1,0 +1,35 @@
+"""The CUDA twin of the influence kernel."""
+
+from pathlib import Path
+
+from ..._backend.linalg import sum_rows
+from ..._backend.namespaces import Array, namespace
+from ..launch import WARP, Kernel, c_type, launch, strided
+
+_WARPS_PER_BLOCK = 4
+_TILE_COLUMNS = 256
+_TILE_ROWS = 256  # the partial sums then take under 2% of the matrix's memory
+
+
+def _kernel(scalar: str) -> Kernel:
+    return Kernel(Path(__file__).with_name("sums.cu"), f"magnitude_sums<{scalar}>")
+
+
+KERNELS = [_kernel("float"), _kernel("double")]
+
+
+def magnitude_sums(a: Array, squared: bool, scale: float) -> tuple[Array, Array]:
+    if abs(a.strides[0]) < abs(a.strides[1]):  # lanes should read neighbouring entries
+        by_column, by_row = magnitude_sums(a.T, squared, scale)
+        return by_row, by_column
+    xp, (m, n) = namespace(a), a.shape
+    row_tiles, column_tiles = -(-m // _TILE_ROWS), -(-n // _TILE_COLUMNS)
+    by_row, by_column = xp.empty((column_tiles, m), dtype=xp.float64), xp.empty((row_tiles, n), dtype=xp.float64)
+    launch(
+        _kernel(c_type(a)),
+        tasks=row_tiles * column_tiles,
+        tasks_per_block=_WARPS_PER_BLOCK,
+        threads=_WARPS_PER_BLOCK * WARP,
+        arguments=[*strided(a, 2), m, n, _TILE_ROWS, squared, scale, by_row, by_column],
+    )
+    return sum_rows(by_row), sum_rows(by_column)

@@ -1,0 +1,83 @@
+"""Compiling and launching the CUDA sources."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backend.namespaces import Array
+
+WARP = 32
+COMPILE_OPTIONS = ("--std=c++17",)
+
+# Data-centre GPUs do float64 at half the rate of float32; others at 1/32 or less.
+_FAST_DOUBLE_RATIO = 4
+
+
+class Kernel(NamedTuple):
+    source: Path
+    name: str  # with its template arguments
+
+
+def c_type(array: Array) -> str:
+    return {4: "float", 8: "double"}[array.itemsize]
+
+
+def strided(array: Array | None, axes: int) -> list[Any]:
+    """An array as kernel arguments: its pointer, then each stride in entries."""
+    if array is None:
+        return [None, *[0] * axes]
+    return [array, *(stride // array.itemsize for stride in array.strides)]
+
+
+def source_text(path: Path) -> str:
+    """With the includes written out, because CuPy's disk cache would not notice a changed header."""
+    text = path.read_text(encoding="utf-8")
+    return re.sub(r'^#include "(.+)"$', lambda match: source_text(path.parent / match[1]), text, flags=re.M)
+
+
+@cache
+def _module(kernel: Kernel) -> Any:
+    import cupy
+
+    return cupy.RawModule(code=source_text(kernel.source), options=COMPILE_OPTIONS, name_expressions=[kernel.name])
+
+
+def _current_gpu() -> int:
+    import cupy
+
+    return int(cupy.cuda.runtime.getDevice())
+
+
+@cache
+def _function_on(gpu: int, kernel: Kernel) -> Any:
+    return _module(kernel).get_function(kernel.name)
+
+
+def compiled(kernel: Kernel) -> Any:
+    return _function_on(_current_gpu(), kernel)
+
+
+@cache
+def _traits_of(gpu: int) -> tuple[int, bool]:
+    import cupy
+
+    attributes = cupy.cuda.Device(gpu).attributes
+    return attributes["MultiProcessorCount"], attributes["SingleToDoublePrecisionPerfRatio"] <= _FAST_DOUBLE_RATIO
+
+
+def traits() -> tuple[int, bool]:
+    """The current GPU's number of multiprocessors, and whether its float64 is fast."""
+    return _traits_of(_current_gpu())
+
+
+def launch(kernel: Kernel, tasks: int, tasks_per_block: int, threads: int, arguments: Sequence[Any]) -> None:
+    """Run on the current device and stream. Integers and flags go as `long long`, and floats as `double`."""
+    typed = tuple(
+        np.int64(value) if isinstance(value, int) else np.float64(value) if isinstance(value, float) else value
+        for value in arguments
+    )
+    compiled(kernel)((-(-tasks // tasks_per_block),), (threads,), typed)

@@ -1,0 +1,178 @@
+"""The CPU twin of the normal-equation kernel. portable.py defines the arithmetic and the decisions."""
+
+import math
+
+from ..._backend.errors import Status
+from ..._backend.namespaces import EPS
+from ..block import Block
+from ..lane_rows import TILE_ROWS, Rows, load_tile, rows_of, scratch_lanes, sum_rows, tile_width
+from ..lanes import (
+    WIDTH, Lanes, Members, Pointer, View, advanced, any_lane, compiled, inlined, members_from, pointer_at,
+    run_on_members, splat, sqrt, store, store_integer, view_of, where,
+)
+from ..tolerances import SMALLEST_NORMAL
+from .contract import Fit, Options, empty_fit, thresholds
+
+_OK, _NO_DATA, _FAILED = float(Status.OK), float(Status.NO_DATA), float(Status.FAILED)
+_VECTORS = 6
+
+
+@inlined
+def _factor(matrix: Pointer, width: int, p: int) -> None:
+    """Cholesky in place, with 1 / L[i, i] on the diagonal. A pivot that is not positive gives NaN.
+
+    Scaling the columns first would change no rounding, so it is left out.
+    """
+    for j in range(p):
+        pivot_row = advanced(matrix, j * width)
+        for i in range(j, p):
+            row = advanced(matrix, i * width)
+            value = row[j]
+            for t in range(j):
+                value -= row[t] * pivot_row[t]
+            row[j] = 1.0 / sqrt(value) if i == j else value * pivot_row[j]
+
+
+@inlined
+def _substitute_forward(factor: Pointer, width: int, start: int, p: int, b: Pointer) -> Lanes:
+    """Solve L u = b in place, where b is zero before `start`. Gives the squared norm of u."""
+    squares = splat(0.0)
+    for i in range(start, p):
+        row = advanced(factor, i * width)
+        value = b[i]
+        for t in range(start, i):
+            value -= row[t] * b[t]
+        b[i] = value = value * row[i]
+        squares += value * value
+    return squares
+
+
+@inlined
+def _substitute_back(factor: Pointer, width: int, p: int, b: Pointer) -> None:
+    for i in range(p - 1, -1, -1):
+        row = advanced(factor, i * width)
+        b[i] = value = b[i] * row[i]
+        for t in range(i):
+            b[t] -= row[t] * value
+
+
+@inlined
+def _read_residual(
+    rows: Rows, members: Members, shift: Pointer, tile: Pointer, coef: Pointer, level: Lanes, with_residual: Pointer
+) -> tuple[Lanes, Lanes, Lanes]:
+    """The residual's weighted sum and sum of squares, and the magnitude of the shifted target."""
+    n, p, centre, width = rows[3], rows[4], rows[6], tile_width(rows)
+    for j in range(p):
+        with_residual[j] = splat(0.0)
+    total, squares, magnitude = splat(0.0), splat(0.0), splat(0.0)
+    for begin in range(0, n, TILE_ROWS):
+        end = min(begin + TILE_ROWS, n)
+        load_tile(rows, members, begin, end, shift, tile)
+        for i in range(end - begin):
+            row = advanced(tile, i * width)
+            root = row[p + 1] if centre else splat(0.0)
+            residual = row[p] - level * root
+            for j in range(p):
+                residual -= row[j] * coef[j]
+            for j in range(p):
+                with_residual[j] += row[j] * residual
+            total, squares, magnitude = total + root * residual, squares + residual * residual, magnitude + abs(row[p])
+    return total, squares, magnitude
+
+
+@compiled
+def _solve_members(
+    start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, settings: tuple[float, ...], out: tuple[View, ...]
+) -> None:
+    alpha, rcond, unit_error, coef_goal, residual_goal, noise, largest_solve_error, largest_noise_share = settings
+    status_out, coef_out, residual_out, intercept_out, total_out, nobs_out, spread_out = out
+    p, centre, width = rows[4], rows[6], tile_width(rows)
+    tile = pointer_at(scratch)
+    matrix = advanced(tile, TILE_ROWS * width)
+    shift = advanced(matrix, width * width)
+    offset, raw_squares, variance = advanced(shift, width), advanced(shift, 2 * width), advanced(shift, 3 * width)
+    coef, change = advanced(shift, 4 * width), advanced(shift, 5 * width)
+    with_residual, linear = advanced(matrix, p * width), advanced(matrix, (p + 1) * width)
+    zero = splat(0.0)
+
+    for first in range(start, stop, WIDTH):
+        members = members_from(first, stop)
+        count, weight = sum_rows(rows, members, shift, tile, matrix)
+        per_weight = where(weight > 0, 1.0 / weight, 0.0) if centre else zero
+        residual_sum, residual_squares, magnitude = linear[p] if centre else zero, with_residual[p], zero
+        for i in range(p):
+            row = advanced(matrix, i * width)
+            raw_squares[i], offset[i], coef[i] = row[i], zero, zero
+            if centre:
+                offset[i] = linear[i] * per_weight
+                for j in range(i + 1):
+                    row[j] -= offset[i] * linear[j]
+            row[i] += alpha
+        _factor(matrix, width, p)
+
+        underflow = SMALLEST_NORMAL * count
+        solve_error, noise_share = splat(-unit_error * (p - 1) * (p - 1) / p), zero
+        for i in range(p):
+            for j in range(i, p):
+                change[j] = splat(1.0) if j == i else zero
+            variance[i] = _substitute_forward(matrix, width, i, p, change)
+            rounding, mean = unit_error * (raw_squares[i] + alpha), shift[i] + offset[i]
+            solve_error += where(rounding > underflow, variance[i] * rounding, math.nan)
+            size = raw_squares[i] + weight * mean * mean
+            noise_share += variance[i] * (noise * noise * size + p * rcond * rcond * raw_squares[i])
+        target_rounding = unit_error * residual_squares
+        target_squares = residual_squares - residual_sum * per_weight * residual_sum
+        faint, enough = ~(target_rounding > underflow), count >= min_nobs
+        usable = enough & (solve_error < largest_solve_error) & (noise_share < largest_noise_share)
+
+        level, squares, error, pending, is_first = zero, zero, splat(1.0), usable, True
+        while True:
+            for j in range(p):
+                change[j] = with_residual[j] - offset[j] * residual_sum - alpha * coef[j]
+            gain = _substitute_forward(matrix, width, 0, p, change)
+            _substitute_back(matrix, width, p, change)
+            level_change, lost = residual_sum * per_weight, target_rounding
+            for j in range(p):
+                gain += alpha * change[j] * (2.0 * coef[j] + change[j])
+                level_change -= offset[j] * change[j]
+                lost += unit_error * raw_squares[j] * change[j] * change[j]
+                coef[j] += where(pending, change[j], 0.0)
+            level, error = level + where(pending, level_change, 0.0), error * solve_error
+            squares = where(pending, residual_squares - residual_sum * per_weight * residual_sum - gain, squares)
+            usable &= (abs(squares) < math.inf) & ~(faint & (magnitude > 0))
+            unfinished = (error > coef_goal) & (error * error > EPS * solve_error)
+            if is_first:
+                unfinished |= faint | ~(lost < residual_goal * squares)
+            pending, is_first = pending & usable & unfinished, False
+            if not any_lane(pending):
+                break
+            residual_sum, residual_squares, magnitude = _read_residual(
+                rows, members, shift, tile, coef, level, with_residual
+            )
+
+        spoil = where(usable, 0.0, math.nan)
+        store_integer(status_out, members, where(usable, _OK, where(enough, _FAILED, _NO_DATA)))
+        store(residual_out, members, 0, 0, sqrt(where(squares > 0, squares, 0.0)) + spoil)
+        for j in range(p):
+            store(coef_out, members, 0, j, coef[j] + spoil)
+        if spread_out[0]:
+            intercept = shift[p]
+            for j in range(p):
+                intercept -= shift[j] * coef[j]
+                change[j] = shift[j] + offset[j]
+                store(spread_out, members, j, 0, sqrt(variance[j]) + spoil)
+            at_origin = per_weight + _substitute_forward(matrix, width, 0, p, change)
+            store(spread_out, members, p, 0, sqrt(at_origin) + spoil)
+            store(intercept_out, members, 0, 0, intercept + level + spoil)
+            store(total_out, members, 0, 0, sqrt(where(target_squares > 0, target_squares, 0.0)) + spoil)
+            store_integer(nobs_out, members, count)
+
+
+def solve(block: Block, options: Options) -> Fit:
+    """For one target."""
+    members, n, _ = block.x.shape
+    fit = empty_fit(block.x, options.statistics)
+    arguments = rows_of(block, options.centre, options.drop), options.min_nobs, thresholds(block.x, options)
+    room = scratch_lanes(block, _VECTORS)
+    run_on_members(_solve_members, members, n * block.width, room, *arguments, tuple(map(view_of, fit)))
+    return fit

@@ -1,0 +1,45 @@
+"""The fused CUDA twin of the normal-equation kernel."""
+
+from pathlib import Path
+
+from ..block import Block
+from ..launch import WARP, Kernel, c_type, launch, strided
+from .contract import Fit, Options, empty_fit, thresholds
+
+_SOURCE = Path(__file__).with_name("fused.cu")
+_WARPS_PER_BLOCK = 4
+_PROBLEMS_PER_WARP = {1: 4, 2: 2, 3: 1, 4: 1}  # by tiles of 8 columns
+_MOST_COLUMNS = 32
+
+# One warp reads a whole problem. Longer problems, unless there are enough to fill the GPU, go faster
+# through the scatter kernel, which shares out their rows.
+_MOST_ROWS_OF_FEW, _ENOUGH_MEMBERS = 2**15, 2**11
+
+
+def _kernel(scalar: str, tiles: int, weighted: bool) -> Kernel:
+    return Kernel(_SOURCE, f"solve_normal_equations<{scalar}, {tiles}, {str(weighted).lower()}>")
+
+
+KERNELS = [_kernel(s, tiles, w) for s in ("float", "double") for tiles in _PROBLEMS_PER_WARP for w in (False, True)]
+
+
+def suits(block: Block) -> bool:
+    members, n, p = block.x.shape
+    return bool(p <= _MOST_COLUMNS and (n <= _MOST_ROWS_OF_FEW or members >= _ENOUGH_MEMBERS))
+
+
+def solve(block: Block, options: Options) -> Fit:
+    """For one target."""
+    x, y, weights = block
+    members, _, p = x.shape
+    tiles = -(-p // 8)
+    fit = empty_fit(x, options.statistics)
+    data = [*strided(x, 3), *strided(y[:, :, 0], 2), *strided(weights, 2), *x.shape]
+    launch(
+        _kernel(c_type(x), tiles, weights is not None or options.drop),
+        tasks=members,
+        tasks_per_block=_WARPS_PER_BLOCK * _PROBLEMS_PER_WARP[tiles],
+        threads=_WARPS_PER_BLOCK * WARP,
+        arguments=[*data, options.centre, options.drop, options.min_nobs, *thresholds(x, options), *fit],
+    )
+    return fit

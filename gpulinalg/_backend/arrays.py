@@ -97,7 +97,11 @@ def way_back(original: Any, array: Array) -> Callable[[Array], Array]:
 
 def to_numpy(value: Any) -> Any:
     """An array of any kind as NumPy's; other values unchanged."""
-    return to_host(as_array(value, "result")) if array_api_compat.is_array_api_obj(value) and not is_numpy(value) else value
+    return (
+        to_host(as_array(value, "result"))
+        if array_api_compat.is_array_api_obj(value) and not is_numpy(value)
+        else value
+    )
 
 
 def is_complex(array: Array) -> bool:

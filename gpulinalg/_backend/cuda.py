@@ -61,6 +61,17 @@ def require(index: int | None) -> int:
     return index
 
 
+def describe(index: int) -> str:
+    import cupy
+
+    runtime = cupy.cuda.runtime
+    card, driver = runtime.getDeviceProperties(index), runtime.driverGetVersion()
+    return (
+        f"{card['name'].decode()}, {card['totalGlobalMem'] / 2**30:.0f} GiB, sm_{card['major']}{card['minor']}, "
+        f"driver for CUDA {driver // 1000}.{driver % 1000 // 10}"
+    )
+
+
 @contextmanager
 def working_on(index: int) -> Iterator[Any]:
     """Make a GPU current, and explain it if its memory runs out."""

@@ -105,7 +105,9 @@ def place(
         if request == "cpu":
             xp, handle, name = np, "cpu", "cpu"
         elif request.startswith("cuda"):
-            index = cuda.require(first.device.id if request == "cuda" and is_cupy(first) else gpu_index(request))
+            index = cuda.require(
+                first.device.id if request == "cuda" and is_cupy(first) else gpu_index(request)
+            )
             import array_api_compat.cupy
 
             xp, name = array_api_compat.cupy, f"cuda:{index}"

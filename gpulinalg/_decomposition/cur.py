@@ -36,7 +36,9 @@ def _decompose(a: Matrix, columns: Side, rows: Side) -> _Decomposition:
     if not a.total_squares:
         return _Decomposition(columns, rows, core, 0.0)
     squared_error = 1 - float(xp.sum(core * core)) / a.total_squares
-    if squared_error < (_LEAST_SUBTRACTED_DOUBLE if a.product_dtype == xp.float64 else _LEAST_SUBTRACTED_SINGLE):
+    if squared_error < (
+        _LEAST_SUBTRACTED_DOUBLE if a.product_dtype == xp.float64 else _LEAST_SUBTRACTED_SINGLE
+    ):
         squared_error = a.squared_distance(columns.basis @ core, rows.basis) / a.total_squares
     return _Decomposition(columns, rows, core, squared_error)
 
@@ -55,7 +57,9 @@ def _error_curve(a: Matrix, parts: _Decomposition) -> Array:
     return np.sqrt(parts.squared_error + left_out)
 
 
-def _fewest_within(a: Matrix, tol: float, most_columns: int, most_rows: int, strategy: Strategy) -> _Decomposition:
+def _fewest_within(
+    a: Matrix, tol: float, most_columns: int, most_rows: int, strategy: Strategy
+) -> _Decomposition:
     trial = _FIRST_TRIAL
     while True:
         counts = min(trial, most_columns), min(trial, most_rows)
@@ -71,7 +75,9 @@ def _fewest_within(a: Matrix, tol: float, most_columns: int, most_rows: int, str
         within = np.argwhere(_error_curve(a, best) <= tol) + 1
         c, r = map(int, min(within, key=sum, default=counts))
         if (c, r) != counts:
-            prefix = _decompose(a, side_of(a, best.columns.indices[:c], 1), side_of(a, best.rows.indices[:r], 0))
+            prefix = _decompose(
+                a, side_of(a, best.columns.indices[:c], 1), side_of(a, best.rows.indices[:r], 0)
+            )
             best = prefix if prefix.squared_error <= tol**2 else best
         if strategy.method != "greedy" or max(c, r) == 1:
             return best
@@ -92,7 +98,11 @@ def _strategy(a: Matrix, method: str, sample: bool, rank: int | None, rng: Any) 
 
 def _counts(a: Matrix, n_columns: int | None, n_rows: int | None, are_caps: bool = False) -> tuple[int, int]:
     m, n = a.shape
-    c = n if are_caps and n_columns is None else check_count(n_columns, "n_columns", n, "the number of columns")
+    c = (
+        n
+        if are_caps and n_columns is None
+        else check_count(n_columns, "n_columns", n, "the number of columns")
+    )
     if n_rows is None:
         return c, m if n_columns is None else min(c, m)
     return c, check_count(n_rows, "n_rows", m, "the number of rows")
@@ -170,7 +180,9 @@ def cur(
     ((200, 3), (3, 40))
     """
     if n_columns is None and tol is None:
-        raise ValueError("n_columns and tol are both None; pass how many columns to pick, or the error to reach.")
+        raise ValueError(
+            "n_columns and tol are both None; pass how many columns to pick, or the error to reach."
+        )
     with place(device, A=A) as (where, (array,)):
         a = Matrix(where, array)
         strategy = _strategy(a, method, sample, rank, rng)

@@ -35,7 +35,9 @@ class _Selection:
         self.complement = identity(self.size + count, self.inside)
         self.positions = xp.arange(total, device=self.inside.device)
         self.taken = full((total,), False, self.inside, xp.bool)
-        self.left = xp.vecdot(self.inside, self.inside) + self.outside  # squared norms outside the picks' span
+        self.left = (
+            xp.vecdot(self.inside, self.inside) + self.outside
+        )  # squared norms outside the picks' span
         self.noise = noise**2 * self.left + (noise**2 / total) ** 2 * xp.max(self.left)
         self._measure(None if target is None else self.inside @ target.T)
 
@@ -46,7 +48,11 @@ class _Selection:
     def recompute(self) -> None:
         residual = self.inside @ self.complement[: self.size, :]
         self.left = self.xp.vecdot(residual, residual) + self.outside
-        self._measure(None if self.target is None else residual @ self.target.T)
+        self._measure(None if self.target is None else residual @ (self.target @ self.complement).T)
+
+    def _project(self, vector: Array) -> Array:
+        # Twice, because what rounding leaves along the picks would swamp a small remainder.
+        return self.complement @ (self.complement @ vector)
 
     def move_direction(self, q: Array, sign: float) -> None:
         """Add (1) a unit direction to the picks' span, or remove (-1) one."""
@@ -55,7 +61,7 @@ class _Selection:
         self.left = self.left - signed * along
         if self.target is not None:
             image = self.target @ q
-            pull = 2 * (self.complement @ (image @ self.target)) - (sign * (image @ image)) * q
+            pull = 2 * self._project(image @ self.target) - (sign * (image @ image)) * q
             self.reach = self.reach - signed * (self.inside @ pull[: self.size])
         self.complement -= (sign * q)[:, None] * q
 
@@ -63,11 +69,13 @@ class _Selection:
         """Take the best free candidate. Gives its index (1,), its vector, and that outside the others' span."""
         xp = self.xp
         gain = self.left if self.target is None else xp.abs(self.reach) / self.left
-        best = xp.argmax(xp.where(self.taken, -2.0, xp.where(self.left > self.floor, gain, -1.0)), keepdims=True)
+        best = xp.argmax(
+            xp.where(self.taken, -2.0, xp.where(self.left > self.floor, gain, -1.0)), keepdims=True
+        )
         self.taken |= self.positions == best
         private = xp.sqrt(xp.take(self.outside, best)) * self.slots[slot, :]
         vector = xp.concat([take(self.inside, best)[0, :], private])
-        new = self.complement @ (self.complement @ vector)  # twice, to stay orthogonal
+        new = self._project(vector)
         squared = new @ new
         self.move_direction(xp.where(squared > xp.take(self.noise, best), new / xp.sqrt(squared), 0.0), 1.0)
         return best, vector, new
@@ -135,7 +143,9 @@ def greedy(candidates: Candidates, target: Array, count: int, steps: set[int]) -
     exchanged = _exchange(selection, indices, vectors) if 1 < count < candidates.inside.shape[0] else None
     if exchanged is None:
         return first
-    chosen = Candidates(take(candidates.inside, exchanged), xp.take(candidates.outside, exchanged), candidates.noise)
+    chosen = Candidates(
+        take(candidates.inside, exchanged), xp.take(candidates.outside, exchanged), candidates.noise
+    )
     again, order, _ = _forward(chosen, target, count, steps)
     # The second run measures the exchanged picks afresh, so rounding in the exchanges cannot make things worse.
     return xp.where(again.missed() <= missed, xp.take(exchanged, xp.concat(order)), first)

@@ -34,7 +34,9 @@ def component_rule(n_components: Any, most: int, p: int, eps: float) -> tuple[in
     if isinstance(n_components, Real) and not isinstance(n_components, Integral):
         share = float(n_components)
         if not 0 < share < 1:
-            raise ValueError(f"n_components is {share}; a share must lie between 0 and 1, and a count be an int.")
+            raise ValueError(
+                f"n_components is {share}; a share must lie between 0 and 1, and a count be an int."
+            )
 
         def reaching_share(shares: Array) -> int:
             short = namespace(shares).cumulative_sum(shares, axis=1) < share * (1 - slack)
@@ -43,7 +45,9 @@ def component_rule(n_components: Any, most: int, p: int, eps: float) -> tuple[in
         return most, reaching_share
     count = most
     if n_components is not None:
-        count = check_count(n_components, "n_components", most, "the smaller of the numbers of rows and columns")
+        count = check_count(
+            n_components, "n_components", most, "the smaller of the numbers of rows and columns"
+        )
     return count, lambda _: count
 
 
@@ -126,8 +130,12 @@ def pca(
         if not math.prod(table.batch):
             raise ValueError(f"X has shape {x.shape}; the batch needs at least one member.")
         if table.batch and not isinstance(n_components, Integral | None):
-            raise ValueError(f"n_components is {n_components!r}; a batch needs a count, the same for every member.")
-        request = Request(*component_rule(n_components, min(n, p), p, epsilon(table.like)), standardize, table.like)
+            raise ValueError(
+                f"n_components is {n_components!r}; a batch needs a count, the same for every member."
+            )
+        request = Request(
+            *component_rule(n_components, min(n, p), p, epsilon(table.like)), standardize, table.like
+        )
         if solver == "auto" and p > n:
             solver = "svd"
 
@@ -143,5 +151,7 @@ def pca(
         if not table.batch and not all_weighty and not (total := float(spectrum.weight[0])) > 1:
             if weights is None:
                 raise ValueError(f"X has {total:.0f} complete rows; a variance needs at least 2.")
-            raise ValueError(f"weights sum to {total:g}; they are frequencies, so they must sum to more than 1.")
+            raise ValueError(
+                f"weights sum to {total:g}; they are frequencies, so they must sum to more than 1."
+            )
         return concat_members(parts).as_result(where, table.batch, "svd" if "svd" in used else "covariance")

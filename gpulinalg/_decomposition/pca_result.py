@@ -83,7 +83,9 @@ class PCAResult(Result):
             if check_flag(whiten, "whiten"):
                 deviation = where.put(self.deviation, dtype)[..., None, :]
                 axes = where.xp.where(deviation == 0, 0.0, axes / deviation)
-            return where.give(map_rows(where, x, "X", dtype, axes.shape[:-2], lambda rows: (rows - mean) @ axes))
+            return where.give(
+                map_rows(where, x, "X", dtype, axes.shape[:-2], lambda rows: (rows - mean) @ axes)
+            )
 
     def inverse_transform(self, Z: Any, whiten: bool = False) -> Array:
         """Map scores back to the original columns, where `Z` is.
@@ -113,7 +115,9 @@ class PCAResult(Result):
                 axes = axes * where.put(self.scale, dtype)[..., None, :]
             if check_flag(whiten, "whiten"):
                 axes = axes * where.put(self.deviation, dtype)[..., None]
-            return where.give(map_rows(where, z, "Z", dtype, axes.shape[:-2], lambda rows: rows @ axes + mean))
+            return where.give(
+                map_rows(where, z, "Z", dtype, axes.shape[:-2], lambda rows: rows @ axes + mean)
+            )
 
 
 class Axes(NamedTuple):

@@ -44,7 +44,11 @@ def _deim(vectors: Array, rank: int, count: int, squares: Array) -> Array:
     xp = namespace(vectors)
     steps, total = min(rank, count), vectors.shape[0]
     lower, upper = full((steps, total), 0, vectors), full((steps, steps), 0, vectors)
-    positions, taken, picks = xp.arange(total, device=vectors.device), full((total,), False, vectors, xp.bool), []
+    positions, taken, picks = (
+        xp.arange(total, device=vectors.device),
+        full((total,), False, vectors, xp.bool),
+        [],
+    )
     for j in range(steps):
         residual = vectors[:, j] - upper[:j, j] @ lower[:j, :]
         best = xp.argmax(xp.where(taken, -1.0, xp.abs(residual)), keepdims=True)
@@ -74,6 +78,8 @@ def select(a: Matrix, n_columns: int, n_rows: int, strategy: Strategy) -> tuple[
         if method == "greedy":
             chosen = side_of(a, greedy(seen.columns, seen.core, n_columns, steps), axis=1)
             # The rows need only capture what the columns kept.
-            return chosen, side_of(a, greedy(seen.rows, chosen.basis.T @ seen.rows.inside, n_rows, steps), axis=0)
+            return chosen, side_of(
+                a, greedy(seen.rows, chosen.basis.T @ seen.rows.inside, n_rows, steps), axis=0
+            )
         columns, rows = pivoted(seen.columns, n_columns, steps), pivoted(seen.rows, n_rows, steps)
     return side_of(a, columns, axis=1), side_of(a, rows, axis=0)

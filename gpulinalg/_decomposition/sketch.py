@@ -61,7 +61,11 @@ def sketch(a: Matrix, picks: int, rng: np.random.Generator, power_steps: int = 0
         size = min(size, _DIRECTIONS_PER_PICK * picks + _EXTRA_DIRECTIONS)
     complete = size == min(m, n)
     like = a.row_squares
-    rows = a.times(identity(n, like) if size == n else random_directions(a.where, n, size, rng)) if size < m else None
+    rows = (
+        a.times(identity(n, like) if size == n else random_directions(a.where, n, size, rng))
+        if size < m
+        else None
+    )
     for _ in range(1 if complete else 1 + power_steps):
         columns = a.transposed_times(identity(m, like) if rows is None else orthonormalize(rows)[0])
         v, core = orthonormalize(columns)
@@ -72,6 +76,10 @@ def sketch(a: Matrix, picks: int, rng: np.random.Generator, power_steps: int = 0
 
     def candidates(inside: Array, squares: Array) -> Candidates:
         outside = squares - xp.vecdot(inside, inside)
-        return Candidates(inside, xp.where((outside > _OUTSIDE_ROUNDINGS * eps * squares) & (not complete), outside, 0.0), noise)
+        return Candidates(
+            inside,
+            xp.where((outside > _OUTSIDE_ROUNDINGS * eps * squares) & (not complete), outside, 0.0),
+            noise,
+        )
 
     return Sketch(candidates(columns, a.column_squares), candidates(rows, a.row_squares), v, core)

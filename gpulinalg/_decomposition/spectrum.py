@@ -110,7 +110,9 @@ def from_factor(factor: Factor, scales: Scales, request: Request) -> Spectrum:
         r = xp.concat([r, full((r.shape[0], request.count - r.shape[1], r.shape[2]), 0, r)], axis=1)
     _, values, components = svd(r)
     noise = xp.maximum(noise, FACTOR_NOISE * size) * relative
-    values = xp.where(values > xp.maximum(norms(components * noise[:, None, :], -1), EPS * values[:, :1]), values, 0.0)
+    values = xp.where(
+        values > xp.maximum(norms(components * noise[:, None, :], -1), EPS * values[:, :1]), values, 0.0
+    )
     total = xp.sum(r * r, axis=(1, 2))[:, None]
     values = values[:, : request.count]
     return Spectrum(
@@ -141,7 +143,9 @@ def spectrum_of(stack: Stack, request: Request, solver: str, drop: bool) -> tupl
         hard = ~(accurate & (spectrum.weight > 1))
         if not xp.any(hard):
             return spectrum, True, "covariance"
-    parts, used = zip(*(_carefully(part.read, request, solver) for part in stack.select(hard, drop)), strict=True)
+    parts, used = zip(
+        *(_carefully(part.read, request, solver) for part in stack.select(hard, drop)), strict=True
+    )
     if spectrum is None:
         spectrum = concat_members(parts)
     else:

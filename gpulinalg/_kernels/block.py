@@ -55,7 +55,9 @@ class Block(NamedTuple):
         for span in self.row_spans():
             x, y, given = self.rows(span)
             gap = xp.any(xp.isnan(x), axis=2) | xp.any(xp.isnan(y), axis=2)
-            weights[:, span] = cast(~gap, xp.float64) if given is None else xp.where(gap | xp.isnan(given), 0.0, given)
+            weights[:, span] = (
+                cast(~gap, xp.float64) if given is None else xp.where(gap | xp.isnan(given), 0.0, given)
+            )
         return self._replace(weights=weights)
 
 

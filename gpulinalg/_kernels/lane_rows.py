@@ -8,7 +8,22 @@ ones is there only with centring.
 from typing import TypeAlias
 
 from .block import Block
-from .lanes import WIDTH, Lanes, Members, Pointer, View, advanced, any_lane, inlined, load, prefetch, splat, sqrt, view_of, where
+from .lanes import (
+    WIDTH,
+    Lanes,
+    Members,
+    Pointer,
+    View,
+    advanced,
+    any_lane,
+    inlined,
+    load,
+    prefetch,
+    splat,
+    sqrt,
+    view_of,
+    where,
+)
 
 Rows: TypeAlias = tuple[View, View, View, int, int, int, bool, bool]
 
@@ -64,7 +79,9 @@ def find_shift(rows: Rows, members: Members, shift: Pointer, spare_row: Pointer)
 
 
 @inlined
-def load_tile(rows: Rows, members: Members, begin: int, end: int, shift: Pointer, tile: Pointer) -> tuple[Lanes, Lanes]:
+def load_tile(
+    rows: Rows, members: Members, begin: int, end: int, shift: Pointer, tile: Pointer
+) -> tuple[Lanes, Lanes]:
     """Gives the number of rows in use and their weight."""
     x, y, weights, _, p, k, centre, drop = rows
     width = tile_width(rows)
@@ -93,7 +110,9 @@ def load_tile(rows: Rows, members: Members, begin: int, end: int, shift: Pointer
 
 
 @inlined
-def _add_products(tile: Pointer, height: int, width: int, products: Pointer, upcoming: int, share: int) -> None:
+def _add_products(
+    tile: Pointer, height: int, width: int, products: Pointer, upcoming: int, share: int
+) -> None:
     """Add to the 3 x 3 blocks on and below the diagonal, each summed in registers.
 
     Meanwhile ask for `share` bytes per step from `upcoming` on, so that arithmetic hides the memory's latency.
@@ -122,7 +141,9 @@ def _add_products(tile: Pointer, height: int, width: int, products: Pointer, upc
 
 
 @inlined
-def sum_rows(rows: Rows, members: Members, shift: Pointer, tile: Pointer, products: Pointer) -> tuple[Lanes, Lanes]:
+def sum_rows(
+    rows: Rows, members: Members, shift: Pointer, tile: Pointer, products: Pointer
+) -> tuple[Lanes, Lanes]:
     """Fill `shift` and the lower triangle of `products`. Gives the number of rows in use and their weight."""
     x, n, width = rows[0], rows[3], tile_width(rows)
     find_shift(rows, members, shift, tile)

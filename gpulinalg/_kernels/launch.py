@@ -39,13 +39,6 @@ def source_text(path: Path) -> str:
     return re.sub(r'^#include "(.+)"$', lambda match: source_text(path.parent / match[1]), text, flags=re.M)
 
 
-@cache
-def _module(kernel: Kernel) -> Any:
-    import cupy
-
-    return cupy.RawModule(code=source_text(kernel.source), options=COMPILE_OPTIONS, name_expressions=[kernel.name])
-
-
 def _current_gpu() -> int:
     import cupy
 
@@ -53,12 +46,15 @@ def _current_gpu() -> int:
 
 
 @cache
-def _function_on(gpu: int, kernel: Kernel) -> Any:
-    return _module(kernel).get_function(kernel.name)
+def _compiled_on(gpu: int, kernel: Kernel, options: tuple[str, ...]) -> Any:
+    import cupy
+
+    module = cupy.RawModule(code=source_text(kernel.source), options=options, name_expressions=[kernel.name])
+    return module.get_function(kernel.name)
 
 
 def compiled(kernel: Kernel) -> Any:
-    return _function_on(_current_gpu(), kernel)
+    return _compiled_on(_current_gpu(), kernel, COMPILE_OPTIONS)
 
 
 @cache
@@ -66,7 +62,9 @@ def _traits_of(gpu: int) -> tuple[int, bool]:
     import cupy
 
     attributes = cupy.cuda.Device(gpu).attributes
-    return attributes["MultiProcessorCount"], attributes["SingleToDoublePrecisionPerfRatio"] <= _FAST_DOUBLE_RATIO
+    return attributes["MultiProcessorCount"], attributes[
+        "SingleToDoublePrecisionPerfRatio"
+    ] <= _FAST_DOUBLE_RATIO
 
 
 def traits() -> tuple[int, bool]:
@@ -77,7 +75,11 @@ def traits() -> tuple[int, bool]:
 def launch(kernel: Kernel, tasks: int, tasks_per_block: int, threads: int, arguments: Sequence[Any]) -> None:
     """Run on the current device and stream. Integers and flags go as `long long`, and floats as `double`."""
     typed = tuple(
-        np.int64(value) if isinstance(value, int) else np.float64(value) if isinstance(value, float) else value
+        np.int64(value)
+        if isinstance(value, int)
+        else np.float64(value)
+        if isinstance(value, float)
+        else value
         for value in arguments
     )
     compiled(kernel)((-(-tasks // tasks_per_block),), (threads,), typed)

@@ -37,7 +37,9 @@ def join(parts: Sequence[Solved]) -> Solved:
     if len(parts) == 1:
         return parts[0]
     rank = namespace(parts[0].rank).concat([part.rank for part in parts])
-    return Solved(concat_members([part.fit for part in parts]), rank, most_careful(part.solver for part in parts))
+    return Solved(
+        concat_members([part.fit for part in parts]), rank, most_careful(part.solver for part in parts)
+    )
 
 
 def finish_failed(fit: Fit, p: int, solve_again: Callable[[Array], Solved] | None) -> Solved:
@@ -87,14 +89,20 @@ def _no_members(table: Table) -> Solved:
 
 def warn_of_hard_problems(status: Array, stacklevel: int) -> None:
     xp = namespace(status)
-    deficient, failed = (int(xp.count_nonzero(status == int(s))) for s in (Status.RANK_DEFICIENT, Status.FAILED))
+    deficient, failed = (
+        int(xp.count_nonzero(status == int(s))) for s in (Status.RANK_DEFICIENT, Status.FAILED)
+    )
     total, notes = math.prod(status.shape), []
     if deficient:
         notes.append(f"{deficient} of {total} problems are rank-deficient and got the minimum-norm solution")
     if failed:
-        notes.append(f"{failed} of {total} problems are beyond the solver asked for and are NaN; try solver='auto'")
+        notes.append(
+            f"{failed} of {total} problems are beyond the solver asked for and are NaN; try solver='auto'"
+        )
     if notes:
-        warnings.warn(f"{', and '.join(notes)}. See the result's status.", RankWarning, stacklevel=stacklevel + 1)
+        warnings.warn(
+            f"{', and '.join(notes)}. See the result's status.", RankWarning, stacklevel=stacklevel + 1
+        )
 
 
 def solve_table(table: Table, options: Options, solver: str) -> tuple[Solved, bool]:
@@ -102,7 +110,14 @@ def solve_table(table: Table, options: Options, solver: str) -> tuple[Solved, bo
     members = math.prod(table.batch)
     if not members:
         return _no_members(table), True
-    if solver == "auto" and members == 1 and table.n * table.p <= _PRECISE_ENTRIES and table.k <= _PRECISE_TARGETS:
+    if (
+        solver == "auto"
+        and members == 1
+        and table.n * table.p <= _PRECISE_ENTRIES
+        and table.k <= _PRECISE_TARGETS
+    ):
         solver = "precise"
-    parts, all_ok = zip(*(solve_stack(stack, table, options, solver) for stack in table.stacks()), strict=True)
+    parts, all_ok = zip(
+        *(solve_stack(stack, table, options, solver) for stack in table.stacks()), strict=True
+    )
     return join(parts), all(all_ok)

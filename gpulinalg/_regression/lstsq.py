@@ -66,7 +66,9 @@ def _without_rows_or_columns(where: Placement, a: Array, b: Array, dtype: Any) -
     )
 
 
-def lstsq(a: Any, b: Any, *, rcond: float | None = None, solver: str = "auto", device: str | None = None) -> LstsqResult:
+def lstsq(
+    a: Any, b: Any, *, rcond: float | None = None, solver: str = "auto", device: str | None = None
+) -> LstsqResult:
     """Minimise ``norm(a @ x - b)``, for one problem or a batch.
 
     Parameters

@@ -79,7 +79,9 @@ def _by_svd(factor: Factor, r: Array, rhs: Array, noise: Array, x_scale: Array) 
 def _full_rank(coef: Array, inverse_root: Array) -> _Solution:
     xp = namespace(coef)
     members, p, _ = coef.shape
-    return _Solution(coef, full((members,), p, coef, xp.int64), inverse_root, full((members, p + 1), True, coef, xp.bool))
+    return _Solution(
+        coef, full((members,), p, coef, xp.int64), inverse_root, full((members, p + 1), True, coef, xp.bool)
+    )
 
 
 def _by_qr(factor: Factor, r: Array, rhs: Array, noise: Array, x_scale: Array) -> _Solution:
@@ -161,7 +163,7 @@ def solve_factor(
     fit = Fit(status, finish(unscaled), in_target_units(squares), None, None, None, None)
     if options.statistics:
         at_origin = xp.sum((factor.mean[:, None, :p] @ solution.inverse_root) ** 2, axis=2)
-        at_origin = xp.sqrt(at_origin + options.centre / factor.weight[:, None])
+        at_origin = xp.sqrt(at_origin + float(options.centre) / factor.weight[:, None])
         spread = xp.concat([norms(solution.inverse_root, -1) / scales.x, at_origin], axis=1)
         fit = fit._replace(
             intercept=finish(intercept * scales.y),

@@ -38,7 +38,13 @@ def _gradient(read: Reader, scales: Scales, unknowns: dd.Pair) -> tuple[dd.Pair,
 
 
 def refine(
-    read: Reader, scales: Scales, factor: Factor, options: Options, coef: Array, intercept: Array, wanted: Array
+    read: Reader,
+    scales: Scales,
+    factor: Factor,
+    options: Options,
+    coef: Array,
+    intercept: Array,
+    wanted: Array,
 ) -> tuple[Array, Array, Array]:
     """The scaled coefficients, intercept and residual sum of squares. `factor.r` includes the penalty.
 
@@ -57,8 +63,10 @@ def refine(
             current = (unknowns[0][:, :p, :], unknowns[1][:, :p, :])
             gradient = dd.add(gradient, dd.times(current, -options.alpha / scale / scale))
         centred = dd.add(gradient, dd.times((of_ones, low[:, p:, :]), -mean))[0]
-        change = solve_upper(factor.r, solve_upper(factor.r, xp.where(wanted[:, None, None], centred, 0.0), transposed=True))
-        level = options.centre * of_ones / factor.weight[:, None, None] - mean.mT @ change
+        change = solve_upper(
+            factor.r, solve_upper(factor.r, xp.where(wanted[:, None, None], centred, 0.0), transposed=True)
+        )
+        level = float(options.centre) * of_ones / factor.weight[:, None, None] - mean.mT @ change
         step = xp.where(wanted[:, None, None], xp.concat([change, level], axis=1), 0.0)
         unknowns = dd.add(unknowns, (step, xp.zeros_like(step)))
 

@@ -8,7 +8,14 @@ from .._backend.arrays import require_real, working_dtype
 from .._backend.errors import UnusableValueError
 from .._backend.namespaces import Array, DType, block_entries, namespace, spans
 from .._backend.placement import Placement
-from .._backend.validation import check_count, check_flag, check_matrix, check_non_negative, check_option, common_batch
+from .._backend.validation import (
+    check_count,
+    check_flag,
+    check_matrix,
+    check_non_negative,
+    check_option,
+    common_batch,
+)
 from .._kernels.normal_equations.contract import Options
 from .._sources.bad_values import raise_for_bad_value
 from .._sources.table import Table
@@ -52,7 +59,9 @@ class Problem:
     weight_axes: slice
 
     @classmethod
-    def checked(cls, where: Placement, x: Array, y: Array, weights: Array | None, options: Options) -> "Problem":
+    def checked(
+        cls, where: Placement, x: Array, y: Array, weights: Array | None, options: Options
+    ) -> "Problem":
         check_matrix(x, "X")
         y, single = targets_as_columns(x, y, "X", "y")
         require_real(X=x, y=y, weights=weights)
@@ -60,7 +69,17 @@ class Problem:
         if weights is not None:
             weights, axes = weights_as_columns(weights, x, None if single else y)
             batches["weights"] = weights.shape[:-2]
-        return cls(where, working_dtype(where.xp, x, y), options, x, y, weights, common_batch(**batches), single, axes)
+        return cls(
+            where,
+            working_dtype(where.xp, x, y),
+            options,
+            x,
+            y,
+            weights,
+            common_batch(**batches),
+            single,
+            axes,
+        )
 
     def rows_differ_by_target(self) -> bool:
         by_weight = self.weights is not None and self.weights.shape[-1] > 1

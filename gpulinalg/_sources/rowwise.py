@@ -11,7 +11,9 @@ from .._backend.validation import check_matrix, common_batch
 _LEAST_ROWS = 16
 
 
-def row_runs(where: Placement, a: Array, dtype: DType, rows: int | None = None) -> Iterator[tuple[slice, Array]]:
+def row_runs(
+    where: Placement, a: Array, dtype: DType, rows: int | None = None
+) -> Iterator[tuple[slice, Array]]:
     """Yield (span, a[..., span, :]) on the device and in this dtype.
 
     By default an array that is there already comes whole.
@@ -28,7 +30,12 @@ def row_runs(where: Placement, a: Array, dtype: DType, rows: int | None = None) 
 
 
 def map_rows(
-    where: Placement, a: Array, name: str, dtype: DType, batch: tuple[int, ...], function: Callable[[Array], Array]
+    where: Placement,
+    a: Array,
+    name: str,
+    dtype: DType,
+    batch: tuple[int, ...],
+    function: Callable[[Array], Array],
 ) -> Array:
     """Apply a function of each row, whose own batch shape is `batch`, with temporaries of bounded size."""
     check_matrix(a, name, may_be_empty=True)

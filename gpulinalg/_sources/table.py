@@ -52,7 +52,13 @@ class Table:
     """
 
     def __init__(
-        self, where: Placement, dtype: DType, x: Array, y: Array | None, weights: Array | None, drop: bool = False
+        self,
+        where: Placement,
+        dtype: DType,
+        x: Array,
+        y: Array | None,
+        weights: Array | None,
+        drop: bool = False,
     ) -> None:
         xp = where.xp
         self.where, self.dtype, self.drop = where, dtype, drop
@@ -71,7 +77,9 @@ class Table:
     def stacks(self, most_members: int | None = None) -> Iterator[Stack]:
         """All members, in the order of the flattened batch."""
         members = most_members or math.prod(self.batch)
-        ready = not self.is_complex and all(self.where.holds(array, dtype) for array, dtype in self._arrays[:2])
+        ready = not self.is_complex and all(
+            self.where.holds(array, dtype) for array, dtype in self._arrays[:2]
+        )
         rows_per_load = self.where.load_entries // (self.p + self.k)
         if not ready and self.n > rows_per_load:
             for index in self._batch_pieces(1):
@@ -96,7 +104,9 @@ class Table:
 
     def _load(self, indices: Iterable[Index]) -> Iterator[Block]:
         def cut(array: Array, index: Index) -> Array:
-            return array[(*(s if n > 1 else slice(None) for s, n in zip(index, array.shape, strict=False)), ...)]
+            return array[
+                (*(s if n > 1 else slice(None) for s, n in zip(index, array.shape, strict=False)), ...)
+            ]
 
         pieces = ([(cut(array, index), dtype) for array, dtype in self._arrays] for index in indices)
         if all(self.where.holds(array, dtype) for array, dtype in self._arrays):

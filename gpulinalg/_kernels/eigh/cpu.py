@@ -6,8 +6,25 @@ import numpy as np
 
 from ..._backend.namespaces import EPS, Array
 from ..lanes import (
-    WIDTH, Lanes, Members, Pointer, View, advanced, any_lane, compiled, copysign, inlined, load, members_from,
-    pointer_at, run_on_members, splat, sqrt, store, view_of, where,
+    WIDTH,
+    Lanes,
+    Members,
+    Pointer,
+    View,
+    advanced,
+    any_lane,
+    compiled,
+    copysign,
+    inlined,
+    load,
+    members_from,
+    pointer_at,
+    run_on_members,
+    splat,
+    sqrt,
+    store,
+    view_of,
+    where,
 )
 from ..tolerances import MOST_JACOBI_SWEEPS, SMALLEST_NORMAL
 from .portable import SIGN_TIE
@@ -63,7 +80,14 @@ def _order(swaps: Lanes, values: Pointer, i: int, j: int) -> None:
 
 @compiled
 def _decompose_members(
-    start: int, stop: int, scratch: int, matrices: View, p: int, count: int, values_out: View, vectors_out: View
+    start: int,
+    stop: int,
+    scratch: int,
+    matrices: View,
+    p: int,
+    count: int,
+    values_out: View,
+    vectors_out: View,
 ) -> None:
     a = pointer_at(scratch)
     vectors = advanced(a, p * p)

@@ -5,14 +5,26 @@ import numpy as np
 from ..block import Block
 from ..lane_rows import TILE_ROWS, Rows, rows_of, scratch_lanes, sum_rows, tile_width
 from ..lanes import (
-    WIDTH, View, advanced, compiled, members_from, pointer_at, run_on_members, splat, store, view_of, where,
+    WIDTH,
+    View,
+    advanced,
+    compiled,
+    members_from,
+    pointer_at,
+    run_on_members,
+    splat,
+    store,
+    view_of,
+    where,
 )
 from ..tolerances import SMALLEST_NORMAL, summation_error
 from .scatter import Scatter
 
 
 @compiled
-def _scatter_members(start: int, stop: int, scratch: int, rows: Rows, unit_error: float, out: tuple[View, ...]) -> None:
+def _scatter_members(
+    start: int, stop: int, scratch: int, rows: Rows, unit_error: float, out: tuple[View, ...]
+) -> None:
     count_out, weight_out, shift_out, offset_out, products_out, squares_out, rounding_out = out
     p, m, centre, width = rows[4], rows[4] + rows[5], rows[6], tile_width(rows)
     tile = pointer_at(scratch)
@@ -43,7 +55,9 @@ def _scatter_members(start: int, stop: int, scratch: int, rows: Rows, unit_error
 def scatter(block: Block, centre: bool) -> Scatter:
     (members, n, p), m = block.x.shape, block.width
     # Members are the fastest axis, so that NumPy's later work on these short rows runs in long loops.
-    arrays = [np.empty((members, *shape), order="F") for shape in [(), (), (m,), (m,), (p, m), (m - p,), (m,)]]
+    arrays = [
+        np.empty((members, *shape), order="F") for shape in [(), (), (m,), (m,), (p, m), (m - p,), (m,)]
+    ]
     arguments = rows_of(block, centre, drop=False), summation_error(n), tuple(map(view_of, arrays))
     run_on_members(_scatter_members, members, n * m, scratch_lanes(block, vectors=1), *arguments)
     return Scatter._make([*arrays, SMALLEST_NORMAL])

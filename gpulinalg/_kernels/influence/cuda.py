@@ -24,7 +24,10 @@ def magnitude_sums(a: Array, squared: bool, scale: float) -> tuple[Array, Array]
         return by_row, by_column
     xp, (m, n) = namespace(a), a.shape
     row_tiles, column_tiles = -(-m // _TILE_ROWS), -(-n // _TILE_COLUMNS)
-    by_row, by_column = xp.empty((column_tiles, m), dtype=xp.float64), xp.empty((row_tiles, n), dtype=xp.float64)
+    by_row, by_column = (
+        xp.empty((column_tiles, m), dtype=xp.float64),
+        xp.empty((row_tiles, n), dtype=xp.float64),
+    )
     launch(
         _kernel(c_type(a)),
         tasks=row_tiles * column_tiles,

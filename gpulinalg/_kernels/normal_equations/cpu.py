@@ -7,8 +7,24 @@ from ..._backend.namespaces import EPS
 from ..block import Block
 from ..lane_rows import TILE_ROWS, Rows, load_tile, rows_of, scratch_lanes, sum_rows, tile_width
 from ..lanes import (
-    WIDTH, Lanes, Members, Pointer, View, advanced, any_lane, compiled, inlined, members_from, pointer_at,
-    run_on_members, splat, sqrt, store, store_integer, view_of, where,
+    WIDTH,
+    Lanes,
+    Members,
+    Pointer,
+    View,
+    advanced,
+    any_lane,
+    compiled,
+    inlined,
+    members_from,
+    pointer_at,
+    run_on_members,
+    splat,
+    sqrt,
+    store,
+    store_integer,
+    view_of,
+    where,
 )
 from ..tolerances import SMALLEST_NORMAL
 from .contract import Fit, Options, empty_fit, thresholds
@@ -58,7 +74,13 @@ def _substitute_back(factor: Pointer, width: int, p: int, b: Pointer) -> None:
 
 @inlined
 def _read_residual(
-    rows: Rows, members: Members, shift: Pointer, tile: Pointer, coef: Pointer, level: Lanes, with_residual: Pointer
+    rows: Rows,
+    members: Members,
+    shift: Pointer,
+    tile: Pointer,
+    coef: Pointer,
+    level: Lanes,
+    with_residual: Pointer,
 ) -> tuple[Lanes, Lanes, Lanes]:
     """The residual's weighted sum and sum of squares, and the magnitude of the shifted target."""
     n, p, centre, width = rows[3], rows[4], rows[6], tile_width(rows)
@@ -76,21 +98,37 @@ def _read_residual(
                 residual -= row[j] * coef[j]
             for j in range(p):
                 with_residual[j] += row[j] * residual
-            total, squares, magnitude = total + root * residual, squares + residual * residual, magnitude + abs(row[p])
+            total, squares, magnitude = (
+                total + root * residual,
+                squares + residual * residual,
+                magnitude + abs(row[p]),
+            )
     return total, squares, magnitude
 
 
 @compiled
 def _solve_members(
-    start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, settings: tuple[float, ...], out: tuple[View, ...]
+    start: int,
+    stop: int,
+    scratch: int,
+    rows: Rows,
+    min_nobs: int,
+    settings: tuple[float, ...],
+    out: tuple[View, ...],
 ) -> None:
-    alpha, rcond, unit_error, coef_goal, residual_goal, noise, largest_solve_error, largest_noise_share = settings
+    alpha, rcond, unit_error, coef_goal, residual_goal, noise, largest_solve_error, largest_noise_share = (
+        settings
+    )
     status_out, coef_out, residual_out, intercept_out, total_out, nobs_out, spread_out = out
     p, centre, width = rows[4], rows[6], tile_width(rows)
     tile = pointer_at(scratch)
     matrix = advanced(tile, TILE_ROWS * width)
     shift = advanced(matrix, width * width)
-    offset, raw_squares, variance = advanced(shift, width), advanced(shift, 2 * width), advanced(shift, 3 * width)
+    offset, raw_squares, variance = (
+        advanced(shift, width),
+        advanced(shift, 2 * width),
+        advanced(shift, 3 * width),
+    )
     coef, change = advanced(shift, 4 * width), advanced(shift, 5 * width)
     with_residual, linear = advanced(matrix, p * width), advanced(matrix, (p + 1) * width)
     zero = splat(0.0)
@@ -138,7 +176,9 @@ def _solve_members(
                 lost += unit_error * raw_squares[j] * change[j] * change[j]
                 coef[j] += where(pending, change[j], 0.0)
             level, error = level + where(pending, level_change, 0.0), error * solve_error
-            squares = where(pending, residual_squares - residual_sum * per_weight * residual_sum - gain, squares)
+            squares = where(
+                pending, residual_squares - residual_sum * per_weight * residual_sum - gain, squares
+            )
             usable &= (abs(squares) < math.inf) & ~(faint & (magnitude > 0))
             unfinished = (error > coef_goal) & (error * error > EPS * solve_error)
             if is_first:

@@ -51,10 +51,16 @@ def _factor(scatter: Scatter, options: Options, goals: Goals) -> _Factored:
 
     # The trace of the inverse bounds its largest eigenvalue. The other p - 1 add up to at least the term
     # taken off, by the inequality of arithmetic and harmonic means.
-    solve_error = xp.sum(variance * rounding, axis=1) - (p - 1) ** 2 / xp.sum(diagonal(matrix) / rounding, axis=1)
+    solve_error = xp.sum(variance * rounding, axis=1) - (p - 1) ** 2 / xp.sum(
+        diagonal(matrix) / rounding, axis=1
+    )
     size_before_centring = squares + scatter.weight[:, None] * scatter.mean[:, :p] ** 2
     noise = goals.noise**2 * size_before_centring + (p * options.rcond**2) * squares
-    usable &= exists & (solve_error < LARGEST_SOLVE_ERROR) & (xp.sum(variance * noise, axis=1) < LARGEST_NOISE_SHARE)
+    usable &= (
+        exists
+        & (solve_error < LARGEST_SOLVE_ERROR)
+        & (xp.sum(variance * noise, axis=1) < LARGEST_NOISE_SHARE)
+    )
     return _Factored(size, upper, inverse_root, variance, solve_error, usable)
 
 
@@ -68,12 +74,16 @@ def _residual(read: Reader, scatter: Scatter, coef: Array, level: Array, centre:
         y = block.zero_unused(block.y - scatter.shift[:, None, p:])
         r = y - level - x @ coef
         weighted = r if block.weights is None else r * block.weights[:, :, None]
-        return _Residual(x.mT @ weighted, *(sum_rows(a)[:, None, :] for a in (weighted, weighted * r, xp.abs(y))))
+        return _Residual(
+            x.mT @ weighted, *(sum_rows(a)[:, None, :] for a in (weighted, weighted * r, xp.abs(y)))
+        )
 
     parts: list[_Residual] = []
     for block in read():
         pieces = [block.rows(span) for span in block.row_spans()]
-        threaded = is_numpy(coef) and block.y.shape[2] <= p  # otherwise the partial sums are too large to keep
+        threaded = (
+            is_numpy(coef) and block.y.shape[2] <= p
+        )  # otherwise the partial sums are too large to keep
         for part in run_blas_in_threads(sums, pieces) if threaded else map(sums, pieces):
             parts = [map_fields(xp.add, parts[0], part) if parts else part]
     with_columns, total, squares, magnitude = parts[0]
@@ -125,11 +135,13 @@ def _solve_scatter(read: Reader, scatter: Scatter, options: Options, like: Array
     def finish(values: Array) -> Array:
         return cast(xp.where(solved[(...,) + (None,) * (values.ndim - 1)], values, xp.nan), like.dtype)
 
-    fit = Fit(status, finish(coef.mT), finish(xp.sqrt(xp.maximum(squares[:, 0, :], 0.0))), None, None, None, None)
+    fit = Fit(
+        status, finish(coef.mT), finish(xp.sqrt(xp.maximum(squares[:, 0, :], 0.0))), None, None, None, None
+    )
     if options.statistics:
         intercept = scatter.shift[:, None, p:] - scatter.shift[:, None, :p] @ coef + level
         at_origin = xp.sum((scatter.mean[:, None, :p] @ inverse_root) ** 2, axis=2)
-        at_origin = at_origin + options.centre / scatter.weight[:, None]
+        at_origin = at_origin + float(options.centre) / scatter.weight[:, None]
         fit = fit._replace(
             intercept=finish(intercept[:, 0, :]),
             total_norm=finish(xp.sqrt(xp.maximum(scatter.target_squares, 0.0))),

@@ -1,0 +1,78 @@
+"""Independent answers that the benchmarks check theirs against, and the hand-written baselines."""
+
+import numpy as np
+
+from gpulinalg._backend.arrays import to_numpy
+
+from .case import assert_near
+
+_TOLERANCE = {8: 1e-10, 4: 1e-5}  # by item size
+
+
+def normal_equations(xp, x, y):
+    return xp.linalg.solve(x.mT @ x, x.mT @ y[..., None])
+
+
+def covariance_pca(xp, x):
+    centred = x - x.mean(axis=-2, keepdims=True)
+    return xp.linalg.eigh(centred.mT @ centred)
+
+
+def _some_members(array):
+    return to_numpy(array[:: max(len(array) // 97, 1)]).astype(float)
+
+
+def check_batched_solution(x, y):
+    expected = (np.linalg.pinv(_some_members(x), 1e-12) @ _some_members(y)[..., None])[..., 0]
+    return lambda fit: assert_near(_some_members(fit.solution), expected, _TOLERANCE[x.itemsize])
+
+
+def check_batched_variances(x):
+    sample = _some_members(x)
+    expected = np.linalg.svdvals(sample - sample.mean(1, keepdims=True)) ** 2 / (x.shape[1] - 1)
+    return lambda fit: assert_near(_some_members(fit.explained_variance), expected, _TOLERANCE[x.itemsize])
+
+
+def _centred_runs(x, rows=2**16):
+    starts = range(0, len(x), rows)
+    mean = sum(x[start : start + rows].sum(0, dtype=float) for start in starts) / len(x)
+    return (x[start : start + rows] - mean for start in starts)
+
+
+def check_tall_fit(x, y):
+    """The residual of a least-squares fit is orthogonal to the centred columns."""
+
+    def check(fit):
+        gradient = scale = 0
+        for x_run, y_run in zip(_centred_runs(x), _centred_runs(y), strict=True):
+            gradient, scale = gradient + (y_run - x_run @ fit.coef) @ x_run, scale + y_run @ x_run
+        assert_near(scale - gradient, scale, _TOLERANCE[x.itemsize])
+
+    return check
+
+
+def check_tall_variances(x):
+    def check(fit):
+        values = np.linalg.eigvalsh(to_numpy(sum(run.T @ run for run in _centred_runs(x))))[::-1] / (
+            len(x) - 1
+        )
+        assert_near(fit.explained_variance, values[: fit.n_components], _TOLERANCE[x.itemsize])
+
+    return check
+
+
+def slowly_decaying(bench, m, n, dtype="f8"):
+    """Singular values 1/i up to rank 300, plus noise of 1% of the norm."""
+    xp, rank = bench.xp, min(300, m, n)
+    left, right = (xp.linalg.qr(bench.normal(length, rank))[0].astype(dtype) for length in (m, n))
+    a = bench.normal(m, n, dtype=dtype)
+    a *= 0.01 / (m * n) ** 0.5
+    a += left / xp.arange(1, rank + 1, dtype=dtype) @ right.T
+    return a
+
+
+def projection_error(xp, a, columns, rows):
+    left, right = (xp.linalg.qr(part.astype(float))[0] for part in (a[:, columns], a[rows].T))
+    core = left.T @ (a @ right.astype(a.dtype))
+    total = sum(float((a[start : start + 4096].astype(float) ** 2).sum()) for start in range(0, len(a), 4096))
+    return max(1 - float((core**2).sum()) / total, 0) ** 0.5

@@ -1,0 +1,115 @@
+"""The rows whose targets are for a GPU. In a rehearsal NumPy stands in for CuPy."""
+
+from functools import cache, partial
+from importlib.util import find_spec
+
+import gpulinalg as gl
+from gpulinalg._backend.arrays import to_numpy
+
+from . import answers
+from .case import Case, assert_near, row
+
+# cuSOLVER's batched eigh fails on millions of matrices, so the peers get them in pieces.
+_PEER_MATRICES = 2**18
+
+
+def with_torch(peers, *arrays):
+    """Each peer as a call on these arrays as tensors; none if PyTorch is not installed."""
+    if not find_spec("torch"):
+        return {}
+    import torch
+
+    tensors = [torch.from_dlpack(array) for array in arrays]
+    return {name: partial(peer, torch, *tensors) for name, peer in peers.items()}
+
+
+def floor_and_cpu(call, *arrays):
+    """A copy of half the input moves as many bytes as one read of it, so its time is the floor."""
+    halves = [array.reshape(-1)[: array.size // 2] for array in arrays]
+    on_host = cache(lambda: [to_numpy(array) for array in arrays])
+    return {"floor": lambda: [half.copy() for half in halves], "our CPU path": lambda: call(*on_host())}
+
+
+def many_small(members, n, p, dtype, bench):
+    x, y = bench.regression(bench.long(members), n, p, dtype=dtype)
+    torch_peers = {
+        "PyTorch, hand-written": answers.normal_equations,
+        "torch.linalg.lstsq": lambda torch, x, y: torch.linalg.lstsq(x, y[..., None]),
+    }
+    peers = {"CuPy, hand-written": lambda: answers.normal_equations(bench.xp, x, y)} | with_torch(
+        torch_peers, x, y
+    )
+    return Case(
+        lambda: gl.lstsq(x, y), answers.check_batched_solution(x, y), peers, floor_and_cpu(gl.lstsq, x, y)
+    )
+
+
+for dtype in ("float32", "float64"):
+    build = partial(many_small, 1_000_000, 64, 8, dtype)
+    row(f"G1-{dtype}", f"lstsq, 1,000,000 x 64 x 8 {dtype}", faster=3, within_floor=3)(build)
+row("G2", "lstsq, 50,000 x 256 x 32", faster=2)(partial(many_small, 50_000, 256, 32, "f8"))
+
+
+def tall(method, from_host, bench):
+    x, y = bench.regression(bench.long(10_000_000), 128, dtype="f4", mean=3)
+    call, arrays = (gl.ols, (x, y)) if method == "ols" else (gl.pca, (x,))
+    if not from_host:
+        check = answers.check_tall_fit(x, y) if method == "ols" else answers.check_tall_variances(x)
+        return Case(lambda: call(*arrays), check, {"X.T @ X": lambda: x.T @ x}, floor_and_cpu(call, *arrays))
+    on_host, name = [to_numpy(array) for array in arrays], "coef" if method == "ols" else "explained_variance"
+    return Case(
+        lambda: call(*on_host, device=bench.device),
+        lambda fit: assert_near(getattr(fit, name), getattr(call(*arrays), name), 1e-5),
+        {"cupy.asarray(X)": lambda: bench.xp.asarray(on_host[0])},
+    )
+
+
+for method in ("ols", "pca"):
+    row(f"G3-{method}", f"{method}, 10,000,000 x 128 float32", within=1.5)(partial(tall, method, False))
+
+
+@row("G4", "pca, 4,000,000 x 32 x 3 float32", faster=3)
+def many_small_pca(bench):
+    x = bench.normal(bench.long(4_000_000), 32, 3, dtype="f4")
+
+    def in_pieces(xp, x):
+        return [
+            answers.covariance_pca(xp, x[i : i + _PEER_MATRICES]) for i in range(0, len(x), _PEER_MATRICES)
+        ]
+
+    peers = {"CuPy, hand-written": lambda: in_pieces(bench.xp, x)} | with_torch(
+        {"PyTorch, hand-written": in_pieces}, x
+    )
+    return Case(lambda: gl.pca(x), answers.check_batched_variances(x), peers, floor_and_cpu(gl.pca, x))
+
+
+@row("G5-scores", "influence_scores, 100,000 x 10,000 float32", within=1.5)
+def scores(bench):
+    a = bench.normal(bench.long(100_000), bench.long(10_000), dtype="f4")
+    others = floor_and_cpu(gl.influence_scores, a)
+
+    def check(found):
+        sums = abs(a).sum(1, dtype=float)
+        assert_near(found.rows, sums / sums.sum(), 1e-6)
+
+    return Case(lambda: gl.influence_scores(a), check, {"floor": others.pop("floor")}, others)
+
+
+@row("G5-cur", "cur(A, 100), 100,000 x 10,000 float32", within=15)
+def greedy_cur(bench):
+    a = answers.slowly_decaying(bench, bench.long(100_000), bench.long(10_000), "f4")
+    b = bench.normal(a.shape[1], 100, dtype="f4")
+
+    def check(fit):
+        assert_near(
+            fit.relative_error,
+            answers.projection_error(bench.xp, a, fit.column_indices, fit.row_indices),
+            1e-3,
+        )
+
+    others = floor_and_cpu(lambda a: gl.cur(a, 100), a)
+    return Case(lambda: gl.cur(a, 100), check, {"A @ 100 columns": lambda: a @ b}, others)
+
+
+for method in ("ols", "pca"):
+    row(f"G6-{method}", f"G3's {method} from a NumPy array", within=1.3)(partial(tall, method, True))

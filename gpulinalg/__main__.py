@@ -1,0 +1,91 @@
+"""`python -m gpulinalg`: versions, devices, and each tuned kernel against its portable definition."""
+
+import platform
+import sys
+from collections.abc import Callable, Iterator
+from importlib import metadata
+
+import numpy as np
+
+from . import __version__
+from ._backend import cuda
+from ._backend.devices import available_devices, gpu_index
+from ._backend.errors import DeviceUnavailableError
+from ._backend.namespaces import Array, to_host
+from ._backend.placement import Placement, place
+from ._kernels import eigh, gram, influence, normal_equations
+from ._kernels.block import Block
+from ._kernels.eigh import portable as portable_eigh
+from ._kernels.gram import portable as portable_gram
+from ._kernels.influence import portable as portable_influence
+from ._kernels.normal_equations import portable as portable_normal_equations
+from ._kernels.normal_equations.contract import Options
+
+_PACKAGES = (
+    "numpy",
+    "scipy",
+    "numba",
+    "array-api-compat",
+    "scikit-learn",
+    "cupy",
+    "cupy-cuda12x",
+    "cupy-cuda13x",
+)
+# Two right versions differ by a few roundings; a wrong one differs in the first digits.
+_MOST_ROUNDINGS = 1000
+
+
+def _comparisons(where: Placement, dtype: str) -> Iterator[tuple[str, Array, Array]]:
+    """(kernel, the tuned result, the portable one), at sizes that the twins take and that fill no tile."""
+    rng = np.random.default_rng(0)
+
+    def block(members: int, n: int, p: int) -> Block:
+        data = where.put((rng.normal(size=(members, n, p + 1)) + 1).astype(dtype))
+        return Block(data[:, :, :p], data[:, :, p:], None)
+
+    many, tall, options = block(2501, 45, 5), block(1, 9001, 41), Options(centre=True)
+    fits = normal_equations.solve(many, options), portable_normal_equations.solve(many, options)
+    yield "normal_equations", fits[0].coef, fits[1].coef
+    for name, rows in [("gram, tall", tall), ("gram, batched", many)]:
+        scatter = portable_gram.scatter(rows, centre=True).products
+        yield name, gram.summarize([rows].copy, centre=True).products, scatter
+    matrices = scatter[:, :, :-1]
+    yield "eigh", eigh.eigh(matrices, 1)[0], portable_eigh.eigh(matrices, 1)[0]
+    sums: list[Callable[..., tuple[Array, Array]]] = [
+        influence.magnitude_sums,
+        portable_influence.magnitude_sums,
+    ]
+    tuned, portable = (where.xp.concat(version(tall.x[0], True, 1.0)) for version in sums)
+    yield "influence", tuned, portable
+
+
+def _check(device: str) -> bool:
+    passed = True
+    with place(device, X=0.0) as (where, _):
+        for dtype in ("float32", "float64"):
+            for name, tuned, portable in _comparisons(where, dtype):
+                difference = abs(to_host(tuned - portable)).max() / abs(to_host(portable)).max()
+                agrees = bool(difference < _MOST_ROUNDINGS * np.finfo(dtype).eps)
+                print(f"  {name:<17}{dtype:<9}differs by {difference:.0e}  {'ok' if agrees else 'WRONG'}")
+                passed &= agrees
+    return passed
+
+
+def main() -> int:
+    print(f"gpulinalg {__version__}, Python {platform.python_version()}, {platform.platform()}")
+    found = (package for name in _PACKAGES for package in metadata.distributions(name=name))
+    print(", ".join(f"{package.name} {package.version}" for package in found))
+    try:
+        cuda.device_count()
+    except DeviceUnavailableError as error:
+        print(f"No GPU: {error}")
+    results = []
+    for device in available_devices():
+        index = gpu_index(device)
+        print(device if index is None else f"{device}: {cuda.describe(index)}")
+        results.append(_check(device))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

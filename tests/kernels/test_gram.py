@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+from gpulinalg._kernels import launch
+from gpulinalg._kernels.gram import summarize
+
+from ..support import LAYOUTS, assert_close, assert_equal, host
+
+
+def assert_within_rounding(scatter, x, y, weights, centre, eps):
+    """Against extended precision. `rounding` must cover the error, and must itself be small."""
+    p = x.shape[2]
+    w = np.ones(x.shape[:2]) if weights is None else weights
+    data = np.where(w[..., None] != 0, np.concatenate([x, y], axis=2), 0).astype(np.longdouble)
+    mean = centre * (w[..., None] * data).sum(1) / w.sum(1)[:, None]
+    data = (data - mean[:, None]) * np.sqrt(w.astype(np.longdouble))[..., None]
+    exact, rounding = data.mT @ data, host(scatter.rounding)
+    squares = np.diagonal(exact, axis1=1, axis2=2)
+    assert_equal(scatter.count, np.count_nonzero(w, axis=1))
+    assert_close(scatter.weight, w.sum(1), 1e-13)
+    assert (rounding < 100 * eps * squares).all()
+    assert (
+        abs(host(scatter.products) - exact[:, :p]) < 8 * np.sqrt(rounding[:, :p, None] * rounding[:, None])
+    ).all()
+    assert (abs(host(scatter.target_squares) - squares[:, p:]) < 8 * rounding[:, p:]).all()
+    deviation = np.sqrt(squares / w.sum(1)[:, None])
+    assert (abs(host(scatter.mean) - mean) <= 8 * eps * deviation + 4e-16 * abs(mean)).all()
+
+
+def table(rng, members, n, p, k, dtype="f8"):
+    data = (rng.normal(size=(members, n, p + k)) * rng.uniform(1, 9, p + k) + 1000).astype(dtype)
+    return data[:, :, :p].copy(), data[:, :, p:].copy()
+
+
+SHAPES = [
+    (37, 21, 3, 0),
+    (9, 35, 9, 1),
+    (2, 30, 20, 0),
+    (1, 1100, 5, 1),
+    (2, 37, 32, 1),
+    (1, 600, 33, 2),
+    (1, 35, 128, 7),
+]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("shape", [*SHAPES, (2, 21, 70, 0), (1, 40, 129, 1), (1, 40, 3, 20)], ids=str)
+def test_centred(block, rng, shape, dtype, weighted):
+    x, y = table(rng, *shape, dtype)
+    weights = None
+    if weighted:
+        weights = rng.uniform(0.5, 2, shape[:2])
+        weights[0, : shape[1] // 3], x[0, 0] = 0, np.nan
+    scatter = summarize(lambda: [block(x, y, weights)], centre=True)
+    assert_within_rounding(scatter, x, y, weights, True, np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("shape", [(9, 11, 3, 1), (1, 1030, 2, 0), (2, 19, 35, 2)], ids=str)
+def test_layouts_without_centring(block, rng, shape, layout):
+    x, y = table(rng, *shape)
+    scatter = summarize(lambda: [block(LAYOUTS[layout](x), LAYOUTS[layout](y))], centre=False)
+    assert_within_rounding(scatter, x, y, None, False, 2.3e-16)
+
+
+def test_float32_in_double_precision(block, rng):
+    x, y = table(rng, 1, 1500, 3, 1, "f4")
+    assert_within_rounding(summarize(lambda: [block(x, y)], True, double=True), x, y, None, True, 2.3e-16)
+
+
+def test_float32_where_float64_is_slow(block, rng, monkeypatch):
+    monkeypatch.setattr(launch, "traits", lambda: (2, False))
+    x, y = table(rng, 1, 5000, 40, 1, "f4")
+    weights = rng.uniform(0.5, 2, (1, 5000))
+    assert_within_rounding(summarize(lambda: [block(x, y, weights)], True), x, y, weights, True, 1.2e-7)
+
+
+def test_merging_drifting_blocks_loses_nothing_to_their_offset(block, rng):
+    x = 1.7e9 + np.sort(rng.uniform(0, 100, (1, 300, 2)), axis=1)
+    weights = np.ones((1, 300))
+    weights[0, 100:150] = 0
+    cuts = [slice(0, 1), slice(1, 100), slice(100, 150), slice(150, 300)]
+    scatter = summarize(lambda: [block(x[:, s, :1], x[:, s, 1:], weights[:, s]) for s in cuts], centre=True)
+    assert_within_rounding(scatter, x[:, :, :1], x[:, :, 1:], weights, True, 2.3e-16)
+
+
+@pytest.mark.parametrize("p", [3, 35])
+def test_bad_values_show_in_their_own_member(block, rng, p):
+    x, _ = table(rng, 8, 10, p, 0)
+    weights = np.ones((8, 10))
+    x[1, 9, -1], x[3, 0, 0], weights[6, 4] = np.nan, np.inf, -1e-3
+    with np.errstate(all="ignore"):
+        rounding = host(summarize(lambda: [block(x, None, weights)], centre=True).rounding)
+    assert_equal(np.flatnonzero(~np.isfinite(rounding.sum(1))), [1, 3, 6])

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from gpulinalg._kernels.influence import magnitude_sums
+
+from ..support import LAYOUTS, assert_equal, host
+
+
+@pytest.mark.parametrize("squared", [False, True])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 33), (259, 515), (1030, 3)], ids=str)
+def test_sums_of_integers_are_exact(on, rng, shape, dtype, squared):
+    a = rng.integers(-(2**20), 2**20, shape)
+    by_row, by_column = magnitude_sums(on(a.astype(dtype)), squared)
+    assert_equal(by_row, (abs(a) ** (1 + squared)).sum(1))
+    assert_equal(by_column, (abs(a) ** (1 + squared)).sum(0))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts_and_scale(on, rng, layout):
+    a = rng.integers(-9, 9, (37, 300))
+    by_row, by_column = magnitude_sums(on(LAYOUTS[layout](a * 2.0**900)), True, 2.0**-900)
+    assert_equal(by_row, (a * a).sum(1))
+    assert_equal(by_column, (a * a).sum(0))
+
+
+def test_bad_values_show_in_their_row_and_column(on):
+    a = np.ones((9, 40))
+    a[2, 39], a[8, 1] = np.nan, -np.inf
+    by_row, by_column = map(host, magnitude_sums(on(a), False))
+    assert_equal(np.flatnonzero(~np.isfinite(by_row)), [2, 8])
+    assert_equal(np.flatnonzero(~np.isfinite(by_column)), [1, 39])

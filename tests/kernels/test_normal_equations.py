@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+
+from gpulinalg import Status
+from gpulinalg._kernels.block import map_fields
+from gpulinalg._kernels.normal_equations import solve
+from gpulinalg._kernels.normal_equations.contract import Options
+
+from ..support import (
+    LAYOUTS,
+    assert_close,
+    assert_equal,
+    exact_fit,
+    host,
+    reference_fit,
+    scaled_error,
+    walsh,
+    with_condition,
+)
+
+WITH_INTERCEPT = Options(centre=True, min_nobs=1, statistics=True)
+TOLERANCE = {"f8": 1e-12, "f4": 1e-6}
+
+
+def problems(rng, members, n, p, k=1, dtype="f8"):
+    x = rng.normal(size=(members, n, p)) + rng.normal(size=p)
+    return x.astype(dtype), (x @ rng.normal(size=(p, k)) + rng.normal(size=(members, n, k))).astype(dtype)
+
+
+def assert_matches_lapack(fit, x, y, weights, options):
+    fit, tolerance = map_fields(host, fit), TOLERANCE[x.dtype.str[1:]]
+    assert not fit.status.any()
+    assert fit.coef.dtype == x.dtype
+    for m, t in np.ndindex(fit.residual_norm.shape):
+        w = np.ones(x.shape[1]) if weights is None else weights[m]
+        coef, intercept, squares = reference_fit(x[m], y[m, :, t], w, options.centre, options.alpha)
+        assert_close(fit.coef[m, t], coef, 0, tolerance * np.linalg.norm(coef))
+        assert_close(fit.residual_norm[m, t], squares**0.5, 10 * tolerance)
+        if options.statistics:
+            used = w != 0
+            design, target = np.c_[x[m], np.ones(len(w))][used], y[m, used, t].astype(float)
+            covariance = np.linalg.inv(
+                (design.T * w[used]) @ design + np.diag([options.alpha] * len(coef) + [0])
+            )
+            total = w[used] @ (target - np.average(target, weights=w[used])) ** 2
+            assert_close(fit.intercept[m, t], intercept, 0, 10 * tolerance * np.linalg.norm(coef))
+            assert_close(fit.spread[m], np.diag(covariance) ** 0.5, 10 * tolerance)
+            assert_close(fit.total_norm[m, t], total**0.5, 10 * tolerance)
+            assert fit.nobs[m] == used.sum()
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize(
+    "shape", [(37, 5, 1), (19, 33, 8), (9, 41, 9), (9, 50, 17), (9, 67, 32), (2, 90, 33)], ids=str
+)
+def test_plain(block, rng, shape, dtype):
+    x, y = problems(rng, *shape, dtype=dtype)
+    assert_matches_lapack(solve(block(x, y), Options()), x, y, None, Options())
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("shape", [(11, 21, 3), (9, 45, 16), (8, 50, 20), (8, 61, 25)], ids=str)
+def test_weights_gaps_and_ridge(block, rng, shape, dtype):
+    x, y = problems(rng, *shape, dtype=dtype)
+    weights = rng.uniform(0.5, 2, shape[:2])
+    weights[::2, 0], y[::2, 0] = 0, np.inf
+    x[::3, 1, -1] = y[1::2, 0] = y[:, -1] = weights[2, 2] = np.nan
+    options = WITH_INTERCEPT._replace(drop=True, alpha=0.3)
+    used = np.nan_to_num(weights) * np.isfinite(x.sum(2) + y.sum(2))
+    assert_matches_lapack(solve(block(x, y, weights), options), x, y, used, options)
+
+
+@pytest.mark.parametrize("k", [3, 9])
+def test_many_targets_share_their_gaps(block, rng, k):
+    x, y = problems(rng, 9, 14, 2, k)
+    y[1, 0, 2] = np.nan
+    options = WITH_INTERCEPT._replace(drop=True)
+    assert_matches_lapack(solve(block(x, y), options), x, y, 1.0 * np.isfinite(y.sum(2)), options)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts(block, rng, layout):
+    x, y = problems(rng, 9, 13, 3)
+    weights = rng.uniform(1, 2, (9, 13))
+    fit = solve(block(*map(LAYOUTS[layout], (x, y, weights))), WITH_INTERCEPT)
+    assert_matches_lapack(fit, x, y, weights, WITH_INTERCEPT)
+
+
+@pytest.mark.parametrize(("condition", "tolerance"), [(30, 1e-12), (1e3, 1e-12), (1e5, 1e-10)])
+def test_refinement_reaches_the_accuracy_of_qr(block, rng, condition, tolerance):
+    x = np.stack([with_condition(rng, 30, 4, condition if m % 2 else 2) + 5 for m in range(8)])
+    y = x @ rng.normal(size=4) + 1e-6 * rng.normal(size=(8, 30))
+    fit = solve(block(x, y[..., None]), WITH_INTERCEPT)
+    for m in range(8):
+        coef, _, squares = exact_fit(x[m], y[m], intercept=True)
+        assert scaled_error(host(fit.coef)[m, 0], coef, x[m] - 5) < tolerance
+        assert_close(host(fit.residual_norm)[m, 0], squares**0.5, 1e-8)
+
+
+def test_close_fit_keeps_its_residual(block):
+    w = walsh(64, 3)
+    x, y = np.tile(w[:, :2], (9, 1, 1)), np.tile(w @ [[3], [5], [2.0**-30]], (9, 1, 1))
+    assert_close(solve(block(x, y), Options()).residual_norm, 2.0**-27, 1e-6)
+
+
+def test_large_offset(block, rng):
+    t = 1.7e9 + rng.permuted(np.tile(np.arange(40.0), (9, 1)), axis=1)[..., None]
+    assert_close(solve(block(t, (t - 1.7e9) / 4 + 5), WITH_INTERCEPT).coef, 0.25, 1e-13)
+
+
+def test_hard_members_fail_alone(block, rng):
+    x, y = problems(rng, 14, 20, 3)
+    weights = np.ones((14, 20))
+    x[1, :, 2] = x[1, :, 0] + 5000
+    x[2, :, 1] = 0.1
+    x[3, 4, 0], y[4, 19], weights[5, 3] = np.nan, np.inf, -0.01
+    x[6] *= 1e200
+    x[7] *= 1e-200
+    y[8] *= 1e-200
+    x[9] = with_condition(rng, 20, 3, 1e9)
+    weights[10], weights[11, 5:] = 0, 0
+    y[12] = 0
+    with np.errstate(all="ignore"):
+        fit = map_fields(host, solve(block(x, y, weights), WITH_INTERCEPT._replace(min_nobs=6)))
+    assert_equal(
+        fit.status, [Status.OK, *[Status.FAILED] * 9, Status.NO_DATA, Status.NO_DATA, Status.OK, Status.OK]
+    )
+    assert np.isnan(fit.coef[1:12]).all()
+    assert_equal(fit.coef[12], 0)
+    for m in (0, 13):
+        assert_close(fit.coef[m, 0], reference_fit(x[m], y[m, :, 0])[0])
+
+
+def test_members_near_rcond_are_left_to_the_svd(block, rng):
+    x = np.stack([with_condition(rng, 20, 2, 1e3 if m == 3 else 2) for m in range(8)])
+    assert_equal(np.flatnonzero(host(solve(block(x, x[:, :, :1]), Options(rcond=1e-2)).status)), [3])

@@ -18,6 +18,13 @@ def test_standardised_wdbc(on):
     assert [gl.pca(on(WDBC), share, standardize=True).n_components for share in (0.847, 0.848)] == [5, 6]
 
 
+def test_columns_in_very_different_units_need_no_second_pass(on):
+    fit, (variances, components) = gl.pca(on(WDBC)), reference_pca(WDBC)
+    assert fit.solver == "covariance"
+    assert_close(fit.explained_variance, variances, 1e-9)
+    assert_close(fit.components, components, 0, 1e-8)
+
+
 @pytest.mark.parametrize("solver", ["auto", "covariance", "svd"])
 @pytest.mark.parametrize("shape", [(50, 4), (1500, 40), (11, 20, 3), (2, 5, 30, 10)], ids=str)
 def test_matches_the_svd(on, rng, shape, solver):

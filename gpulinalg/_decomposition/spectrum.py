@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from .._backend.linalg import diagonal, norms, sum_last, svd
+from .._backend.linalg import cholesky, diagonal, invert_upper, norms, sum_last, svd
 from .._backend.namespaces import EPS, Array, epsilon, full, namespace
 from .._kernels import gram
 from .._kernels.block import Reader, concat_members, map_fields, overwrite_members, short_blocks
@@ -18,6 +18,8 @@ from .._sources.table import Stack
 _VARIANCE_ERROR_DOUBLE, _VARIANCE_ERROR_SINGLE = 1e-9, 1e-5
 # Eigenvalues within this many times their expected error of zero are zero.
 _NULL_EIGENVALUE = 4.0
+# From this many rows QR is so much slower that a second, scaled float64 covariance is worth trying first.
+_LEAST_ROWS_TO_RETRY = 1024
 
 
 class Spectrum(NamedTuple):
@@ -36,6 +38,10 @@ class Request(NamedTuple):
     keep: Callable[[Array], int]  # how many to keep, given their shares
     standardize: bool
     like: Array  # has the dtype and device of the data
+
+    @property
+    def allowed_error(self) -> float:
+        return _VARIANCE_ERROR_DOUBLE if epsilon(self.like) < 1e-10 else _VARIANCE_ERROR_SINGLE
 
 
 Judged: TypeAlias = tuple[Spectrum, Array]  # with a mask of the members that are accurate
@@ -63,11 +69,46 @@ def from_scatter(scatter: Scatter, request: Request, all_zero: Array | None = No
     error = rounding * (values[:, 0] / total)
     shares = values / total[:, None]
     smallest = values[:, request.keep(shares) - 1]
-    allowed = _VARIANCE_ERROR_DOUBLE if eps < 1e-10 else _VARIANCE_ERROR_SINGLE
-    accurate = sound & (rounding > floor) & (smallest * allowed > error) & (smallest > sum_last(noise))
+    accurate = (
+        sound & (rounding > floor) & (smallest * request.allowed_error > error) & (smallest > sum_last(noise))
+    )
     values = xp.where(values > _NULL_EIGENVALUE * error[:, None], values, 0.0)[:, : request.count]
     shares = xp.where(values > 0, shares[:, : request.count], 0.0)
     return Spectrum(scatter.weight, mean, scale, xp.sqrt(values), shares, components), accurate
+
+
+def _from_graded_scatter(scatter: Scatter, request: Request) -> Spectrum | None:
+    """For one data set whose small components come from its columns' units, not from their correlation.
+
+    An eigensolver loses those components, but the scatter holds them: they survive in its Cholesky factor.
+    """
+    xp, eps = namespace(request.like), epsilon(request.like)
+    squares, mean = diagonal(scatter.products), scatter.mean
+    if request.standardize or not xp.all(scatter.in_range() & (squares > 0) & (scatter.weight > 1)):
+        return None
+    size = xp.sqrt(squares)[:, None, :]
+    upper, exists = cholesky(scatter.products / size / size.mT)
+    inflation = xp.sum(invert_upper(upper) ** 2, axis=2) / squares
+    noise = (DATA_ROUNDINGS * eps) ** 2 * (squares + scatter.weight * mean * mean)
+    if not exists[0] & (xp.sum(inflation * (scatter.rounding / request.allowed_error + noise)) < 1):
+        return None
+    _, values, components = svd(upper * size)
+    values, components = values[:, : request.count], with_fixed_signs(components[:, : request.count, :])
+    return Spectrum(scatter.weight, mean, None, values, values * values / xp.sum(squares), components)
+
+
+def _from_one_pass(scatter: Scatter, request: Request) -> Judged:
+    xp, squares = namespace(request.like), diagonal(scatter.products)
+    # The least eigenvalue is not above the diagonal's least entry, which may already rule out the eigensolver.
+    hopeless = squares.shape == (1, request.count) and bool(
+        xp.min(squares) * request.allowed_error < xp.max(scatter.rounding)
+    )
+    judged = None if hopeless else from_scatter(scatter, request)
+    if judged and (squares.shape[0] > 1 or judged[1][0]):
+        return judged
+    if spectrum := _from_graded_scatter(scatter, request):
+        return spectrum, full((1,), True, squares, xp.bool)
+    return judged or from_scatter(scatter, request)
 
 
 def _common_scale(scales: Scales) -> Scales:
@@ -125,9 +166,11 @@ def from_factor(factor: Factor, scales: Scales, request: Request) -> Spectrum:
     )
 
 
-def _carefully(read: Reader, request: Request, solver: str) -> tuple[Spectrum, str]:
+def _carefully(stack: Stack, request: Request, solver: str) -> tuple[Spectrum, str]:
+    read = stack.read
     scales = find_scales(read)
-    if solver != "svd":
+    is_long = stack.whole is None or stack.whole.x.shape[1] >= _LEAST_ROWS_TO_RETRY
+    if solver == "covariance" or (solver == "auto" and is_long):
         spectrum, accurate = _from_scaled_scatter(read, scales, request)
         if solver == "covariance" or namespace(accurate).all(accurate):
             return spectrum, "covariance"
@@ -139,13 +182,11 @@ def spectrum_of(stack: Stack, request: Request, solver: str, drop: bool) -> tupl
     xp = namespace(request.like)
     spectrum, hard = None, full((stack.size,), True, request.like, xp.bool)
     if solver != "svd":
-        spectrum, accurate = from_scatter(gram.summarize(stack.read, centre=True), request)
+        spectrum, accurate = _from_one_pass(gram.summarize(stack.read, centre=True), request)
         hard = ~(accurate & (spectrum.weight > 1))
         if not xp.any(hard):
             return spectrum, True, "covariance"
-    parts, used = zip(
-        *(_carefully(part.read, request, solver) for part in stack.select(hard, drop)), strict=True
-    )
+    parts, used = zip(*(_carefully(part, request, solver) for part in stack.select(hard, drop)), strict=True)
     if spectrum is None:
         spectrum = concat_members(parts)
     else:

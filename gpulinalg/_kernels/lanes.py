@@ -247,6 +247,21 @@ def load(view: View, members: Members, i: int, j: int) -> Lanes:
 
 
 @inlined
+def load_column(
+    view: View, members: Members, begin: int, end: int, j: int, shift: Lanes, out: Pointer
+) -> None:
+    """Rows `begin` to `end` of column j, less `shift`."""
+    starts, step = _starts(view, members), view[2]
+    offset = begin * step + j * view[3]
+    if view[4] == 8:
+        for i in range(end - begin):
+            out[i] = _gather_double(starts, offset + i * step) - shift
+    else:
+        for i in range(end - begin):
+            out[i] = _gather_single(starts, offset + i * step) - shift
+
+
+@inlined
 def store(view: View, members: Members, i: int, j: int, value: Lanes) -> None:
     if view[4] == 8:
         _scatter_double(_starts(view, members), i * view[2] + j * view[3], value)

@@ -3,14 +3,13 @@
 import numpy as np
 
 from ..block import Block
-from ..lane_rows import TILE_ROWS, Rows, rows_of, scratch_lanes, sum_rows, tile_width
+from ..lane_rows import Rows, carve, rows_of, scratch_lanes, sum_rows, tile_width
 from ..lanes import (
     WIDTH,
     View,
     advanced,
     compiled,
     members_from,
-    pointer_at,
     run_on_members,
     splat,
     store,
@@ -27,9 +26,8 @@ def _scatter_members(
 ) -> None:
     count_out, weight_out, shift_out, offset_out, products_out, squares_out, rounding_out = out
     p, m, centre, width = rows[4], rows[4] + rows[5], rows[6], tile_width(rows)
-    tile = pointer_at(scratch)
-    matrix = advanced(tile, TILE_ROWS * width)
-    shift, linear = advanced(matrix, width * width), advanced(matrix, m * width)
+    tile, matrix, shift = carve(scratch, rows)
+    linear = advanced(matrix, m * width)
     for first in range(start, stop, WIDTH):
         members = members_from(first, stop)
         count, weight = sum_rows(rows, members, shift, tile, matrix)

@@ -1,11 +1,23 @@
 """The CPU twin of the normal-equation kernel. portable.py defines the arithmetic and the decisions."""
 
 import math
+from functools import cache
+from typing import Any
 
 from ..._backend.errors import Status
 from ..._backend.namespaces import EPS
 from ..block import Block
-from ..lane_rows import TILE_ROWS, Rows, load_tile, rows_of, scratch_lanes, sum_rows, tile_width
+from ..lane_rows import (
+    TILE_ROWS,
+    Rows,
+    carve,
+    column,
+    load_tile,
+    rows_of,
+    scratch_lanes,
+    sum_rows,
+    tile_width,
+)
 from ..lanes import (
     WIDTH,
     Lanes,
@@ -17,7 +29,6 @@ from ..lanes import (
     compiled,
     inlined,
     members_from,
-    pointer_at,
     run_on_members,
     splat,
     sqrt,
@@ -31,6 +42,8 @@ from .contract import Fit, Options, empty_fit, thresholds
 
 _OK, _NO_DATA, _FAILED = float(Status.OK), float(Status.NO_DATA), float(Status.FAILED)
 _VECTORS = 6
+# With this few columns, loops cost more than the arithmetic in them, so each count is compiled on its own.
+_MOST_UNROLLED_COLUMNS = 4
 
 
 @inlined
@@ -83,7 +96,7 @@ def _read_residual(
     with_residual: Pointer,
 ) -> tuple[Lanes, Lanes, Lanes]:
     """The residual's weighted sum and sum of squares, and the magnitude of the shifted target."""
-    n, p, centre, width = rows[3], rows[4], rows[6], tile_width(rows)
+    n, p, centre = rows[3], rows[4], rows[6]
     for j in range(p):
         with_residual[j] = splat(0.0)
     total, squares, magnitude = splat(0.0), splat(0.0), splat(0.0)
@@ -91,22 +104,18 @@ def _read_residual(
         end = min(begin + TILE_ROWS, n)
         load_tile(rows, members, begin, end, shift, tile)
         for i in range(end - begin):
-            row = advanced(tile, i * width)
-            root = row[p + 1] if centre else splat(0.0)
-            residual = row[p] - level * root
+            target, root = column(tile, p)[i], column(tile, p + 1)[i] if centre else splat(0.0)
+            residual = target - level * root
             for j in range(p):
-                residual -= row[j] * coef[j]
+                residual -= column(tile, j)[i] * coef[j]
             for j in range(p):
-                with_residual[j] += row[j] * residual
-            total, squares, magnitude = (
-                total + root * residual,
-                squares + residual * residual,
-                magnitude + abs(row[p]),
-            )
+                with_residual[j] += column(tile, j)[i] * residual
+            total, squares = total + root * residual, squares + residual * residual
+            magnitude += abs(target)
     return total, squares, magnitude
 
 
-@compiled
+@inlined
 def _solve_members(
     start: int,
     stop: int,
@@ -121,9 +130,7 @@ def _solve_members(
     )
     status_out, coef_out, residual_out, intercept_out, total_out, nobs_out, spread_out = out
     p, centre, width = rows[4], rows[6], tile_width(rows)
-    tile = pointer_at(scratch)
-    matrix = advanced(tile, TILE_ROWS * width)
-    shift = advanced(matrix, width * width)
+    tile, matrix, shift = carve(scratch, rows)
     offset, raw_squares, variance = (
         advanced(shift, width),
         advanced(shift, 2 * width),
@@ -208,11 +215,32 @@ def _solve_members(
             store_integer(nobs_out, members, count)
 
 
+@cache
+def _solver(fixed_p: int) -> Any:
+    """For exactly this many columns, or with 0, for any number."""
+
+    def solve_members(
+        start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, settings: Any, out: Any
+    ) -> None:
+        x, y, weights, n, p, _, centre, drop = rows
+        rows = x, y, weights, n, fixed_p if fixed_p else p, 1, centre, drop
+        _solve_members(start, stop, scratch, rows, min_nobs, settings, out)
+
+    return compiled(solve_members)
+
+
 def solve(block: Block, options: Options) -> Fit:
     """For one target."""
-    members, n, _ = block.x.shape
+    members, n, p = block.x.shape
     fit = empty_fit(block.x, options.statistics)
     arguments = rows_of(block, options.centre, options.drop), options.min_nobs, thresholds(block.x, options)
     room = scratch_lanes(block, _VECTORS)
-    run_on_members(_solve_members, members, n * block.width, room, *arguments, tuple(map(view_of, fit)))
+    run_on_members(
+        _solver(p if p <= _MOST_UNROLLED_COLUMNS else 0),
+        members,
+        n * block.width,
+        room,
+        *arguments,
+        tuple(map(view_of, fit)),
+    )
     return fit

@@ -1,0 +1,149 @@
+"""What the real CuPy and NVRTC packages can show without a GPU."""
+
+import ast
+import importlib
+import inspect
+import io
+import re
+
+import pytest
+
+from gpulinalg._kernels.launch import COMPILE_OPTIONS, source_text
+
+from ..emulator import KERNELS
+from ..support import ROOT, run_python
+
+pytestmark = pytest.mark.toolkit
+
+STATIC_SHARED_BYTES = 48 * 1024  # on every target
+IN_BENCHMARKS = {
+    "solve_normal_equations<float, 1, false>",
+    "solve_normal_equations<double, 1, false>",
+    "solve_normal_equations<double, 4, false>",
+    "wide_sums<float, false>",
+    "narrow_sums<float, 1, false>",
+    "jacobi_eigh<3>",
+    "magnitude_sums<float>",
+}
+
+
+def test_the_benchmark_kernels_exist():
+    assert {kernel.name for kernel in KERNELS} >= IN_BENCHMARKS
+
+
+@pytest.mark.parametrize("target", ["sm_75", "sm_80", "sm_90"])
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+def test_compiles_within_the_targets_limits(kernel, target):
+    from cupy.cuda.compiler import _NVRTCProgram  # the public route asks for a device
+
+    log = io.StringIO()
+    program = _NVRTCProgram(
+        source_text(kernel.source), kernel.source.name, name_expressions=[kernel.name], method="cubin"
+    )
+    added_by_cupy = ("-ftz=true", "--device-as-default-execution-space", f"-arch={target}")
+    program.compile((*COMPILE_OPTIONS, *added_by_cupy, "--ptxas-options=-v"), log)
+    report = log.getvalue()
+    assert max(map(int, re.findall(r"(\d+) bytes smem", report)), default=0) <= STATIC_SHARED_BYTES
+    spilled = int(re.search(r"(\d+) bytes spill stores", report)[1])
+    assert spilled == 0 or kernel.name not in IN_BENCHMARKS
+
+
+def uses_of(roots):
+    """(dotted name, keywords) for each use, in the package, of a name that starts at one of these."""
+    for path in sorted((ROOT / "gpulinalg").rglob("*.py")):
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        imported = {
+            alias.name: f"{node.module}.{alias.name}"
+            for node in nodes
+            if isinstance(node, ast.ImportFrom) and not node.level
+            for alias in node.names
+        }
+        keywords = {
+            id(node.func): [k.arg for k in node.keywords if k.arg]
+            for node in nodes
+            if isinstance(node, ast.Call)
+        }
+        for node in nodes:
+            if isinstance(node, ast.Attribute | ast.Name) and re.fullmatch(
+                r"[\w.]+", name := ast.unparse(node)
+            ):
+                name = re.sub(r"^.*\.xp\.", "xp.", imported.get(name, name))
+                if name.partition(".")[0] in roots:
+                    yield name, keywords.get(id(node), [])
+
+
+def resolve(name):
+    root, *rest = name.split(".")
+    found = importlib.import_module("array_api_compat.cupy" if root == "xp" else root)
+    for part in rest:
+        found = (
+            getattr(found, part)
+            if hasattr(found, part)
+            else importlib.import_module(f"{found.__name__}.{part}")
+        )
+    return found
+
+
+def accepts(function, keyword):
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # a compiled class, whose docstring starts with its signature
+        return re.search(rf"\b{keyword}\b", function.__doc__.partition("\n")[0]) is not None
+    return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+def test_every_cupy_name_and_keyword_exists():
+    """Also those reached through `xp`, as the compat layer gives them for CuPy."""
+    uses = list(uses_of({"cupy", "cupyx", "xp"}))
+    assert ("cupy.cuda.Stream", ["non_blocking"]) in uses
+    for name, keywords in uses:
+        function = resolve(name)
+        assert all(accepts(function, keyword) for keyword in keywords), (name, keywords)
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("cupy.ndarray.get", []),
+        ("cupy.ndarray.set", ["stream"]),
+        ("cupy.ndarray.copy", ["order"]),
+        ("cupy.cuda.Device.attributes", []),
+        ("cupy.cuda.Stream.record", []),
+        ("cupy.cuda.Stream.wait_event", []),
+        ("cupy.cuda.Stream.synchronize", []),
+        ("cupy.RawModule.get_function", []),
+    ],
+)
+def test_every_method_that_we_call_on_cupys_objects_exists(name, keywords):
+    method = resolve(name)
+    assert all(accepts(method, keyword) for keyword in keywords)
+
+
+@pytest.mark.parametrize(
+    ("setup", "cause"),
+    [
+        ("sys.modules['cupy'] = None", "needs CuPy"),
+        ("import cupy", "no working NVIDIA driver"),
+        (
+            "import cupy; cupy.cuda.runtime.getDeviceCount = lambda: 1; sys.modules['cupy.cublas'] = None",
+            "toolkit",
+        ),
+    ],
+    ids=["no CuPy", "no driver", "no toolkit"],
+)
+def test_each_missing_piece_has_its_own_error_and_auto_uses_numpy(setup, cause):
+    message = run_python(f"""
+import os, sys
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+{setup}
+import numpy as np, gpulinalg as gl
+x = np.random.default_rng(0).random((2**18, 64), "f4")
+assert gl.available_devices() == ["cpu"]
+assert gl.pca(x, device="auto").device == "cpu"
+try:
+    gl.pca(x, device="cuda")
+except gl.DeviceUnavailableError as error:
+    print(error)
+""")
+    assert cause in message
+    assert "pip install '.[cuda13]'" in message

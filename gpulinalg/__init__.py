@@ -7,9 +7,11 @@ from ._decomposition.cur_result import CURResult
 from ._decomposition.pca import pca
 from ._decomposition.pca_result import PCAResult
 from ._decomposition.scores import InfluenceScores, influence_scores
+from ._regression.grouped import grouped_ols
 from ._regression.lstsq import LstsqResult, lstsq
 from ._regression.ols import ols
 from ._regression.result import RegressionResult
+from ._regression.rolling import rolling_ols
 
 __version__ = "0.1.0"
 
@@ -25,9 +27,11 @@ __all__ = [
     "available_devices",
     "cur",
     "cur_error_curve",
+    "grouped_ols",
     "influence_scores",
     "lstsq",
     "ols",
     "pca",
+    "rolling_ols",
     "use_device",
 ]

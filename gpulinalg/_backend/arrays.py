@@ -7,6 +7,7 @@ import array_api_compat
 import numpy as np
 
 from . import cuda
+from .frames import frame_to_numpy
 from .namespaces import Array, DType, Namespace, is_cupy, is_numpy, namespace, to_host
 
 _DLPACK_CPU_KINDS = (1, 3)  # ordinary and pinned host memory
@@ -57,6 +58,8 @@ def as_array(value: Any, name: str) -> Array:
         return _through_numpy(value, name)
     if _is_tensor(value):
         return _through_dlpack(value, name)
+    if (converted := frame_to_numpy(value, name)) is not None:
+        return converted
     return value if array_api_compat.is_array_api_obj(value) else _through_numpy(value, name)
 
 

@@ -9,6 +9,8 @@ from .namespaces import EPS, Array, from_host, full, identity, is_cupy, is_numpy
 
 # Above this size, back substitution is split in two, so that most of it is matrix products.
 _SUBSTITUTION_SIZE = 96
+# For many small systems, one step per row for the whole stack beats a call to LAPACK for each.
+_ROW_BY_ROW_SIZE, _ROW_BY_ROW_SYSTEMS = 12, 512
 # A library's reduction along an axis this short is slower than adding its slices.
 _SHORT_AXIS = 4
 # Cholesky reproduces the diagonal to a few roundings per column; a failure misses it by far more than this.
@@ -71,6 +73,17 @@ def cholesky(a: Array) -> tuple[Array, Array]:
     return xp.where(exists[:, None, None], upper, identity(a.shape[-1], a)), exists
 
 
+def _substitute_by_rows(triangle: Array, b: Array, forward: bool) -> Array:
+    xp, p = namespace(b), b.shape[1]
+    x = xp.empty(b.shape, dtype=b.dtype, device=b.device)
+    for step in range(p):
+        i = step if forward else p - 1 - step
+        row, known = slice(i, i + 1), slice(i) if forward else slice(p - step, p)
+        rest = b[:, row, :] - triangle[:, row, known] @ x[:, known, :] if step else b[:, row, :]
+        x[:, row, :] = rest / triangle[:, row, row]
+    return x
+
+
 def solve_upper(upper: Array, b: Array, *, transposed: bool = False) -> Array:
     """Solve `upper @ x = b`, or `upper.mT @ x = b`. The diagonal must have no zero."""
     xp = namespace(upper)
@@ -80,6 +93,8 @@ def solve_upper(upper: Array, b: Array, *, transposed: bool = False) -> Array:
         if upper.shape[0] == 1:
             return solve_triangular(upper[0], b[0], trans=int(transposed))[None]
         return solve_triangular(upper, b, trans=int(transposed))
+    if upper.shape[-1] <= _ROW_BY_ROW_SIZE and b.shape[0] * b.shape[2] >= _ROW_BY_ROW_SYSTEMS:
+        return _substitute_by_rows(upper.mT if transposed else upper, b, forward=transposed)
     if transposed:  # reversing both axes makes a lower triangle upper
         return xp.flip(solve_upper(xp.flip(upper.mT, axis=(-2, -1)), xp.flip(b, axis=-2)), axis=-2)
     if upper.shape[-1] <= _SUBSTITUTION_SIZE:

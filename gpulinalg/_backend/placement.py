@@ -11,6 +11,7 @@ import numpy as np
 from . import cuda
 from .arrays import as_array, location, move, way_back
 from .devices import available_devices, gpu_index, requested_device
+from .frames import check_same_index, column_names
 from .namespaces import Array, DType, Namespace, cast, is_cupy, is_numpy, namespace
 
 # "auto" copies to a GPU only if each entry takes part in this many products, since a CPU does fewer as fast
@@ -31,6 +32,7 @@ class Placement:
     device: Any
     name: str
     give: Callable[[Array], Array]
+    column_names: tuple[Any, ...] | None  # of the first input
 
     @property
     def on_gpu(self) -> bool:
@@ -88,6 +90,7 @@ def place(
     None. `single_read` tells "auto" that the work is too light to pay for a copy.
     """
     request = requested_device(device)
+    check_same_index(**inputs)
     first_name = next(iter(inputs))
     arrays = {
         name: None if value is None and name != first_name else as_array(value, name)
@@ -114,4 +117,9 @@ def place(
             handle = stack.enter_context(cuda.working_on(index))
         else:
             xp, handle, name = namespace(first), first.device, request
-        yield Placement(xp, handle, name, way_back(inputs[first_name], first)), list(arrays.values())
+        yield (
+            Placement(
+                xp, handle, name, way_back(inputs[first_name], first), column_names(inputs[first_name])
+            ),
+            list(arrays.values()),
+        )

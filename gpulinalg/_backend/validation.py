@@ -20,13 +20,13 @@ def check_flag(value: object, name: str) -> bool:
     return bool(value)
 
 
-def check_count(value: object, name: str, most: float = math.inf, limit: str = "") -> int:
-    """A whole number from 1 to `most`; `limit` says what `most` is."""
+def check_count(value: object, name: str, most: float = math.inf, limit: str = "", least: int = 1) -> int:
+    """A whole number from `least` to `most`; `limit` says what `most` is."""
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} is {value!r}; pass a whole number.")
     count = int(value)
-    if not 1 <= count <= most:
-        allowed = f"from 1 to {most}, {limit}" if limit else "at least 1"
+    if not least <= count <= most:
+        allowed = f"from {least} to {most}, {limit}" if limit else f"at least {least}"
         raise ValueError(f"{name} is {count}; it must be {allowed}.")
     return count
 

@@ -113,6 +113,7 @@ def _result(a: Matrix, parts: _Decomposition, method: str) -> CURResult:
     half = minimum_norm_solution(columns.coordinates[None, ...], core[None, ...])
     u = minimum_norm_solution(rows.coordinates[None, ...], half.mT)[0, ...].T * a.scale
     unit = min(max(1 / a.scale, 1 / _LARGEST_UNIT), _LARGEST_UNIT)
+    names = a.where.column_names
 
     def give(array: Array) -> Array:
         return a.where.give(cast(array, a.dtype))
@@ -123,6 +124,7 @@ def _result(a: Matrix, parts: _Decomposition, method: str) -> CURResult:
         R=a.where.give(rows.taken),
         column_indices=a.where.give(columns.indices),
         row_indices=a.where.give(rows.indices),
+        column_names=names and tuple(names[j] for j in to_host(columns.indices)),
         relative_error=squared_error**0.5,
         method=method,
         device=a.where.name,

@@ -24,6 +24,8 @@ class CURResult(Result):
     column_indices : array, (c,)
     row_indices : array, (r,)
         In order of selection.
+    column_names : tuple or None
+        The names of the picked columns, if the matrix was a data frame.
     relative_error : float
         The Frobenius norm of ``A - reconstruct()`` over that of ``A``; 0 for a zero matrix.
     method : str
@@ -43,6 +45,7 @@ class CURResult(Result):
     R: Array
     column_indices: Array = field(repr=False)
     row_indices: Array = field(repr=False)
+    column_names: tuple[Any, ...] | None = field(repr=False)
     relative_error: float
     method: str
     device: str

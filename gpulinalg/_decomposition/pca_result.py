@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .._backend.arrays import require_real, working_dtype
+from .._backend.frames import check_same_columns
 from .._backend.namespaces import Array
 from .._backend.placement import Placement, place
 from .._backend.results import Result
@@ -28,6 +29,8 @@ class PCAResult(Result):
         The standard deviations divided by, with 1 for a constant column. None without ``standardize``.
     status : array, (...)
         ``NO_DATA`` for a member of a batch whose rows weigh 1 or less. Its results are NaN.
+    feature_names : tuple or None
+        The column names, if the data was a data frame.
     n_components : int
     solver : str
         The most careful solver that ran.
@@ -50,6 +53,7 @@ class PCAResult(Result):
     mean: Array = field(repr=False)
     scale: Array | None = field(repr=False)
     status: Array = field(repr=False)
+    feature_names: tuple[Any, ...] | None = field(repr=False)
     n_components: int
     solver: str
     device: str
@@ -75,6 +79,7 @@ class PCAResult(Result):
         """
         with place("auto", single_read=True, X=X) as (where, (x,)):
             require_real(X=x)
+            check_same_columns(X, self.feature_names)
             check_columns(x, "X", self.components.shape[-1])
             dtype = working_dtype(where.xp, x, where.put(self.mean))
             axes, mean = where.put(self.components, dtype).mT, where.put(self.mean, dtype)[..., None, :]
@@ -137,4 +142,10 @@ class Axes(NamedTuple):
             name: None if array is None else where.give(where.xp.reshape(array, batch + array.shape[1:]))
             for name, array in self._asdict().items()
         }
-        return PCAResult(**arrays, n_components=self.components.shape[1], solver=solver, device=where.name)
+        return PCAResult(
+            **arrays,
+            feature_names=where.column_names,
+            n_components=self.components.shape[1],
+            solver=solver,
+            device=where.name,
+        )

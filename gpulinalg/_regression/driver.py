@@ -56,27 +56,31 @@ def finish_failed(fit: Fit, p: int, solve_again: Callable[[Array], Solved] | Non
     return Solved(fit, rank, again.solver)
 
 
-def solve_stack(stack: Stack, table: Table, options: Options, solver: str) -> tuple[Solved, bool]:
+def solve_stack(stack: Stack, options: Options, solver: str, like: Array) -> tuple[Solved, bool]:
     """The solutions, and whether all are known to be OK."""
-    xp = table.where.xp
+    xp = namespace(like)
 
     def carefully(chosen: Array) -> Solved:
-        parts = stack.select(chosen, options.drop)
-        return join([orthogonal.solve(part.read, options, solver, table.like) for part in parts])
+        return join(
+            [
+                orthogonal.solve(part.read, options, solver, like)
+                for part in stack.select(chosen, options.drop)
+            ]
+        )
 
-    wide = table.n * (2 if table.is_complex else 1) < table.p
-    if solver != "cholesky" and (solver != "auto" or wide):
-        return carefully(full((stack.size,), True, table.like, xp.bool)), False
+    if solver != "cholesky" and (solver != "auto" or stack.is_wide):
+        return carefully(full((stack.size,), True, like, xp.bool)), False
     if stack.whole is None:
-        fit = solve_in_passes(stack.read, options, table.like)
+        fit = solve_in_passes(stack.read, options, like)
     else:
         fit = normal_equations.solve(stack.whole, options)
-    rank = full((stack.size,), table.p, table.like, xp.int32)
+    p = fit.coef.shape[2]
+    rank = full((stack.size,), p, like, xp.int32)
     if not xp.any(fit.status):
         return Solved(fit, rank, "cholesky"), True
     if solver == "cholesky":
         find_scales(stack.read)  # bad values raise; they are not the solver's failure
-    return finish_failed(fit, table.p, None if solver == "cholesky" else carefully), False
+    return finish_failed(fit, p, None if solver == "cholesky" else carefully), False
 
 
 def _no_members(table: Table) -> Solved:
@@ -105,19 +109,17 @@ def warn_of_hard_problems(status: Array, stacklevel: int) -> None:
         )
 
 
+def solver_for(table: Table, solver: str) -> str:
+    """A lone small problem gets the exact solution by default."""
+    small = table.n * table.p <= _PRECISE_ENTRIES and table.k <= _PRECISE_TARGETS
+    return "precise" if solver == "auto" and small and math.prod(table.batch) == 1 else solver
+
+
 def solve_table(table: Table, options: Options, solver: str) -> tuple[Solved, bool]:
     """All members, flattened, and whether all are known to be OK. Bad values raise `UnusableValueError`."""
-    members = math.prod(table.batch)
-    if not members:
+    if not math.prod(table.batch):
         return _no_members(table), True
-    if (
-        solver == "auto"
-        and members == 1
-        and table.n * table.p <= _PRECISE_ENTRIES
-        and table.k <= _PRECISE_TARGETS
-    ):
-        solver = "precise"
     parts, all_ok = zip(
-        *(solve_stack(stack, table, options, solver) for stack in table.stacks()), strict=True
+        *(solve_stack(stack, options, solver, table.like) for stack in table.stacks()), strict=True
     )
     return join(parts), all(all_ok)

@@ -12,7 +12,7 @@ from .._backend.validation import check_matrix, common_batch
 from .._kernels.normal_equations.contract import Options
 from .._sources.bad_values import raise_for_bad_value
 from .._sources.table import Table
-from .driver import check_solver, solve_table, warn_of_hard_problems
+from .driver import check_solver, solve_table, solver_for, warn_of_hard_problems
 from .shapes import targets_as_columns
 
 
@@ -115,7 +115,7 @@ def lstsq(
         else:
             table = Table(where, dtype, a, b, None)
             try:
-                (fit, rank, used), all_ok = solve_table(table, options, solver)
+                (fit, rank, used), all_ok = solve_table(table, options, solver_for(table, solver))
             except UnusableValueError:
                 raise_for_bad_value({"a": (a, slice(None)), "b": (b, slice(-1 if single else None))})
                 raise

@@ -3,9 +3,10 @@
 from typing import Any
 
 from .._backend.placement import place
-from .driver import solve_table, warn_of_hard_problems
+from .driver import solve_table, solver_for, warn_of_hard_problems
 from .problem import Problem, check_options
 from .result import RegressionResult, build_result
+from .statistics import statistics
 
 
 def ols(
@@ -17,6 +18,8 @@ def ols(
     alpha: float = 0.0,
     missing: str = "raise",
     min_nobs: int | None = None,
+    cov_type: str = "nonrobust",
+    maxlags: int | None = None,
     rcond: float | None = None,
     solver: str = "auto",
     device: str | None = None,
@@ -39,6 +42,10 @@ def ols(
         With "drop", each fit leaves out its own rows that hold NaN or masked entries.
     min_nobs : int, optional
         A fit with fewer rows is NaN, with status ``NO_DATA``. The default is 1.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC"}
+        The kind of standard errors. "HAC" has Bartlett weights and no small-sample factor.
+    maxlags : int, optional
+        Needed by "HAC" alone. Lags count the rows in use.
     rcond : float, optional
         Singular values of the centred, column-scaled `X` below `rcond` times the largest count as zero.
         By default only those within rounding of zero do.
@@ -63,12 +70,13 @@ def ols(
     >>> fit.coef, float(fit.intercept)
     (array([2.]), 1.0)
     """
-    options = check_options(fit_intercept, alpha, missing, min_nobs, rcond, solver)
+    options = check_options(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
     with place(device, X=X, y=y, weights=weights) as (where, (x, y, weights)):
         problem = Problem.checked(where, x, y, weights, options)
+        table = problem.table()
         with problem.locating_bad_values():
-            solved, all_ok = solve_table(problem.table(), options, solver)
+            solved, all_ok = solve_table(table, options, solver_for(table, solver))
         if not all_ok:
             problem.check_some_weight()
             warn_of_hard_problems(solved.fit.status, stacklevel=2)
-        return build_result(problem, solved, problem.batch)
+        return build_result(problem, statistics(problem, solved), problem.batch, solved.solver)

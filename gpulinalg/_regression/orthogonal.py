@@ -5,9 +5,10 @@ from typing import NamedTuple
 from .._backend.errors import Status
 from .._backend.linalg import diagonal, invert_upper, minimum_norm_solution, norms, solve_upper, svd
 from .._backend.namespaces import Array, cast, full, identity, namespace
-from .._kernels.block import Reader
+from .._kernels.block import Reader, short_blocks
 from .._kernels.gram.factor import Factor, Scales, factorize, find_scales, reduce_rows
 from .._kernels.normal_equations.contract import Fit, Options, goals_for
+from .._kernels.normal_equations.sandwich import robust_errors
 from .._kernels.tolerances import FACTOR_NOISE
 from .precise import refine
 
@@ -118,7 +119,7 @@ def _wide_ridge(factor: Factor, penalty_root: Array) -> _Solution:
 def solve_factor(
     factor: Factor, scales: Scales, options: Options, solver: str, like: Array, read: Reader | None = None
 ) -> Solved:
-    """`solver` is "auto", "qr", "svd" or "precise". Only "precise" reads the rows again."""
+    """`solver` is "auto", "qr", "svd" or "precise". "precise" and robust errors need to `read` the rows again."""
     xp = namespace(like)
     members, q, p = factor.r.shape
     r, rhs = factor.r, factor.rhs
@@ -171,6 +172,19 @@ def solve_factor(
             nobs=cast(factor.count, xp.int64),
             spread=finish(xp.where(solution.identified, spread / scales.root_weight, xp.nan)),
         )
+    if options.cov_type != "nonrobust" and read is not None:
+        errors = robust_errors(
+            lambda: map(scales.apply, short_blocks(read)),
+            factor.mean,
+            factor.weight,
+            solution.inverse_root,
+            coef,
+            options,
+        )
+        errors *= (
+            scales.y[:, :, None] / xp.concat([scales.x, xp.ones_like(scales.root_weight)], axis=1)[:, None, :]
+        )
+        fit = fit._replace(robust_errors=finish(xp.where(solution.identified[:, None, :], errors, xp.nan)))
     return Solved(fit, cast(solution.rank, xp.int32), used)
 
 

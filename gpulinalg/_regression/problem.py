@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._backend.arrays import require_real, working_dtype
 from .._backend.errors import UnusableValueError
@@ -24,8 +24,24 @@ from .driver import check_solver
 from .shapes import targets_as_columns
 
 
+def _check_covariance(cov_type: str, maxlags: int | None) -> int:
+    check_option(cov_type, "cov_type", ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC"))
+    if (cov_type == "HAC") != (maxlags is not None):
+        raise ValueError(
+            f"maxlags is {maxlags!r} and cov_type is {cov_type!r}; pass maxlags with 'HAC', and only then."
+        )
+    return 0 if maxlags is None else check_count(maxlags, "maxlags", least=0)
+
+
 def check_options(
-    fit_intercept: bool, alpha: float, missing: str, min_nobs: int | None, rcond: float | None, solver: str
+    fit_intercept: bool,
+    alpha: float,
+    missing: str,
+    min_nobs: int | None,
+    cov_type: str,
+    maxlags: int | None,
+    rcond: float | None,
+    solver: str,
 ) -> Options:
     check_option(missing, "missing", ("raise", "drop"))
     return Options(
@@ -35,6 +51,8 @@ def check_options(
         min_nobs=1 if min_nobs is None else check_count(min_nobs, "min_nobs"),
         rcond=check_solver(solver, rcond),
         statistics=True,
+        cov_type=cov_type,
+        maxlags=_check_covariance(cov_type, maxlags),
     )
 
 
@@ -93,6 +111,12 @@ class Problem:
         elif weights is not None:
             weights = weights[..., 0]
         return Table(self.where, self.dtype, x, y, weights, self.options.drop)
+
+    def put(self) -> "Problem":
+        """With all the data on the device that computes."""
+        put = self.where.put
+        weights = None if self.weights is None else put(self.weights, self.where.xp.float64)
+        return replace(self, x=put(self.x, self.dtype), y=put(self.y, self.dtype), weights=weights)
 
     def raise_for_bad_value(self) -> None:
         raise_for_bad_value(

@@ -1,24 +1,30 @@
 """What a regression gives back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from .._backend.arrays import require_real, working_dtype
-from .._backend.namespaces import Array, cast, namespace
-from .._backend.placement import place
+from .._backend.frames import check_same_columns
+from .._backend.namespaces import Array, block_entries, cast, take
+from .._backend.placement import Placement, place
 from .._backend.results import Result
-from .._backend.validation import check_columns
-from .._sources.rowwise import map_rows
-from .orthogonal import Solved
+from .._backend.validation import check_columns, check_matrix
+from .._sources.rowwise import map_rows, row_runs
+from .labels import positions_of
 from .problem import Problem
+from .statistics import critical_t, two_sided_p
+from .summary import summarize
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RegressionResult(Result):
-    """The result of `ols`.
+    """The result of `ols`, `grouped_ols` or `rolling_ols`.
 
-    Below, ``fits`` is the batch shape, followed by k if there are many targets. A statistic that is not
-    defined is NaN.
+    Below, ``fits`` is the batch shape, or the number of groups or rows, followed by k if there are many
+    targets. A statistic that is not defined is NaN.
 
     Attributes
     ----------
@@ -34,7 +40,12 @@ class RegressionResult(Result):
         Without the intercept.
     status : array, fits
         A `Status` for each fit.
-    fit_intercept, multi_target : bool
+    feature_names : tuple or None
+        The column names, if the design was a data frame.
+    groups : numpy.ndarray or None
+        The sorted labels of a grouped fit.
+    fit_intercept, multi_target, rolling : bool
+    cov_type : str
     solver : str
         The most careful solver that ran.
     device : str
@@ -63,14 +74,79 @@ class RegressionResult(Result):
     multi_target: bool = field(repr=False)
     solver: str
     device: str
+    cov_type: str = field(repr=False)
+    feature_names: tuple[Any, ...] | None = field(repr=False)
+    groups: Array | None = field(default=None, repr=False)
+    rolling: bool = field(default=False, repr=False)
 
-    def predict(self, X: Any) -> Array:
+    def _like_coef(self, function: Callable[..., Array], *arrays: Array) -> Array:
+        """Apply a function to arrays of this result, and give its value their type, device and dtype."""
+        with place("auto", single_read=True, coef=self.coef) as (where, (coef,)):
+            return where.give(where.put(function(where, *map(where.put, arrays)), coef.dtype))
+
+    @property
+    def tvalues(self) -> Array:
+        """``coef / stderr``, (*fits, p)."""
+        return self._like_coef(lambda _, coef, stderr: coef / stderr, self.coef, self.stderr)
+
+    @property
+    def pvalues(self) -> Array:
+        """Two-sided, from Student's t with ``df_resid``, (*fits, p)."""
+        return self._like_coef(lambda _, t: two_sided_p(t, self.df_resid), self.tvalues)
+
+    def conf_int(self, level: float = 0.95) -> Array:
+        """Confidence intervals of the coefficients, from Student's t with ``df_resid``.
+
+        Parameters
+        ----------
+        level : float
+            Between 0 and 1.
+
+        Returns
+        -------
+        array, (*fits, p, 2)
+            The lower and upper bounds.
+
+        Examples
+        --------
+        >>> gl.ols([[0.0], [1.0], [2.0], [3.0]], [1.0, 2.0, 6.0, 7.0]).conf_int().round(2)
+        array([[0.37, 4.03]])
+        """
+
+        def bounds(where: Placement, coef: Array, stderr: Array) -> Array:
+            margin = stderr * where.put(critical_t(level, self.df_resid))
+            return where.xp.stack([coef - margin, coef + margin], axis=-1)
+
+        return self._like_coef(bounds, self.coef, self.stderr)
+
+    def summary(self) -> str:
+        """Describe the result: a table of coefficients for one fit, or an overview of many.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> gl.ols([[0.0], [1.0], [2.0], [3.0]], [1.0, 2.0, 6.0, 7.0]).summary()
+        1 fit: OK, solver precise, nonrobust standard errors
+        4 rows, 2 residual degrees of freedom, R-squared 0.930769
+                          coef       stderr            t            p         2.5%        97.5%
+        intercept          0.7     0.793725     0.881917      0.47085     -2.71512      4.11512
+        x0                 2.2     0.424264      5.18545    0.0352362     0.374539      4.02546
+        """
+        return summarize(self.__getstate__())
+
+    def predict(self, X: Any, groups: Any = None) -> Array:
         """Predict the targets of new rows, where `X` is.
 
         Parameters
         ----------
         X : array, (..., m, p)
-            Its batch axes broadcast against those of the fit. A row with NaN gives NaN.
+            Its batch axes broadcast against those of the fit. A row with NaN gives NaN. A rolling result
+            predicts row i with fit i.
+        groups : array, (m,), optional
+            For a grouped result, each row's label.
 
         Returns
         -------
@@ -81,47 +157,56 @@ class RegressionResult(Result):
         >>> gl.ols([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0]).predict([[10.0]])
         array([21.])
         """
+        if (groups is None) != (self.groups is None):
+            raise ValueError("groups is needed to predict from a grouped fit, and only from that.")
         with place("auto", single_read=True, X=X) as (where, (x,)):
             require_real(X=x)
+            check_same_columns(X, self.feature_names)
             coef, intercept = where.put(self.coef), where.put(self.intercept)
             check_columns(x, "X", coef.shape[-1])
             if not self.multi_target:
                 coef, intercept = coef[..., None, :], intercept[..., None]
             dtype = working_dtype(where.xp, x, coef)
             coef, intercept = cast(coef, dtype).mT, cast(intercept, dtype)[..., None, :]
-            predicted = map_rows(where, x, "X", dtype, coef.shape[:-2], lambda rows: rows @ coef + intercept)
+            if groups is None and not self.rolling:
+                predicted = map_rows(
+                    where, x, "X", dtype, coef.shape[:-2], lambda rows: rows @ coef + intercept
+                )
+            else:
+                check_matrix(x, "X", batched=False, may_be_empty=True)
+                fits = np.arange(coef.shape[0]) if self.rolling else positions_of(groups, self.groups)
+                if len(fits) != x.shape[0]:
+                    needed = "rolling fit" if self.rolling else "label in groups"
+                    raise ValueError(f"X has {x.shape[0]} rows; it needs {len(fits)}, one for each {needed}.")
+                predicted = _predict_by_row(where, x, coef, intercept, where.put(fits))
             return where.give(predicted if self.multi_target else predicted[..., 0])
 
 
-def build_result(problem: Problem, solved: Solved, leading: tuple[int, ...]) -> RegressionResult:
-    """From flat members, which hold either all k targets or, k in a row, one each."""
-    fit, options, xp = solved.fit, problem.options, namespace(solved.rank)
-    p, k = problem.x.shape[-1], problem.y.shape[-1]
+def _predict_by_row(where: Placement, x: Array, coef: Array, intercept: Array, fits: Array) -> Array:
+    runs = row_runs(where, x, coef.dtype, block_entries(coef) // (coef.shape[1] * coef.shape[2]))
+    parts = [run[:, None, :] @ take(coef, fits[span]) + take(intercept, fits[span]) for span, run in runs]
+    return where.xp.concat(parts)[:, 0, :]
+
+
+def build_result(
+    problem: Problem, arrays: dict[str, Array], leading: tuple[int, ...], solver: str, **extras: Any
+) -> RegressionResult:
+    """From `statistics`, whose members hold either all k targets or, k in a row, one each."""
+    xp, k = problem.where.xp, problem.y.shape[-1]
     shape = leading if problem.single_target else (*leading, k)
 
     def per_fit(values: Array) -> Array:
-        """From (members, targets or 1, ...)."""
-        if values.shape[1] != fit.coef.shape[1]:
+        if values.shape[1] != arrays["coef"].shape[1]:
             values = xp.repeat(values, k, axis=1)
         return problem.where.give(xp.reshape(values, shape + values.shape[2:]))
 
-    df_resid = (fit.nobs - solved.rank - int(options.centre))[:, None]
-    # A ridge estimate is biased, so the usual standard errors would mislead.
-    defined = (df_resid > 0) & (not options.alpha)
-    noise = xp.where(defined, fit.residual_norm / xp.sqrt(cast(df_resid, problem.dtype)), xp.nan)
     return RegressionResult(
-        coef=per_fit(fit.coef),
-        intercept=per_fit(fit.intercept),
-        stderr=per_fit(noise[:, :, None] * fit.spread[:, None, :p]),
-        intercept_stderr=per_fit(noise * fit.spread[:, p:] * (1.0 if options.centre else xp.nan)),
-        rsquared=per_fit(xp.where(fit.total_norm > 0, 1 - (fit.residual_norm / fit.total_norm) ** 2, xp.nan)),
-        residual_ss=per_fit(fit.residual_norm**2),
-        nobs=per_fit(fit.nobs[:, None]),
-        df_resid=per_fit(df_resid),
-        rank=per_fit(solved.rank[:, None]),
-        status=per_fit(fit.status[:, None]),
-        fit_intercept=options.centre,
+        **{name: per_fit(values) for name, values in arrays.items()},
+        fit_intercept=problem.options.centre,
         multi_target=not problem.single_target,
-        solver=solved.solver,
+        cov_type=problem.options.cov_type,
+        feature_names=problem.where.column_names,
+        solver=solver,
         device=problem.where.name,
+        **extras,
     )

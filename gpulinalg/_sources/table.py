@@ -21,6 +21,7 @@ class Stack:
     size: int
     read: Reader  # rows with NaN already have weight zero, if they are to be dropped
     whole: Block | None  # here they do not
+    is_wide: bool  # has fewer rows than columns
 
     def select(self, chosen: Array, drop: bool) -> Iterator["Stack"]:
         """The members under a mask, a few at a time."""
@@ -30,11 +31,16 @@ class Stack:
         xp, whole = namespace(chosen), self.whole
         (indices,) = xp.nonzero(chosen)
         for span in spans(indices.shape[0], whole.member_spans()[0].stop):
-            yield _loaded(map_fields(partial(take, indices=indices[span]), whole), drop)
+            yield loaded_stack(map_fields(partial(take, indices=indices[span]), whole), drop)
 
 
-def _loaded(block: Block, drop: bool) -> Stack:
-    return Stack(block.x.shape[0], lambda: [block.without_gaps() if drop else block], block)
+def loaded_stack(block: Block, drop: bool) -> Stack:
+    return Stack(
+        block.x.shape[0],
+        lambda: [block.without_gaps() if drop else block],
+        block,
+        block.x.shape[1] < block.x.shape[2],
+    )
 
 
 def _as_real(block: Block) -> Block:
@@ -83,13 +89,13 @@ class Table:
         rows_per_load = self.where.load_entries // (self.p + self.k)
         if not ready and self.n > rows_per_load:
             for index in self._batch_pieces(1):
-                yield Stack(1, partial(self._stream, index, rows_per_load), None)
+                yield Stack(1, partial(self._stream, index, rows_per_load), None, self.n < self.p)
             return
         if not ready or sum(length > 1 for length in self.batch) > 1:  # flattening two axes may copy
             members = min(members, rows_per_load // self.n)
         pieces = ((*index, slice(None)) for index in self._batch_pieces(max(members, 1)))
         for block in self._load(pieces):
-            yield _loaded(block, self.drop)
+            yield loaded_stack(block, self.drop)
 
     def _batch_pieces(self, most_members: int) -> Iterator[Index]:
         steps, room = [], most_members

@@ -34,10 +34,15 @@ class Factor(NamedTuple):
 
     count: Array  # type: ignore[assignment]  # (members,)
     weight: Array  # (members,), scaled
-    mean: Array  # (members, p + k), scaled; zero without centring
+    shift: Array  # (members, p + k), scaled; zero without centring
+    offset: Array  # (members, p + k), the mean less the shift
     r: Array  # (members, q, p), with 1 <= q <= p
     rhs: Array  # (members, q, k)
     leftover: Array  # (members, k), the squared norm of y outside Q
+
+    @property
+    def mean(self) -> Array:
+        return self.shift + self.offset
 
     def sizes_before_centring(self) -> Array:
         """(members, p): the norms of x's columns."""
@@ -109,8 +114,9 @@ def factorize(read: Reader, scales: Scales, centre: bool) -> Factor:
         r, rhs, outside = reduce_rows(xp.concat([x, r], axis=1), xp.concat([y, rhs], axis=1))
         count = count + unscaled.count_and_weight()[0]
         weight, leftover = weight + block.count_and_weight()[1], leftover + outside
+    offset = xp.zeros_like(mean)
     if centre:
         pivot = r[:, 0, :1]
-        mean = mean + xp.concat([r[:, 0, 1:], rhs[:, 0, :]], axis=1) / xp.where(pivot != 0, pivot, 1.0)
+        offset = xp.concat([r[:, 0, 1:], rhs[:, 0, :]], axis=1) / xp.where(pivot != 0, pivot, 1.0)
         r, rhs = r[:, 1:, 1:], rhs[:, 1:, :]
-    return Factor(count, weight, mean, r, rhs, leftover)
+    return Factor(count, weight, mean, offset, r, rhs, leftover)

@@ -1,11 +1,11 @@
 """The mergeable summary of rows that regression and PCA are computed from."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from ..._backend.linalg import diagonal
+from ..._backend.double_double import exact_sum
+from ..._backend.linalg import diagonal, sum_last
 from ..._backend.namespaces import EPS, Array, namespace
-from ..block import concat_members
 
 
 class Sums(NamedTuple):
@@ -39,6 +39,16 @@ class Scatter(NamedTuple):
     def mean(self) -> Array:
         return self.shift + self.offset
 
+    def solve_error(self, variance: Array, alpha: float = 0.0) -> Array:
+        """The relative error to expect of one Cholesky solve, given the diagonal of the inverse, (members, p).
+
+        The inverse's trace bounds its largest eigenvalue. The other p - 1 add up to at least the term taken
+        off, by the inequality of arithmetic and harmonic means.
+        """
+        p = variance.shape[1]
+        rounding, squares = self.rounding[:, :p] + EPS * alpha, diagonal(self.products) + alpha
+        return sum_last(variance * rounding) - (p - 1) ** 2 / sum_last(squares / rounding)
+
     def in_range(self) -> Array:
         """(members, m): whether the column's squares neither overflowed nor vanished."""
         xp = namespace(self.rounding)
@@ -65,15 +75,22 @@ def scatter_from_sums(sums: Sums, centre: bool, unit_error: float, underflow: fl
     )
 
 
+def merge_means(a: Any, b: Any) -> tuple[Array, Array, Array, Array, Array]:
+    """The joint weight, shift and offset of two summaries; then the gap between their means, and its weight."""
+    xp = namespace(a.shift)
+    weight = a.weight + b.weight
+    total = xp.where(weight > 0, weight, 1.0)
+    share_of_a, share_of_b = (a.weight / total)[:, None], (b.weight / total)[:, None]
+    anchor = xp.where(share_of_b > 0.5, b.shift, a.shift)
+    offset_a, offset_b = (a.shift - anchor) + a.offset, (b.shift - anchor) + b.offset
+    shift, offset = exact_sum(anchor, offset_a * share_of_a + offset_b * share_of_b)
+    return weight, shift, offset, offset_b - offset_a, a.weight[:, None] * share_of_b
+
+
 def merge(a: Scatter, b: Scatter) -> Scatter:
     """The summary of both sets of rows."""
-    xp = namespace(a.products)
-    weight = a.weight + b.weight
-    share_of_b = (b.weight / xp.where(weight > 0, weight, 1.0))[:, None]
-    shift = xp.where(share_of_b > 0.5, b.shift, a.shift)
-    offset_a, offset_b = (a.shift - shift) + a.offset, (b.shift - shift) + b.offset
-    gap = offset_b - offset_a
-    weighted_gap = gap * (a.weight[:, None] * share_of_b)
+    weight, shift, offset, gap, gap_weight = merge_means(a, b)
+    weighted_gap = gap * gap_weight
     products, target_squares = _plus_outer(
         a.products + b.products, a.target_squares + b.target_squares, weighted_gap, gap
     )
@@ -81,7 +98,7 @@ def merge(a: Scatter, b: Scatter) -> Scatter:
         count=a.count + b.count,
         weight=weight,
         shift=shift,
-        offset=offset_a * (1 - share_of_b) + offset_b * share_of_b,
+        offset=offset,
         products=products,
         target_squares=target_squares,
         rounding=a.rounding + b.rounding + EPS * weighted_gap * gap,
@@ -89,7 +106,12 @@ def merge(a: Scatter, b: Scatter) -> Scatter:
     )
 
 
+def map_scatter(function: Callable[..., Array], *parts: Scatter) -> Scatter:
+    """Apply a function field by field to the arrays of scatters that were summed in the same precision."""
+    *groups, underflows = zip(*parts, strict=True)
+    return Scatter._make([*(function(*group) for group in groups), underflows[0]])
+
+
 def concat_scatters(parts: Sequence[Scatter]) -> Scatter:
-    """One stack from several that were summed in the same precision."""
-    arrays = concat_members([part._replace(underflow=None) for part in parts])  # type: ignore[arg-type]
-    return arrays._replace(underflow=parts[0].underflow)
+    xp = namespace(parts[0].count)
+    return parts[0] if len(parts) == 1 else map_scatter(lambda *arrays: xp.concat(arrays), *parts)

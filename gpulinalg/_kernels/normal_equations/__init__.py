@@ -36,7 +36,7 @@ def _target_by_target(solve_one: Callable[[Block, Options], Fit], block: Block, 
 
 
 def solve(block: Block, options: Options) -> Fit:
-    if block.y.shape[2] <= _MOST_FUSED_TARGETS:
+    if block.y.shape[2] <= _MOST_FUSED_TARGETS and options.cov_type == "nonrobust":
         if use_cuda_twin(block.x):
             from . import cuda
 

@@ -21,6 +21,8 @@ class Options(NamedTuple):
     min_nobs: int = 0
     rcond: float = 0.0
     statistics: bool = False  # fill in the optional fields of `Fit`
+    cov_type: str = "nonrobust"
+    maxlags: int = 0
 
 
 class Fit(NamedTuple):
@@ -36,6 +38,7 @@ class Fit(NamedTuple):
     total_norm: Array | None  # (members, k), of the centred target
     nobs: Array | None  # (members,) int64
     spread: Array | None  # (members, p + 1), standard errors at unit noise; the intercept's is last
+    robust_errors: Array | None = None  # (members, k, p + 1), for any other cov_type than "nonrobust"
 
 
 class Goals(NamedTuple):

@@ -241,6 +241,6 @@ def solve(block: Block, options: Options) -> Fit:
         n * block.width,
         room,
         *arguments,
-        tuple(map(view_of, fit)),
+        tuple(map(view_of, fit[:-1])),
     )
     return fit

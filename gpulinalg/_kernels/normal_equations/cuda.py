@@ -42,6 +42,6 @@ def solve(block: Block, options: Options) -> Fit:
         tasks=members,
         tasks_per_block=_WARPS_PER_BLOCK * _PROBLEMS_PER_WARP[tiles],
         threads=_WARPS_PER_BLOCK * WARP,
-        arguments=[*data, options.centre, options.drop, options.min_nobs, *thresholds(x, options), *fit],
+        arguments=[*data, options.centre, options.drop, options.min_nobs, *thresholds(x, options), *fit[:-1]],
     )
     return fit

@@ -11,6 +11,7 @@ from ..block import Block, Reader, concat_members, map_fields
 from ..gram.scatter import Scatter
 from ..tolerances import SMALLEST_NORMAL
 from .contract import LARGEST_NOISE_SHARE, LARGEST_SOLVE_ERROR, Fit, Goals, Options, goals_for
+from .sandwich import robust_errors
 
 
 class _Factored(NamedTuple):
@@ -49,11 +50,7 @@ def _factor(scatter: Scatter, options: Options, goals: Goals) -> _Factored:
     inverse_root = invert_upper(upper) / size
     variance = xp.sum(inverse_root * inverse_root, axis=2)
 
-    # The trace of the inverse bounds its largest eigenvalue. The other p - 1 add up to at least the term
-    # taken off, by the inequality of arithmetic and harmonic means.
-    solve_error = xp.sum(variance * rounding, axis=1) - (p - 1) ** 2 / xp.sum(
-        diagonal(matrix) / rounding, axis=1
-    )
+    solve_error = scatter.solve_error(variance, options.alpha)
     size_before_centring = squares + scatter.weight[:, None] * scatter.mean[:, :p] ** 2
     noise = goals.noise**2 * size_before_centring + (p * options.rcond**2) * squares
     usable &= (
@@ -93,8 +90,8 @@ def _residual(read: Reader, scatter: Scatter, coef: Array, level: Array, centre:
     return _Residual(with_columns, total, squares, magnitude)
 
 
-def _solve_scatter(read: Reader, scatter: Scatter, options: Options, like: Array) -> tuple[Fit, bool]:
-    """The fit, and whether it is known to have no FAILED member."""
+def solve_scatter(read: Reader | None, scatter: Scatter, options: Options, like: Array) -> tuple[Fit, bool]:
+    """The fit, and whether it is known to have no FAILED member. Without a reader, one that needs it fails."""
     xp, goals = namespace(like), goals_for(like)
     p = scatter.products.shape[1]
     size, upper, inverse_root, variance, solve_error, usable = _factor(scatter, options, goals)
@@ -102,10 +99,12 @@ def _solve_scatter(read: Reader, scatter: Scatter, options: Options, like: Array
 
     def step(coef: Array, gradient: Array, squares: Array) -> tuple[Array, Array]:
         """The correction to `coef`, and the residual sum of squares after it."""
-        gradient = xp.where(usable[:, None, None], gradient - options.alpha * coef, 0.0)
+        if options.alpha:
+            gradient = gradient - options.alpha * coef
+        gradient = xp.where(usable[:, None, None], gradient, 0.0)
         change = solve_upper(upper, solve_upper(upper, gradient / size, transposed=True)) / size
         gain = gradient + options.alpha * (2 * coef + change) if options.alpha else gradient
-        return change, squares - xp.sum(change * gain, axis=1, keepdims=True)
+        return change, squares - sum_rows(change * gain)[:, None, :]
 
     coef, squares = step(0.0, scatter.products[:, :, p:], scatter.target_squares[:, None, :])
     level = scatter.offset[:, None, p:] - x_offset @ coef
@@ -118,7 +117,9 @@ def _solve_scatter(read: Reader, scatter: Scatter, options: Options, like: Array
     error = solve_error
     unfinished = unfinished | (error > goal)
     all_solved = bool(xp.all(usable & ~unfinished))
-    while not all_solved and xp.any(usable & unfinished):
+    if read is None:
+        usable &= ~unfinished
+    while read and not all_solved and xp.any(usable & unfinished):
         residual = _residual(read, scatter, coef, level, options.centre)
         change, squares = step(coef, residual.with_columns, residual.squares)
         coef = coef + change
@@ -148,6 +149,11 @@ def _solve_scatter(read: Reader, scatter: Scatter, options: Options, like: Array
             nobs=cast(scatter.count, xp.int64),
             spread=finish(xp.sqrt(xp.concat([variance, at_origin], axis=1))),
         )
+    if options.cov_type != "nonrobust":
+        errors = full((*fit.residual_norm.shape, p + 1), xp.nan, like)
+        if read is not None:
+            errors = robust_errors(read, scatter.mean, scatter.weight, inverse_root, coef, options)
+        fit = fit._replace(robust_errors=finish(errors))
     return fit, all_solved
 
 
@@ -157,10 +163,10 @@ def solve_in_passes(read: Reader, options: Options, like: Array) -> Fit:
     The reader does the dropping of rows. Well-conditioned problems are read once.
     """
     scatter = gram.summarize(read, options.centre)
-    fit, all_solved = _solve_scatter(read, scatter, options, like)
+    fit, all_solved = solve_scatter(read, scatter, options, like)
     was_single = scatter.underflow > SMALLEST_NORMAL
     if was_single and not all_solved and namespace(like).any(fit.status == int(Status.FAILED)):
-        fit, _ = _solve_scatter(read, gram.summarize(read, options.centre, double=True), options, like)
+        fit, _ = solve_scatter(read, gram.summarize(read, options.centre, double=True), options, like)
     return fit
 
 

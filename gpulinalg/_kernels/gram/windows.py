@@ -1,0 +1,92 @@
+"""The summaries of sliding windows, at a cost that does not depend on their length.
+
+Windows are taken a run at a time. Those that end in a run of rows each consist of a suffix of the `leaving`
+rows, perhaps some rows that all share, and a prefix of the `entering` rows. Nothing is ever subtracted, so a
+row that has left a window leaves no trace in it.
+"""
+
+from functools import partial
+
+from ..._backend.namespaces import Array, as_float64, cast, full, namespace
+from ..block import Block, map_fields
+from ..tolerances import SMALLEST_NORMAL, summation_error
+from .scatter import Scatter, Sums, scatter_from_sums
+from .triangle import Triangle, merge_triangles, triangles_of_rows
+
+# A running sum has one accumulator, where the kernels that `summation_error` describes have about this many.
+_ACCUMULATORS = 16
+
+
+def _flat(a: Array) -> Array:
+    return namespace(a).reshape(a, (a.shape[0] * a.shape[1], *a.shape[2:]))
+
+
+def _first_row_in_use(block: Block) -> Array:
+    xp = namespace(block.x)
+    if block.weights is None:
+        return as_float64(xp.concat([block.x[:, :1, :], block.y[:, :1, :]], axis=2))
+    rows = block.zero_unused(xp.concat([block.x, block.y], axis=2))
+    first = xp.argmax(cast(block.weights != 0, xp.int8), axis=1)[:, None, None]
+    return as_float64(
+        xp.take_along_axis(rows, xp.broadcast_to(first, (rows.shape[0], 1, rows.shape[2])), axis=1)
+    )
+
+
+def _terms(block: Block, shift: Array) -> list[Array]:
+    """Each row's share of the count, weight, linear sums, products and target squares."""
+    xp, p = namespace(shift), block.x.shape[2]
+    rows = weighted = block.zero_unused(xp.concat([block.x, block.y], axis=2) - shift)
+    weight = full(rows.shape[:2], 1, rows)
+    if block.weights is not None:
+        weight, weighted = block.weights, rows * block.weights[:, :, None]
+    products = weighted[:, :, :p, None] * rows[:, :, None, :]
+    return [as_float64(weight != 0), weight, weighted, products, weighted[:, :, p:] * rows[:, :, p:]]
+
+
+def window_scatters(entering: Block, leaving: Block | None, centre: bool) -> Scatter:
+    """For runs of c entering and c - 1 leaving rows, one member for each of the c windows of each run."""
+    xp, (runs, c, _) = namespace(entering.x), entering.x.shape
+    shift = _first_row_in_use(entering) if centre else full((runs, 1, entering.width), 0, entering.x)
+    totals = [xp.cumulative_sum(term, axis=1) for term in _terms(entering, shift)]
+    if leaving is not None:
+        backwards = map_fields(partial(xp.flip, axis=1), leaving)
+        for total, term in zip(totals, _terms(backwards, shift), strict=True):
+            total[:, : c - 1, ...] += xp.flip(xp.cumulative_sum(term, axis=1), axis=1)
+    count, weight, linear, products, squares = map(_flat, totals)
+    sums = Sums(count, weight, _flat(xp.broadcast_to(shift, totals[2].shape)), linear, products, squares)
+    return scatter_from_sums(sums, centre, summation_error(_ACCUMULATORS * c), SMALLEST_NORMAL)
+
+
+def _by_run(triangles: Triangle, runs: int) -> Triangle:
+    return map_fields(lambda a: namespace(a).reshape(a, (runs, a.shape[0] // runs, *a.shape[1:])), triangles)
+
+
+def _cut(triangles: Triangle, span: slice) -> Triangle:
+    return map_fields(lambda a: a[:, span, ...], triangles)
+
+
+def _merge_into(target: Triangle, span: slice, other: Triangle) -> None:
+    merged = merge_triangles(map_fields(_flat, _cut(target, span)), map_fields(_flat, other))
+    for old, new in zip(target, _by_run(merged, target.count.shape[0]), strict=True):
+        old[:, span, ...] = new
+
+
+def _prefixes(block: Block, centre: bool) -> Triangle:
+    """Fields are (runs, n, ...). A scan up and down a tree: two merges per row, in 2 log n batches."""
+    xp, (runs, n, _) = namespace(block.x), block.x.shape
+    scan = map_fields(partial(xp.asarray, copy=True), _by_run(triangles_of_rows(block, centre), runs))
+    gaps = [2**level for level in range(n.bit_length())]
+    for first, gap in [(2 * gap - 1, gap) for gap in gaps] + [(3 * gap - 1, gap) for gap in reversed(gaps)]:
+        if first < n:
+            _merge_into(scan, slice(first, n, 2 * gap), _cut(scan, slice(first - gap, n - gap, 2 * gap)))
+    return scan
+
+
+def window_triangles(entering: Block, leaving: Block | None, centre: bool) -> Triangle:
+    """The same windows as `window_scatters`, for hard data."""
+    windows = _prefixes(entering, centre)
+    if leaving is not None:
+        flip = partial(namespace(entering.x).flip, axis=1)
+        suffixes = map_fields(flip, _prefixes(map_fields(flip, leaving), centre))
+        _merge_into(windows, slice(leaving.x.shape[1]), suffixes)
+    return map_fields(_flat, windows)

@@ -1,0 +1,66 @@
+"""Group labels: integers, strings, dates or categories, as positions in their sorted list."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backend.arrays import to_numpy
+from .._backend.frames import labels_to_numpy
+from .._backend.namespaces import Array
+
+# Integer labels are counted instead of sorted if their range is at most this many times their number.
+_COUNTED_RANGE = 4
+
+
+def _distinct_objects(labels: Array) -> tuple[Array, Array]:
+    """By hashing, since sorting millions of Python objects is slow."""
+    seen: dict[Any, int] = {}
+    codes = np.fromiter((seen.setdefault(label, len(seen)) for label in labels), np.int64, len(labels))
+    distinct = np.fromiter(seen, object, len(seen))
+    try:
+        if any(label is None or label != label for label in seen):
+            raise ValueError
+        order = np.argsort(distinct)
+    except (TypeError, ValueError):
+        kinds = ", ".join(sorted({type(label).__name__ for label in seen}))
+        raise ValueError(
+            f"groups has missing labels or labels that cannot be sorted ({kinds}); use one kind."
+        ) from None
+    return distinct[order], np.argsort(order)[codes]
+
+
+def factorize(groups: Any) -> tuple[Array, Array]:
+    """The sorted distinct labels, and each row's position among them. On the host."""
+    labels = np.asarray(to_numpy(labels_to_numpy(groups)))
+    if labels.ndim != 1:
+        raise ValueError(f"groups has shape {labels.shape}; pass one label for each row.")
+    if labels.dtype == object:
+        return _distinct_objects(labels)
+    if (missing := (labels != labels) | np.ma.getmask(groups)).any():
+        raise ValueError(f"groups[{missing.argmax()}] is missing; give that row a label or leave it out.")
+    if (
+        labels.dtype.kind == "i"
+        and labels.size
+        and int(labels.max()) - int(labels.min()) < _COUNTED_RANGE * labels.size
+    ):
+        above_least = labels.astype(np.int64, copy=False) - labels.min()
+        present = np.bincount(above_least) > 0
+        return (np.flatnonzero(present) + labels.min()).astype(labels.dtype), (np.cumsum(present) - 1)[
+            above_least
+        ]
+    return np.unique(labels, return_inverse=True)
+
+
+def positions_of(groups: Any, known: Array) -> Array:
+    distinct, codes = factorize(groups)
+    if known.dtype.kind == "M":
+        distinct = distinct.astype(
+            known.dtype if distinct.dtype.kind != "M" else np.result_type(distinct, known)
+        )
+        known = known.astype(distinct.dtype)
+    position = {label: i for i, label in enumerate(known)}
+    if unknown := [label for label in distinct if label not in position]:
+        raise ValueError(
+            f"groups holds {unknown[0]}, which was not fitted; leave out the rows of such groups."
+        )
+    return np.array([position[label] for label in distinct], np.int64)[codes]

@@ -1,0 +1,61 @@
+"""A regression result as text."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backend.errors import Status
+from .statistics import critical_t, two_sided_p
+
+
+class Summary(str):
+    """Text that also shows as it is at a prompt."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _table(names: list[str], columns: dict[str, Any]) -> list[str]:
+    width = max(map(len, names))
+    lines = [" " * width + "".join(f"{heading:>13}" for heading in columns)]
+    for name, values in zip(names, zip(*columns.values(), strict=True), strict=True):
+        lines.append(f"{name:<{width}}" + "".join(f"{value:>13.6g}" for value in values))
+    return lines
+
+
+def summarize(fit: dict[str, Any]) -> Summary:
+    """From a result's fields as NumPy arrays."""
+    p, status = fit["coef"].shape[-1], np.ravel(fit["status"])
+    names = ["intercept", *map(str, fit["feature_names"] or (f"x{j}" for j in range(p)))]
+    coef, stderr = (
+        np.c_[np.ravel(fit[first]), fit[rest].reshape(-1, p)]
+        for first, rest in [("intercept", "coef"), ("intercept_stderr", "stderr")]
+    )
+    if not fit["fit_intercept"]:
+        names, coef, stderr = names[1:], coef[:, 1:], stderr[:, 1:]
+    settings = f"solver {fit['solver']}, {fit['cov_type']} standard errors"
+    if status.size == 1:
+        nobs, df_resid, rsquared = (np.ravel(fit[name])[0] for name in ("nobs", "df_resid", "rsquared"))
+        with np.errstate(all="ignore"):
+            t, margin = coef[0] / stderr[0], critical_t(0.95, df_resid) * stderr[0]
+        lines = [
+            f"1 fit: {Status(status[0]).name}, {settings}",
+            f"{nobs} rows, {df_resid} residual degrees of freedom, R-squared {rsquared:.6g}",
+        ]
+        columns = {"coef": coef[0], "stderr": stderr[0], "t": t, "p": two_sided_p(t, df_resid)}
+        return Summary(
+            "\n".join(lines + _table(names, columns | {"2.5%": coef[0] - margin, "97.5%": coef[0] + margin}))
+        )
+    lines = [
+        f"{status.size:,} fits, {settings}",
+        ", ".join(f"{kind.name} {np.count_nonzero(status == kind):,}" for kind in Status),
+    ]
+    solved = status <= Status.RANK_DEFICIENT
+    if solved.any():
+        values = np.c_[coef, np.ravel(fit["nobs"])][solved]
+        headings = ("least", "25%", "median", "75%", "most")
+        lines += _table(
+            [*names, "rows"],
+            dict(zip(headings, np.quantile(values, np.linspace(0, 1, 5), axis=0), strict=True)),
+        )
+    return Summary("\n".join(lines))

@@ -1,0 +1,90 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import gpulinalg as gl
+
+from .support import assert_close, assert_equal, host, reference_fit
+
+
+@pytest.fixture
+def ragged(rng):
+    groups = rng.permutation(np.repeat(np.arange(40) * 3 - 7, np.r_[rng.integers(8, 30, 39), 500]))
+    return rng.normal(size=(len(groups), 2)), rng.normal(size=(len(groups), 3)), groups
+
+
+@pytest.mark.parametrize("gaps", [0, 0.05])
+def test_each_group_equals_its_own_fit(on, rng, ragged, gaps):
+    x, y, groups = ragged
+    weights = rng.uniform(1, 2, len(x))
+    y[rng.random(y.shape) < gaps] = np.nan
+    fit = gl.grouped_ols(on(x), on(y), on(groups), weights=on(weights), missing="drop")
+    predicted = host(fit.predict(on(x), on(groups)))
+    assert_equal(fit.groups, np.unique(groups))
+    for g, t in np.ndindex(40, 3):
+        used = (groups == fit.groups[g]) & np.isfinite(y[:, t])
+        coef, intercept, squares = reference_fit(x, y[:, t], weights * used)
+        assert_close(host(fit.coef)[g, t], coef, 0, 1e-12)
+        assert_close(host(fit.residual_ss)[g, t], squares)
+        assert_close(predicted[used, t], x[used] @ coef + intercept, 0, 1e-12)
+        assert host(fit.nobs)[g, t] == used.sum()
+
+
+def test_lags_follow_the_order_of_rows_in_a_group(on, ragged):
+    x, y, groups = ragged
+    fit = gl.grouped_ols(on(x), on(y[:, 0]), groups, cov_type="HAC", maxlags=2)
+    each = [gl.ols(x[groups == g], y[groups == g, 0], cov_type="HAC", maxlags=2, device="cpu") for g in fit.groups]
+    assert_close(fit.stderr, [own.stderr for own in each])
+
+
+LABELS = {
+    "far apart": lambda g: g * 10**15,
+    "int8": lambda g: g.astype("i1"),
+    "strings": lambda g: np.array([f"g{i + 107}" for i in g]),
+    "dates": lambda g: np.datetime64("2020-01-01") + g,
+    "pandas dates": lambda g: pd.Series(np.datetime64("2020-01-01") + g),
+    "categories": lambda g: pd.Categorical([f"g{i + 107}" for i in g]),
+    "polars": lambda g: pl.Series([f"g{i + 107}" for i in g], dtype=pl.Categorical),
+}
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_any_kind_of_label(ragged, kind):
+    x, y, groups = ragged
+    labels = LABELS[kind](groups)
+    fit, plain = gl.grouped_ols(x, y, labels), gl.grouped_ols(x, y, groups)
+    assert_equal(fit.coef, plain.coef)
+    assert_equal(fit.predict(x[:5], labels[:5]), plain.predict(x[:5], groups[:5]))
+
+
+def test_small_and_singular_groups_get_a_status(on):
+    x, groups = np.array([[0.0], [1], [2], [5], [5], [5], [7]]), [0, 0, 0, 1, 1, 1, 2]
+    with pytest.warns(gl.RankWarning, match="1 of 3"):
+        fit = gl.grouped_ols(on(x), on(2 * x[:, 0]), groups, min_nobs=2)
+    assert_equal(fit.status, [gl.Status.OK, gl.Status.RANK_DEFICIENT, gl.Status.NO_DATA])
+    assert_close(fit.coef, [[2], [0], [np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [([1, 1, 2], "3 labels"), ([1, np.nan, 2, 2], r"groups\[1\] is missing"), (["a", None, "b", "b"], "missing")],
+)
+def test_bad_labels_are_named(groups, message):
+    with pytest.raises(ValueError, match=message):
+        gl.grouped_ols(np.eye(4), np.ones(4), groups)
+
+
+def test_bad_values_have_their_place_in_the_callers_rows(on, ragged):
+    x, y, groups = ragged
+    x[123, 1] = np.nan
+    with pytest.raises(ValueError, match=r"X\[123, 1\] is nan"):
+        gl.grouped_ols(on(x), on(y), groups)
+
+
+def test_predicting_needs_known_groups(ragged):
+    fit = gl.grouped_ols(*ragged)
+    with pytest.raises(ValueError, match="holds 1000, which was not fitted"):
+        fit.predict(np.ones((1, 2)), [1000])
+    with pytest.raises(ValueError, match="groups is needed"):
+        fit.predict(np.ones((1, 2)))

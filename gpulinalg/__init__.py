@@ -1,7 +1,7 @@
 """Least squares, PCA and CUR for NumPy and CUDA arrays."""
 
 from ._backend.devices import available_devices, use_device
-from ._backend.errors import DeviceUnavailableError, RankWarning, Status
+from ._backend.errors import ConvergenceWarning, DeviceUnavailableError, RankWarning, Status
 from ._decomposition.cur import cur, cur_error_curve
 from ._decomposition.cur_result import CURResult
 from ._decomposition.pca import pca
@@ -17,6 +17,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CURResult",
+    "ConvergenceWarning",
     "DeviceUnavailableError",
     "InfluenceScores",
     "LstsqResult",

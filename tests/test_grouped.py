@@ -34,7 +34,9 @@ def test_each_group_equals_its_own_fit(on, rng, ragged, gaps):
 def test_lags_follow_the_order_of_rows_in_a_group(on, ragged):
     x, y, groups = ragged
     fit = gl.grouped_ols(on(x), on(y[:, 0]), groups, cov_type="HAC", maxlags=2)
-    each = [gl.ols(x[groups == g], y[groups == g, 0], cov_type="HAC", maxlags=2, device="cpu") for g in fit.groups]
+    each = [
+        gl.ols(x[groups == g], y[groups == g, 0], cov_type="HAC", maxlags=2, device="cpu") for g in fit.groups
+    ]
     assert_close(fit.stderr, [own.stderr for own in each])
 
 
@@ -68,7 +70,11 @@ def test_small_and_singular_groups_get_a_status(on):
 
 @pytest.mark.parametrize(
     ("groups", "message"),
-    [([1, 1, 2], "3 labels"), ([1, np.nan, 2, 2], r"groups\[1\] is missing"), (["a", None, "b", "b"], "missing")],
+    [
+        ([1, 1, 2], "3 labels"),
+        ([1, np.nan, 2, 2], r"groups\[1\] is missing"),
+        (["a", None, "b", "b"], "missing"),
+    ],
 )
 def test_bad_labels_are_named(groups, message):
     with pytest.raises(ValueError, match=message):

@@ -7,8 +7,9 @@ import array_api_compat
 import numpy as np
 
 from . import cuda
+from .deferred import Deferred, is_dask, is_sparse, is_stored
 from .frames import frame_to_numpy
-from .namespaces import Array, DType, Namespace, is_cupy, is_numpy, namespace, to_host
+from .namespaces import Array, DType, Namespace, in_memory, is_cupy, is_numpy, namespace, to_host
 
 _DLPACK_CPU_KINDS = (1, 3)  # ordinary and pinned host memory
 _DLPACK_CUDA = 2
@@ -35,25 +36,34 @@ def _through_dlpack(tensor: Any, name: str) -> Array:
         return cupy.from_dlpack(tensor)
 
 
-def _through_numpy(value: Any, name: str) -> Array:
-    if hasattr(value, "toarray"):
-        raise TypeError(f"{name} is a sparse matrix, which is not supported; pass {name}.toarray().")
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} is ragged; give all of its rows the same length.") from error
+def _check_numeric(array: Array, name: str) -> None:
     if array.dtype.kind not in "biufc":
         raise TypeError(
             f"{name} holds values of dtype {array.dtype}, not numbers of one type; "
             "convert it with astype(float), leaving out text and dates."
         )
+
+
+def _through_numpy(value: Any, name: str) -> Array:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is ragged; give all of its rows the same length.") from error
+    _check_numeric(array, name)
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         return np.where(value.mask, np.nan, array)
     return array
 
 
 def as_array(value: Any, name: str) -> Array:
-    """A NumPy, CuPy or other array API array, sharing the input's memory where it can."""
+    """A NumPy, CuPy, other array API or deferred array, sharing the input's memory where it can."""
+    if isinstance(value, Deferred):
+        return value
+    if type(value) is not np.ndarray and (is_sparse(value) or is_dask(value) or is_stored(value)):
+        if is_sparse(value) and value.ndim != 2:
+            return value.toarray()
+        _check_numeric(deferred := Deferred.of(value), name)
+        return deferred
     if is_numpy(value):
         return _through_numpy(value, name)
     if _is_tensor(value):
@@ -64,6 +74,7 @@ def as_array(value: Any, name: str) -> Array:
 
 
 def location(array: Array) -> str:
+    array = array.like if isinstance(array, Deferred) else array
     if is_numpy(array):
         return "cpu"
     return f"cuda:{array.device.id}" if is_cupy(array) else str(array.device)
@@ -71,6 +82,7 @@ def location(array: Array) -> str:
 
 def move(array: Array, xp: Namespace, device: Any) -> Array:
     """The array in this namespace and on this device."""
+    array = in_memory(array)
     if xp is np:
         return to_host(array)
     if namespace(array) is xp and array.device == device:
@@ -83,11 +95,24 @@ def move(array: Array, xp: Namespace, device: Any) -> Array:
     return xp.asarray(to_host(array), device=device)
 
 
+def move_sparse(matrix: Any, xp: Namespace) -> Any:
+    """A SciPy or CuPy sparse matrix, on the host for NumPy and otherwise on the current GPU."""
+    if xp is np:
+        return matrix.get() if is_cupy(matrix.data) else matrix
+    from cupyx.scipy.sparse import csr_matrix
+
+    return csr_matrix(matrix)
+
+
 def way_back(original: Any, array: Array) -> Callable[[Array], Array]:
     """The conversion of a result to the type and device of an input that `as_array` made into `array`."""
     xp, device = namespace(array), array.device
 
     def convert(result: Array) -> Array:
+        if is_dask(result):
+            return result
+        if is_sparse(result):
+            return move_sparse(result, xp)
         result = move(result, xp, device)
         if _is_tensor(original):
             library = array_api_compat.array_namespace(original)
@@ -100,6 +125,8 @@ def way_back(original: Any, array: Array) -> Callable[[Array], Array]:
 
 def to_numpy(value: Any) -> Any:
     """An array of any kind as NumPy's; other values unchanged."""
+    if is_sparse(value):
+        return move_sparse(value, np)
     return (
         to_host(as_array(value, "result"))
         if array_api_compat.is_array_api_obj(value) and not is_numpy(value)

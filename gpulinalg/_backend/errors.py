@@ -60,5 +60,19 @@ class RankWarning(UserWarning):
     __module__ = "gpulinalg"
 
 
+class ConvergenceWarning(UserWarning):
+    """The randomized solver of `pca` stopped short of its tolerance. The message says how far.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=gl.ConvergenceWarning):
+    ...     gl.pca(np.diag(np.arange(30.0)), 2, solver="randomized").solver
+    'randomized'
+    """
+
+    __module__ = "gpulinalg"
+
+
 class UnusableValueError(Exception):
     """A summary shows a NaN, an infinity or a negative weight. Whoever holds the input finds its place."""

@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import array_api_compat
 import numpy as np
 
+from .deferred import Deferred
+
 Array: TypeAlias = Any
 DType: TypeAlias = Any
 Namespace: TypeAlias = Any
@@ -28,6 +30,7 @@ def is_cupy(array: Array) -> bool:
 
 
 def namespace(array: Array) -> Namespace:
+    array = array.like if isinstance(array, Deferred) else array
     # NumPy 2 follows the standard itself; its compat wrapper would only add time to small calls.
     return np if is_numpy(array) else array_api_compat.array_namespace(array)
 
@@ -52,7 +55,12 @@ def from_host(values: Any, like: Array) -> Array:
     return namespace(like).asarray(values, device=like.device)
 
 
+def in_memory(array: Array) -> Array:
+    return array.read() if isinstance(array, Deferred) else array
+
+
 def to_host(array: Array) -> Array:
+    array = in_memory(array)
     if is_numpy(array):
         return array
     return array.get() if is_cupy(array) else np.from_dlpack(array, device="cpu")
@@ -78,6 +86,8 @@ def spans(length: int, step: int) -> list[slice]:
 
 def take(array: Array, indices: Array, axis: int = 0) -> Array:
     """The standard's `take`. NumPy's own would first make the whole of a strided array contiguous."""
+    if isinstance(array, Deferred):
+        return array.take(to_host(indices), axis)
     if is_numpy(array) or is_cupy(array):
         return array[(slice(None),) * axis + (indices,)]
     return namespace(array).take(array, indices, axis=axis)

@@ -10,9 +10,11 @@ import numpy as np
 
 from . import cuda
 from .arrays import as_array, location, move, way_back
+from .deferred import Deferred
 from .devices import available_devices, gpu_index, requested_device
 from .frames import check_same_index, column_names
-from .namespaces import Array, DType, Namespace, cast, is_cupy, is_numpy, namespace
+from .namespaces import Array, DType, Namespace, cast, in_memory, namespace
+from .validation import check_flag
 
 # "auto" copies to a GPU only if each entry takes part in this many products, since a CPU does fewer as fast
 # as the bus delivers them, and only if there are enough entries to repay the start-up.
@@ -22,6 +24,7 @@ _AUTO_LEAST_ENTRIES = 2**24
 # Entries converted or copied at a time: small beside a host's memory, and long enough to keep a GPU busy.
 _CPU_LOAD_ENTRIES = 2**21
 _GPU_LOAD_ENTRIES = 2**25
+_STORED_LOAD_ENTRIES = 2**23
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Placement:
     name: str
     give: Callable[[Array], Array]
     column_names: tuple[Any, ...] | None  # of the first input
+    progress: bool
 
     @property
     def on_gpu(self) -> bool:
@@ -42,8 +46,25 @@ class Placement:
     def load_entries(self) -> int:
         return _GPU_LOAD_ENTRIES if self.on_gpu else _CPU_LOAD_ENTRIES
 
+    def load_length(self, array: Array, axis: int, entries_each: int) -> int:
+        """How much of an axis to load at a time: whole chunks, if the array is stored in chunks."""
+        if not isinstance(array, Deferred):
+            return max(self.load_entries // max(entries_each, 1), 1)
+        chunk = array.chunk_length(axis)
+        return max(max(self.load_entries, _STORED_LOAD_ENTRIES) // max(entries_each * chunk, 1), 1) * chunk
+
+    def shown(self, pieces: Iterable[Any]) -> Iterable[Any]:
+        """The pieces of one pass, behind a progress bar if one was asked for."""
+        if not self.progress:
+            return pieces
+        from tqdm.auto import tqdm
+
+        return tqdm(list(pieces), desc="gpulinalg", unit="block")  # type: ignore[no-any-return]
+
     def holds(self, array: Array, dtype: DType) -> bool:
-        """Whether the array can be used as it is."""
+        """Whether the array can be used as it is, and not a piece at a time."""
+        if self.progress or isinstance(array, Deferred):
+            return False
         return namespace(array) is self.xp and array.device == self.device and array.dtype == dtype
 
     def put(self, value: Any, dtype: DType = None) -> Array:
@@ -55,7 +76,10 @@ class Placement:
         """Bring pieces of large arrays here in turn, each array in the dtype beside it."""
         if self.on_gpu:
             return cuda.upload(
-                [(array if is_numpy(array) else self.put(array), dtype) for array, dtype in piece]
+                [
+                    (in_memory(array) if namespace(array) is np else self.put(array), dtype)
+                    for array, dtype in piece
+                ]
                 for piece in pieces
             )
         return ([self.put(array, dtype) for array, dtype in piece] for piece in pieces)
@@ -64,7 +88,7 @@ class Placement:
 def _automatic_device(array: Array, single_read: bool) -> str:
     reuse = 1 if single_read else min(array.shape[-2:], default=1)
     pays = reuse >= _AUTO_LEAST_REUSE and math.prod(array.shape) >= _AUTO_LEAST_ENTRIES
-    return "cuda" if is_numpy(array) and pays and len(available_devices()) > 1 else location(array)
+    return "cuda" if namespace(array) is np and pays and len(available_devices()) > 1 else location(array)
 
 
 def _common_location(inputs: dict[str, Any], arrays: dict[str, Array]) -> str:
@@ -82,7 +106,7 @@ def _common_location(inputs: dict[str, Any], arrays: dict[str, Array]) -> str:
 
 @contextmanager
 def place(
-    device: str | None, *, single_read: bool = False, **inputs: Any
+    device: str | None, *, single_read: bool = False, progress: bool = False, **inputs: Any
 ) -> Iterator[tuple[Placement, list[Array]]]:
     """Choose the device for a call and enter it.
 
@@ -90,6 +114,7 @@ def place(
     None. `single_read` tells "auto" that the work is too light to pay for a copy.
     """
     request = requested_device(device)
+    check_flag(progress, "progress")
     check_same_index(**inputs)
     first_name = next(iter(inputs))
     arrays = {
@@ -108,9 +133,8 @@ def place(
         if request == "cpu":
             xp, handle, name = np, "cpu", "cpu"
         elif request.startswith("cuda"):
-            index = cuda.require(
-                first.device.id if request == "cuda" and is_cupy(first) else gpu_index(request)
-            )
+            stays = request == "cuda" and location(first).startswith("cuda")
+            index = cuda.require(gpu_index(location(first) if stays else request))
             import array_api_compat.cupy
 
             xp, name = array_api_compat.cupy, f"cuda:{index}"
@@ -119,7 +143,12 @@ def place(
             xp, handle, name = namespace(first), first.device, request
         yield (
             Placement(
-                xp, handle, name, way_back(inputs[first_name], first), column_names(inputs[first_name])
+                xp,
+                handle,
+                name,
+                way_back(inputs[first_name], first),
+                column_names(inputs[first_name]),
+                progress,
             ),
             list(arrays.values()),
         )

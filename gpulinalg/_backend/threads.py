@@ -12,6 +12,8 @@ from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
+
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
@@ -87,6 +89,17 @@ def run_blas_in_threads(work: Callable[[Task], Outcome], tasks: Sequence[Task]) 
         return run_in_threads(work, tasks)
     with _blas_limit.held():
         return run_in_threads(work, tasks)
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """For work that another scheduler has already spread over the cores."""
+    was_active, _worker.active = getattr(_worker, "active", False), True
+    try:
+        with _blas_limit.held(), np.errstate(all="ignore"):
+            yield
+    finally:
+        _worker.active = was_active
 
 
 if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads

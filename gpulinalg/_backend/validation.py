@@ -8,6 +8,9 @@ import numpy as np
 
 from .namespaces import Array
 
+# Such a matrix takes 5 GB, a factorisation holds several, and cuSOLVER's eigensolver fails beyond it.
+_LARGEST_WORKSPACE_SIDE = 25_000
+
 
 def check_option(value: object, name: str, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
@@ -62,3 +65,11 @@ def common_batch(**shapes: tuple[int, ...]) -> tuple[int, ...]:
     except ValueError:
         listed = " and ".join(f"{shape} in {name}" for name, shape in shapes.items())
         raise ValueError(f"The batch axes are {listed}; each must have equal lengths, or length 1.") from None
+
+
+def check_workspace(side: int, what: str, alternative: str) -> None:
+    if side > _LARGEST_WORKSPACE_SIDE:
+        raise ValueError(
+            f"{what} needs a dense {side:,} x {side:,} matrix, above the limit of {_LARGEST_WORKSPACE_SIDE:,} "
+            f"a side; {alternative}."
+        )

@@ -145,6 +145,7 @@ def cur(
     rank: int | None = None,
     rng: Any = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> CURResult:
     """Approximate a matrix as ``C @ U @ R``, where C and R are some of its own columns and rows.
 
@@ -167,6 +168,8 @@ def cur(
         By default sketches use a fixed seed, and samples fresh entropy.
     device : {"cpu", "cuda", "cuda:N", "auto"}, optional
         By default the enclosing `use_device`, else ``GPULINALG_DEVICE``, else where the data is.
+    progress : bool
+        Show a bar for each pass over the data.
 
     Returns
     -------
@@ -185,7 +188,7 @@ def cur(
         raise ValueError(
             "n_columns and tol are both None; pass how many columns to pick, or the error to reach."
         )
-    with place(device, A=A) as (where, (array,)):
+    with place(device, progress=progress, A=A) as (where, (array,)):
         a = Matrix(where, array)
         strategy = _strategy(a, method, sample, rank, rng)
         counts = _counts(a, n_columns, n_rows, are_caps=tol is not None)

@@ -2,23 +2,37 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 from .._backend.arrays import require_real, working_dtype
 from .._backend.errors import Status, UnusableValueError
 from .._backend.namespaces import Array, cast, epsilon, full, namespace
 from .._backend.placement import place
-from .._backend.validation import check_count, check_flag, check_matrix, check_option
+from .._backend.validation import check_count, check_flag, check_matrix, check_option, check_workspace
+from .._kernels import gram
 from .._kernels.block import concat_members, map_fields
+from .._kernels.gram.sparse import SparseRows
 from .._sources.bad_values import raise_for_bad_value
-from .._sources.table import Table
+from .._sources.partitions import is_partitioned
+from .._sources.table import Stack, Table
 from .._sources.weights import weights_as_columns
+from .large import Columns, by_iteration, by_row_products
 from .pca_result import Axes, PCAResult
+from .sketch import generator
 from .spectrum import Request, Spectrum, spectrum_of
 
 # A share within this many roundings of its threshold has reached it, but is not above it.
 _SHARE_ROUNDINGS = 64
+# Past this side an exact eigendecomposition takes minutes, and iteration is faster if few components are
+# wanted: at most one in this many.
+_LARGE_SIDE, _FEW = 8192, 20
+
+# A stack's axes, its first member's weight if that is too little, and the most careful solver used.
+Outcome = tuple[Axes, float | None, str]
 
 
 def component_rule(n_components: Any, most: int, p: int, eps: float) -> tuple[int, Callable[[Array], int]]:
@@ -75,6 +89,52 @@ def principal_axes(spectrum: Spectrum, request: Request, all_weighty: bool) -> A
     return map_fields(lambda a: cast(a, like.dtype), axes)._replace(status=status)
 
 
+def _route(solver: str, x: Array, n_components: Any) -> str:
+    """The solver to start with. "auto" is the covariance matrix, and the SVD where that falls short."""
+    n, p = x.shape[-2:]
+    is_count = isinstance(n_components, Integral)
+    if solver == "auto" and x.ndim == 2 and is_count and min(n, p) > max(_LARGE_SIDE, _FEW * n_components):
+        solver = "randomized"
+    elif solver == "auto" and p > n:
+        solver = "gram" if x.ndim == 2 and not is_partitioned(x) else "svd"
+    if solver != "randomized":
+        side = {"covariance": p, "gram": n}.get(solver, min(n, p))
+        check_workspace(side, f"solver={solver!r}", "ask for a count of components with solver='randomized'")
+    elif not isinstance(n_components, Integral | None):
+        raise ValueError(f"n_components is {n_components!r}; solver='randomized' needs a count.")
+    return solver
+
+
+def _by_stack(request: Request, solver: str, drop: bool, stack: Stack, like: Array) -> Outcome:
+    request = request._replace(like=like)
+    spectrum, all_weighty, used = spectrum_of(stack, request, solver, drop)
+    scant = None if all_weighty or spectrum.weight[0] > 1 else float(spectrum.weight[0])
+    return principal_axes(spectrum, request, all_weighty), scant, used
+
+
+def _large_members(
+    table: Table, x: Array, request: Request, route: str, may_switch: bool, rng: np.random.Generator
+) -> list[Outcome]:
+    where, parts = table.where, []
+    weighted = table.drop or table.given()[1][2]
+    for index, stack in zip(np.ndindex(table.batch), table.stacks(most_members=1), strict=True):
+        columns = Columns(gram.moments(stack.read), request)
+        spectrum = None
+        if columns.usable and route == "randomized":
+            spectrum = by_iteration(where, stack, columns, request, rng)
+        elif columns.usable:
+            member = x[(*(i if n > 1 else 0 for i, n in zip(index, x.shape, strict=False)), ...)]
+            spectrum, resolved = by_row_products(where, member, stack, weighted, columns, request)
+            # The SVD would hold all of a sparse matrix in dense form.
+            if may_switch and not resolved and not isinstance(stack.read, SparseRows):
+                spectrum = None
+        if spectrum is None:
+            parts.append(_by_stack(request, "svd", table.drop, stack, request.like))
+        else:
+            parts.append((principal_axes(spectrum, request, all_weighty=True), None, route))
+    return parts
+
+
 def pca(
     X: Any,
     n_components: int | float | str | None = None,
@@ -83,7 +143,9 @@ def pca(
     weights: Any = None,
     missing: str = "raise",
     solver: str = "auto",
+    rng: Any = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> PCAResult:
     """Find the principal components of one data set, or of each in a batch.
 
@@ -99,11 +161,16 @@ def pca(
         Frequencies, so they must sum to more than 1.
     missing : {"raise", "drop"}
         With "drop", rows that hold NaN or masked entries are left out.
-    solver : {"auto", "covariance", "svd"}
-        "auto" uses the covariance matrix unless the data is wide, or the components asked for are too
-        small for it to resolve.
+    solver : {"auto", "covariance", "gram", "svd", "randomized"}
+        "auto" uses the p x p covariance matrix, or for wide data the n x n one, and the SVD if the
+        components asked for are too small for those to resolve. It iterates ("randomized") only if both
+        sides exceed 8,192 and few components are wanted.
+    rng : seed or numpy.random.Generator, optional
+        For the start of the iteration. The default is a fixed seed.
     device : {"cpu", "cuda", "cuda:N", "auto"}, optional
         By default the enclosing `use_device`, else ``GPULINALG_DEVICE``, else where the data is.
+    progress : bool
+        Show a bar for each pass over the data.
 
     Returns
     -------
@@ -117,9 +184,9 @@ def pca(
     (1, array([0.9]))
     """
     check_option(missing, "missing", ("raise", "drop"))
-    check_option(solver, "solver", ("auto", "covariance", "svd"))
+    check_option(solver, "solver", ("auto", "covariance", "gram", "svd", "randomized"))
     standardize = check_flag(standardize, "standardize")
-    with place(device, X=X, weights=weights) as (where, (x, weights)):
+    with place(device, progress=progress, X=X, weights=weights) as (where, (x, weights)):
         check_matrix(x, "X")
         require_real(X=x, weights=weights)
         n, p = x.shape[-2:]
@@ -136,22 +203,23 @@ def pca(
         request = Request(
             *component_rule(n_components, min(n, p), p, epsilon(table.like)), standardize, table.like
         )
-        if solver == "auto" and p > n:
-            solver = "svd"
-
-        parts, used = [], set()
+        route = _route(solver, x, n_components)
         try:
-            for stack in table.stacks(most_members=max(where.load_entries // (p * min(n, p)), 1)):
-                spectrum, all_weighty, route = spectrum_of(stack, request, solver, table.drop)
-                parts.append(principal_axes(spectrum, request, all_weighty))
-                used.add(route)
+            if route in ("gram", "randomized"):
+                parts = _large_members(table, x, request, route, solver == "auto", generator(rng))
+            else:
+                parts = table.map_stacks(
+                    partial(_by_stack, request, route, table.drop),
+                    max(where.load_entries // (p * min(n, p)), 1),
+                )
         except UnusableValueError:
             raise_for_bad_value({"X": (x, slice(None))}, columns, missing)
             raise
-        if not table.batch and not all_weighty and not (total := float(spectrum.weight[0])) > 1:
+        axes, scant_weights, used = zip(*parts, strict=True)
+        if not table.batch and (total := scant_weights[0]) is not None:
             if weights is None:
                 raise ValueError(f"X has {total:.0f} complete rows; a variance needs at least 2.")
             raise ValueError(
                 f"weights sum to {total:g}; they are frequencies, so they must sum to more than 1."
             )
-        return concat_members(parts).as_result(where, table.batch, "svd" if "svd" in used else "covariance")
+        return concat_members(axes).as_result(where, table.batch, "svd" if "svd" in used else used[0])

@@ -9,7 +9,7 @@ from .._backend.namespaces import Array
 from .._backend.placement import Placement, place
 from .._backend.results import Result
 from .._backend.validation import check_columns, check_flag
-from .._sources.rowwise import map_rows
+from .._sources.rowwise import affine
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -88,9 +88,7 @@ class PCAResult(Result):
             if check_flag(whiten, "whiten"):
                 deviation = where.put(self.deviation, dtype)[..., None, :]
                 axes = where.xp.where(deviation == 0, 0.0, axes / deviation)
-            return where.give(
-                map_rows(where, x, "X", dtype, axes.shape[:-2], lambda rows: (rows - mean) @ axes)
-            )
+            return where.give(affine(where, x, "X", axes, before=mean))
 
     def inverse_transform(self, Z: Any, whiten: bool = False) -> Array:
         """Map scores back to the original columns, where `Z` is.
@@ -120,9 +118,7 @@ class PCAResult(Result):
                 axes = axes * where.put(self.scale, dtype)[..., None, :]
             if check_flag(whiten, "whiten"):
                 axes = axes * where.put(self.deviation, dtype)[..., None]
-            return where.give(
-                map_rows(where, z, "Z", dtype, axes.shape[:-2], lambda rows: rows @ axes + mean)
-            )
+            return where.give(affine(where, z, "Z", axes, after=mean))
 
 
 class Axes(NamedTuple):

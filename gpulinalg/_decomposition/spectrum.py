@@ -6,18 +6,16 @@ from typing import NamedTuple, TypeAlias
 from .._backend.linalg import cholesky, diagonal, invert_upper, norms, sum_last, svd
 from .._backend.namespaces import EPS, Array, epsilon, full, namespace
 from .._kernels import gram
-from .._kernels.block import Reader, concat_members, map_fields, overwrite_members, short_blocks
+from .._kernels.block import Reader, concat_members, map_fields, overwrite_members
 from .._kernels.eigh import eigh
 from .._kernels.eigh.portable import with_fixed_signs
 from .._kernels.gram.factor import Factor, Scales, factorize, find_scales
 from .._kernels.gram.scatter import Scatter
-from .._kernels.tolerances import DATA_ROUNDINGS, FACTOR_NOISE
+from .._kernels.tolerances import DATA_ROUNDINGS, FACTOR_NOISE, NULL_EIGENVALUE
 from .._sources.table import Stack
 
 # The relative error allowed in a variance from the covariance matrix, in float64 and in float32.
 _VARIANCE_ERROR_DOUBLE, _VARIANCE_ERROR_SINGLE = 1e-9, 1e-5
-# Eigenvalues within this many times their expected error of zero are zero.
-_NULL_EIGENVALUE = 4.0
 # From this many rows QR is so much slower that a second, scaled float64 covariance is worth trying first.
 _LEAST_ROWS_TO_RETRY = 1024
 
@@ -56,7 +54,7 @@ def from_scatter(scatter: Scatter, request: Request, all_zero: Array | None = No
     floor = scatter.underflow * scatter.count
     sound = xp.isfinite(sum_last(rounding + noise))
     if request.standardize:
-        varies = squares > xp.maximum(noise, _NULL_EIGENVALUE * rounding)
+        varies = squares > xp.maximum(noise, NULL_EIGENVALUE * rounding)
         certain = xp.where(varies, rounding, noise - rounding) > floor[:, None]
         sound &= xp.all(certain if all_zero is None else certain | all_zero, axis=1)
         scale = xp.where(varies, xp.sqrt(squares / (scatter.weight[:, None] - 1)), 0.0)
@@ -72,7 +70,7 @@ def from_scatter(scatter: Scatter, request: Request, all_zero: Array | None = No
     accurate = (
         sound & (rounding > floor) & (smallest * request.allowed_error > error) & (smallest > sum_last(noise))
     )
-    values = xp.where(values > _NULL_EIGENVALUE * error[:, None], values, 0.0)[:, : request.count]
+    values = xp.where(values > NULL_EIGENVALUE * error[:, None], values, 0.0)[:, : request.count]
     shares = xp.where(values > 0, shares[:, : request.count], 0.0)
     return Spectrum(scatter.weight, mean, scale, xp.sqrt(values), shares, components), accurate
 
@@ -124,7 +122,7 @@ def _from_scaled_scatter(read: Reader, scales: Scales, request: Request) -> Judg
     if not request.standardize:
         scales = _common_scale(scales)
     scales = scales._replace(root_weight=xp.ones_like(scales.root_weight))  # frequencies are not scaled
-    scatter = gram.summarize(lambda: map(scales.apply, short_blocks(read)), centre=True)
+    scatter = gram.summarize_scaled(read, scales)
     spectrum, accurate = from_scatter(scatter, request, scales.all_zero)
     spectrum = spectrum._replace(mean=spectrum.mean * scales.x)
     if spectrum.scale is None:

@@ -1,11 +1,13 @@
 """The input of the row kernels: some rows of a stack of problems, on the device that computes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from .._backend.namespaces import Array, block_entries, cast, full, namespace, spans
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
+Summary = TypeVar("Summary")
 
 
 class Block(NamedTuple):
@@ -63,6 +65,23 @@ class Block(NamedTuple):
 
 # Each call starts one more pass over all the rows of the same members.
 Reader: TypeAlias = Callable[[], Iterable[Block]]
+
+
+def across(
+    read: Reader, summarize: Callable[[Reader], Summary], merge: Callable[[Summary, Summary], Summary]
+) -> Summary:
+    """`summarize(read)`. Rows that lie on many workers are summarised there, and merged in their order."""
+    return read.across(summarize, merge) if hasattr(read, "across") else summarize(read)  # type: ignore[no-any-return]
+
+
+def fold(
+    read: Reader,
+    summarize: Callable[[Block], Summary],
+    merge: Callable[[Summary, Summary], Summary],
+    least_rows: int = 1,
+) -> Summary:
+    """One pass that merges the summaries of short blocks."""
+    return across(read, lambda part: reduce(merge, map(summarize, short_blocks(part, least_rows))), merge)
 
 
 def short_blocks(read: Reader, least_rows: int = 1) -> Iterator[Block]:

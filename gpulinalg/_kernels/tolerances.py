@@ -12,6 +12,9 @@ DATA_ROUNDINGS = 4.0
 # long columns repeat a few values, as dummy variables do.
 FACTOR_NOISE = 256 * EPS
 
+# Eigenvalues within this many times their expected error of zero are zero.
+NULL_EIGENVALUE = 4.0
+
 SMALLEST_NORMAL = sys.float_info.min
 SMALLEST_NORMAL_SINGLE = 2.0**-126
 

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 from .._backend.errors import RankWarning, Status
 from .._backend.namespaces import Array, full, namespace
-from .._backend.validation import check_non_negative, check_option
+from .._backend.validation import check_non_negative, check_option, check_workspace
 from .._kernels import normal_equations
 from .._kernels.block import concat_members, overwrite_members
 from .._kernels.gram.factor import find_scales
+from .._kernels.gram.sparse import SparseRows
 from .._kernels.normal_equations.contract import Fit, Options
 from .._kernels.normal_equations.portable import solve_in_passes
 from .._sources.table import Stack, Table
-from . import orthogonal
+from . import orthogonal, sparse_wide
 from .orthogonal import Solved
 
 _LEAST_TO_MOST_CAREFUL = ("cholesky", "qr", "svd", "precise")
@@ -68,6 +69,8 @@ def solve_stack(stack: Stack, options: Options, solver: str, like: Array) -> tup
             ]
         )
 
+    if stack.is_wide and solver == "auto" and isinstance(stack.read, SparseRows):
+        return sparse_wide.solve(stack.read, options, like), False
     if solver != "cholesky" and (solver != "auto" or stack.is_wide):
         return carefully(full((stack.size,), True, like, xp.bool)), False
     if stack.whole is None:
@@ -119,7 +122,10 @@ def solve_table(table: Table, options: Options, solver: str) -> tuple[Solved, bo
     """All members, flattened, and whether all are known to be OK. Bad values raise `UnusableValueError`."""
     if not math.prod(table.batch):
         return _no_members(table), True
+    check_workspace(min(table.n, table.p), "This problem", "reduce its columns first, for example with pca")
+    if solver == "cholesky":
+        check_workspace(table.p, "solver='cholesky'", "use solver='auto'")
     parts, all_ok = zip(
-        *(solve_stack(stack, options, solver, table.like) for stack in table.stacks()), strict=True
+        *table.map_stacks(lambda stack, like: solve_stack(stack, options, solver, like)), strict=True
     )
     return join(parts), all(all_ok)

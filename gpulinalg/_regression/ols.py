@@ -23,6 +23,7 @@ def ols(
     rcond: float | None = None,
     solver: str = "auto",
     device: str | None = None,
+    progress: bool = False,
 ) -> RegressionResult:
     """Fit one linear regression, or a batch of them.
 
@@ -53,6 +54,8 @@ def ols(
         As in `lstsq`.
     device : {"cpu", "cuda", "cuda:N", "auto"}, optional
         By default the enclosing `use_device`, else ``GPULINALG_DEVICE``, else where the data is.
+    progress : bool
+        Show a bar for each pass over the data.
 
     Returns
     -------
@@ -71,7 +74,7 @@ def ols(
     (array([2.]), 1.0)
     """
     options = check_options(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
-    with place(device, X=X, y=y, weights=weights) as (where, (x, y, weights)):
+    with place(device, progress=progress, X=X, y=y, weights=weights) as (where, (x, y, weights)):
         problem = Problem.checked(where, x, y, weights, options)
         table = problem.table()
         with problem.locating_bad_values():

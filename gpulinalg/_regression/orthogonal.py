@@ -5,7 +5,7 @@ from typing import NamedTuple
 from .._backend.errors import Status
 from .._backend.linalg import diagonal, invert_upper, minimum_norm_solution, norms, solve_upper, svd
 from .._backend.namespaces import Array, cast, full, identity, namespace
-from .._kernels.block import Reader, short_blocks
+from .._kernels.block import Reader
 from .._kernels.gram.factor import Factor, Scales, factorize, find_scales, reduce_rows
 from .._kernels.normal_equations.contract import Fit, Options, goals_for
 from .._kernels.normal_equations.sandwich import robust_errors
@@ -121,7 +121,7 @@ def solve_factor(
 ) -> Solved:
     """`solver` is "auto", "qr", "svd" or "precise". "precise" and robust errors need to `read` the rows again."""
     xp = namespace(like)
-    members, q, p = factor.r.shape
+    _, q, p = factor.r.shape
     r, rhs = factor.r, factor.rhs
     penalty_root = options.alpha**0.5 / scales.root_weight / scales.x
     if options.alpha and q < p:
@@ -174,12 +174,7 @@ def solve_factor(
         )
     if options.cov_type != "nonrobust" and read is not None:
         errors = robust_errors(
-            lambda: map(scales.apply, short_blocks(read)),
-            factor.mean,
-            factor.weight,
-            solution.inverse_root,
-            coef,
-            options,
+            read, factor.mean, factor.weight, solution.inverse_root, coef, options, scales.apply
         )
         errors *= (
             scales.y[:, :, None] / xp.concat([scales.x, xp.ones_like(scales.root_weight)], axis=1)[:, None, :]

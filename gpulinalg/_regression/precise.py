@@ -1,9 +1,12 @@
 """Refinement with double-double residuals, to the exact solution of the stored numbers."""
 
+import math
+from functools import reduce
+
 from .._backend import double_double as dd
 from .._backend.linalg import norms, solve_upper
 from .._backend.namespaces import EPS, Array, block_entries, full, namespace, spans
-from .._kernels.block import Block, Reader, short_blocks
+from .._kernels.block import Block, Reader, fold
 from .._kernels.gram.factor import Factor, Scales
 from .._kernels.normal_equations.contract import Options
 
@@ -26,15 +29,20 @@ def _residual_sums(block: Block, unknowns: dd.Pair) -> tuple[dd.Pair, Array]:
     return dd.total(terms, axis=1), xp.sum(weighted[0] * residual[0], axis=1)
 
 
+def _add_sums(a: tuple[dd.Pair, Array], b: tuple[dd.Pair, Array]) -> tuple[dd.Pair, Array]:
+    return dd.add(a[0], b[0]), a[1] + b[1]
+
+
 def _gradient(read: Reader, scales: Scales, unknowns: dd.Pair) -> tuple[dd.Pair, Array]:
-    zero = namespace(scales.x).zeros_like(unknowns[0])
-    gradient, squares = (zero, zero), 0.0
-    rows = block_entries(zero) // (zero.shape[0] * zero.shape[1] * zero.shape[2])
-    for block in map(scales.apply, short_blocks(read)):
-        for span in spans(block.x.shape[1], rows):
-            part, part_squares = _residual_sums(block.rows(span), unknowns)
-            gradient, squares = dd.add(gradient, part), squares + part_squares
-    return gradient, squares
+    rows = block_entries(scales.x) // math.prod(unknowns[0].shape)
+
+    def of_block(unscaled: Block) -> tuple[dd.Pair, Array]:
+        block = scales.apply(unscaled)
+        return reduce(
+            _add_sums, (_residual_sums(block.rows(span), unknowns) for span in spans(block.x.shape[1], rows))
+        )
+
+    return fold(read, of_block, _add_sums)
 
 
 def refine(

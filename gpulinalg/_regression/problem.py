@@ -1,12 +1,13 @@
 """The checked arguments of a regression, and the table of fits that they stand for."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from .._backend.arrays import require_real, working_dtype
 from .._backend.errors import UnusableValueError
-from .._backend.namespaces import Array, DType, block_entries, namespace, spans
+from .._backend.namespaces import Array, DType, in_memory, namespace, spans
 from .._backend.placement import Placement
 from .._backend.validation import (
     check_count,
@@ -18,6 +19,7 @@ from .._backend.validation import (
 )
 from .._kernels.normal_equations.contract import Options
 from .._sources.bad_values import raise_for_bad_value
+from .._sources.partitions import is_partitioned, map_parts
 from .._sources.table import Table
 from .._sources.weights import weights_as_columns
 from .driver import check_solver
@@ -56,12 +58,14 @@ def check_options(
     )
 
 
-def _has_nan(y: Array) -> bool:
+def _has_nan(where: Placement, y: Array) -> bool:
     xp = namespace(y)
     if not xp.isdtype(y.dtype, "real floating"):
         return False
-    rows = spans(y.shape[-2], block_entries(y) // y.shape[-1])
-    return any(bool(xp.any(xp.isnan(y[..., span, :]))) for span in rows)
+    if is_partitioned(y):
+        return any(map_parts(where, lambda here, _, part: _has_nan(here, part), [y], axis=0))
+    rows = spans(y.shape[-2], where.load_length(y, -2, math.prod(y.shape) // y.shape[-2]))
+    return any(bool(xp.any(xp.isnan(in_memory(y[..., span, :])))) for span in rows)
 
 
 @dataclass(frozen=True)
@@ -101,7 +105,7 @@ class Problem:
 
     def rows_differ_by_target(self) -> bool:
         by_weight = self.weights is not None and self.weights.shape[-1] > 1
-        return self.y.shape[-1] > 1 and (by_weight or (self.options.drop and _has_nan(self.y)))
+        return self.y.shape[-1] > 1 and (by_weight or (self.options.drop and _has_nan(self.where, self.y)))
 
     def table(self) -> Table:
         """Targets that have rows of their own become a last batch axis, along which x is only a view."""
@@ -134,5 +138,5 @@ class Problem:
             raise
 
     def check_some_weight(self) -> None:
-        if self.weights is not None and not namespace(self.weights).any(self.weights):
+        if self.weights is not None and not namespace(self.weights).any(in_memory(self.weights)):
             raise ValueError("weights are all zero, which leaves no rows; give some row a positive weight.")

@@ -12,7 +12,7 @@ from .._backend.namespaces import Array, block_entries, cast, take
 from .._backend.placement import Placement, place
 from .._backend.results import Result
 from .._backend.validation import check_columns, check_matrix
-from .._sources.rowwise import map_rows, row_runs
+from .._sources.rowwise import affine, row_runs
 from .labels import positions_of
 from .problem import Problem
 from .statistics import critical_t, two_sided_p
@@ -169,9 +169,7 @@ class RegressionResult(Result):
             dtype = working_dtype(where.xp, x, coef)
             coef, intercept = cast(coef, dtype).mT, cast(intercept, dtype)[..., None, :]
             if groups is None and not self.rolling:
-                predicted = map_rows(
-                    where, x, "X", dtype, coef.shape[:-2], lambda rows: rows @ coef + intercept
-                )
+                predicted = affine(where, x, "X", coef, after=intercept)
             else:
                 check_matrix(x, "X", batched=False, may_be_empty=True)
                 fits = np.arange(coef.shape[0]) if self.rolling else positions_of(groups, self.groups)

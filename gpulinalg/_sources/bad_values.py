@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from .._backend.namespaces import Array, spans, to_host
+from .._backend.placement import place
+from .partitions import is_partitioned, map_parts
 
 _SEARCH_ENTRIES = 2**22
 
@@ -14,6 +17,14 @@ Mask = Callable[..., Array]
 
 def _first(is_bad: Mask, array: Array, *context: Array) -> tuple[tuple[int, ...], float] | None:
     """The first index, and its value, where `is_bad(array, *context)`. All have as many axes, and broadcast."""
+    if is_partitioned(array) and array.shape[0] > 1:  # the workers search their own chunks
+
+        def in_part(_: Any, span: slice, *parts: Array) -> tuple[tuple[int, ...], float] | None:
+            found = _first(is_bad, *parts)
+            return found and ((found[0][0] + span.start, *found[0][1:]), found[1])
+
+        with place(None, array=array) as (where, _):
+            return next(filter(None, map_parts(where, in_part, [array, *context], axis=0)), None)
     shape = np.broadcast_shapes(array.shape, *(other.shape for other in context))
     steps, room = [], _SEARCH_ENTRIES
     for length in reversed(shape[:-1]):
@@ -28,16 +39,16 @@ def _first(is_bad: Mask, array: Array, *context: Array) -> tuple[tuple[int, ...]
         if bad.any():
             within = np.unravel_index(np.argmax(bad), bad.shape)
             starts = [*(span.start for span in index), 0]
-            place = tuple(
+            position = tuple(
                 int(s + i) if n > 1 else 0 for s, i, n in zip(starts, within, array.shape, strict=True)
             )
-            return place, np.broadcast_to(pieces[0], bad.shape)[within]
+            return position, np.broadcast_to(pieces[0], bad.shape)[within]
     return None
 
 
 def _describe(name: str, found: tuple[tuple[int, ...], float], axes: slice) -> str:
-    place, value = found
-    return f"{name}[{', '.join(map(str, place[axes]))}] is {value}"
+    position, value = found
+    return f"{name}[{', '.join(map(str, position[axes]))}] is {value}"
 
 
 def raise_for_bad_value(

@@ -1,15 +1,19 @@
 """A batch of problems in the caller's arrays, read as stacks of members and blocks of rows."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from typing import Any
 
-from .._backend.arrays import is_complex
-from .._backend.namespaces import Array, DType, namespace, spans, take
+from .._backend.arrays import is_complex, move_sparse
+from .._backend.deferred import is_sparse, source_is
+from .._backend.namespaces import Array, DType, as_float64, namespace, spans, take
 from .._backend.placement import Placement
 from .._kernels.block import Block, Reader, map_fields
+from .._kernels.gram.sparse import SparseRows
+from .partitions import is_partitioned, map_parts, merge_parts
 
 Index = tuple[slice, ...]
 
@@ -51,6 +55,37 @@ def _as_real(block: Block) -> Block:
     return Block(xp.concat([upper, lower], axis=1), xp.concat([xp.real(y), xp.imag(y)], axis=1), None)
 
 
+def _cut(array: Array, index: Index) -> Array:
+    return array[(*(s if n > 1 else slice(None) for s, n in zip(index, array.shape, strict=False)), ...)]
+
+
+def _with_gaps(arrays: Iterable[Array], present: list[bool]) -> tuple[Array, Array, Array]:
+    remaining = iter(arrays)
+    x, y, weights = (next(remaining) if there else None for there in present)
+    return x, y, weights
+
+
+@dataclass(frozen=True)
+class _Partitions:
+    """The reader of one problem whose rows are on Dask's workers."""
+
+    table: "Table"
+
+    def __call__(self) -> Iterator[Block]:
+        """Brings the rows to the client, a chunk at a time. Every pass that can uses `across` instead."""
+        table = self.table
+        return table.stream((), table.where.load_length(table.given()[0][0], -2, table.p + table.k))
+
+    def across(self, summarize: Callable[[Reader], Any], merge: Callable[[Any, Any], Any]) -> Any:
+        (arrays, present), dtype, drop = self.table.given(), self.table.dtype, self.table.drop
+
+        def of_part(where: Placement, _: slice, *parts: Array) -> Any:
+            (stack,) = Table(where, dtype, *_with_gaps(parts, present), drop).stacks()
+            return summarize(stack.read)
+
+        return merge_parts(self.table.where, of_part, merge, arrays, axis=0)
+
+
 class Table:
     """x (*batch, n, p), y (*batch, n, k) and weights (*batch, n), of any dtype and anywhere.
 
@@ -80,22 +115,49 @@ class Table:
         self.p: int = x.shape[-1] * (2 if self.is_complex else 1)
         self.like = xp.zeros((), dtype=dtype, device=where.device)
 
+    def given(self) -> tuple[list[Array], list[bool]]:
+        """The arrays that there are, and which of x, y and the weights those are."""
+        present = [True, self.k > 0, len(self._arrays) > 2]
+        return [array for (array, _), there in zip(self._arrays, present, strict=False) if there], present
+
+    def map_stacks(
+        self, function: Callable[[Stack, Array], Any], most_members: int | None = None
+    ) -> list[Any]:
+        """`function(stack, like)` for each stack. A batch on Dask is split among the workers."""
+        (arrays, present), dtype, drop = self.given(), self.dtype, self.drop
+        if not any(is_partitioned(a) and a.shape[0] > 1 for a in arrays if self.batch):
+            return [function(stack, self.like) for stack in self.stacks(most_members)]
+
+        def of_part(where: Placement, _: slice, *parts: Array) -> list[Any]:
+            return Table(where, dtype, *_with_gaps(parts, present), drop).map_stacks(function, most_members)
+
+        return [outcome for part in map_parts(self.where, of_part, arrays, axis=0) for outcome in part]
+
     def stacks(self, most_members: int | None = None) -> Iterator[Stack]:
         """All members, in the order of the flattened batch."""
-        members = most_members or math.prod(self.batch)
-        ready = not self.is_complex and all(
-            self.where.holds(array, dtype) for array, dtype in self._arrays[:2]
-        )
-        rows_per_load = self.where.load_entries // (self.p + self.k)
-        if not ready and self.n > rows_per_load:
+        where, x = self.where, self._arrays[0][0]
+        members, width = most_members or math.prod(self.batch), self.p + self.k
+        ready = not self.is_complex and all(where.holds(array, dtype) for array, dtype in self._arrays[:2])
+        rows_per_load = where.load_length(x, -2, width)
+        if not self.batch and is_partitioned(x):
+            yield Stack(1, _Partitions(self), None, self.n < self.p)
+        elif not ready and self.n > rows_per_load:
             for index in self._batch_pieces(1):
-                yield Stack(1, partial(self._stream, index, rows_per_load), None, self.n < self.p)
-            return
-        if not ready or sum(length > 1 for length in self.batch) > 1:  # flattening two axes may copy
-            members = min(members, rows_per_load // self.n)
-        pieces = ((*index, slice(None)) for index in self._batch_pieces(max(members, 1)))
-        for block in self._load(pieces):
-            yield loaded_stack(block, self.drop)
+                yield Stack(1, self._reader(index, rows_per_load), None, self.n < self.p)
+        else:
+            if not ready or sum(length > 1 for length in self.batch) > 1:  # flattening two axes may copy
+                members = min(members, where.load_length(x, 0, width * self.n) if self.batch else 1)
+            pieces = ((*index, slice(None)) for index in self._batch_pieces(max(members, 1)))
+            yield from (loaded_stack(block, self.drop) for block in self._load(pieces))
+
+    def _reader(self, index: Index, rows: int) -> Reader:
+        read, x, put = partial(self.stream, index, rows), self._arrays[0][0], self.where.put
+        if not source_is(is_sparse, x) or self.is_complex:
+            return read
+        y, *weights = (put(_cut(array, index)) for array, _ in self._arrays[1:])
+        xp, matrix = self.where.xp, move_sparse(x.source.astype("f8", copy=False), self.where.xp)
+        flat_weights = as_float64(xp.reshape(weights[0], (-1,))) if weights else None
+        return SparseRows.weighted(read, matrix, xp.reshape(y, (self.n, self.k)), flat_weights, self.drop)
 
     def _batch_pieces(self, most_members: int) -> Iterator[Index]:
         steps, room = [], most_members
@@ -104,17 +166,15 @@ class Table:
             room //= length
         return product(*map(spans, self.batch, reversed(steps)))
 
-    def _stream(self, index: Index, rows: int) -> Iterator[Block]:
+    def stream(self, index: Index, rows: int) -> Iterator[Block]:
         for block in self._load((*index, span) for span in spans(self.n, rows)):
             yield block.without_gaps() if self.drop else block
 
     def _load(self, indices: Iterable[Index]) -> Iterator[Block]:
-        def cut(array: Array, index: Index) -> Array:
-            return array[
-                (*(s if n > 1 else slice(None) for s, n in zip(index, array.shape, strict=False)), ...)
-            ]
-
-        pieces = ([(cut(array, index), dtype) for array, dtype in self._arrays] for index in indices)
+        pieces = (
+            [(_cut(array, index), dtype) for array, dtype in self._arrays]
+            for index in self.where.shown(indices)
+        )
         if all(self.where.holds(array, dtype) for array, dtype in self._arrays):
             return (self._flatten([array for array, _ in piece]) for piece in pieces)
         return map(self._flatten, self.where.load(pieces))

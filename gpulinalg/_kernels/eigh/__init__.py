@@ -1,6 +1,6 @@
 """Eigendecomposition of a stack of symmetric float64 matrices, (members, p, p).
 
-Contract: gives all the eigenvalues in descending order, (members, p), and the first `count` eigenvectors as
+Contract: gives at least the first `count` eigenvalues in descending order, (members, any), and the first `count` eigenvectors as
 rows, (members, count, p), with their signs fixed. Errors are a few roundings of the largest eigenvalue, at
 any scale. The status of a matrix that is not finite is that its eigenvalues are NaN.
 """
@@ -10,6 +10,7 @@ from ..dispatch import use_cpu_twin, use_cuda_twin
 from . import portable
 
 _MOST_CPU_COLUMNS = 24  # beyond which LAPACK beats Jacobi's method
+_FEW = 8  # with under an eighth of the eigenvectors wanted, it pays to leave out the rest
 _COST_PER_ENTRY = 8  # of LAPACK on small matrices, beside an entry of a scatter matrix's rows
 
 
@@ -22,4 +23,8 @@ def eigh(matrices: Array, count: int) -> tuple[Array, Array]:
         from . import cpu
 
         return cpu.eigh(matrices, count)
+    if use_cpu_twin(matrices) and matrices.shape[0] == 1 and count * _FEW <= matrices.shape[1]:
+        from . import cpu_leading
+
+        return cpu_leading.eigh(matrices, count)
     return portable.eigh(matrices, count)

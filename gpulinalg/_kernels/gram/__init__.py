@@ -7,11 +7,16 @@ is set. Bad values never raise.
 """
 
 from functools import reduce
+from operator import add
 
-from ..block import Block, Reader
+from ..._backend.namespaces import Array
+from ..block import Block, Reader, across, fold
 from ..dispatch import use_cpu_twin, use_cuda_twin
 from . import portable
+from .factor import Scales
+from .portable import LEAST_PRODUCT_ROWS
 from .scatter import Scatter, merge
+from .sparse import SparseRows
 
 
 def _scatter_of_block(block: Block, centre: bool, double: bool) -> Scatter:
@@ -27,4 +32,42 @@ def _scatter_of_block(block: Block, centre: bool, double: bool) -> Scatter:
 
 
 def summarize(read: Reader, centre: bool, double: bool = False) -> Scatter:
-    return reduce(merge, (_scatter_of_block(block, centre, double) for block in read()))
+    def of_part(part: Reader) -> Scatter:
+        if isinstance(part, SparseRows):
+            return part.scatter(centre)
+        return reduce(merge, (_scatter_of_block(block, centre, double) for block in part()))
+
+    return across(read, of_part, merge)
+
+
+def summarize_scaled(read: Reader, scales: Scales) -> Scatter:
+    """Centred, in float64, and with nothing that can overflow."""
+    return fold(
+        read, lambda block: _scatter_of_block(scales.apply(block), True, True), merge, LEAST_PRODUCT_ROWS
+    )
+
+
+def moments(read: Reader) -> Scatter:
+    """Means and centred squares alone, with no p x p matrix: x's columns are the result's targets."""
+
+    def of_part(part: Reader) -> Scatter:
+        return (
+            part.moments() if isinstance(part, SparseRows) else reduce(merge, map(portable.moments, part()))
+        )
+
+    return across(read, of_part, merge)
+
+
+def scatter_times(read: Reader, mean: Array, b: Array) -> Array:
+    """One member's centred scatter times b, (p, any), in one pass and with no p x p matrix."""
+
+    def of_block(block: Block) -> Array:
+        centred = block.zero_unused(block.x - mean)[0, ...]
+        return centred.T @ (centred @ b if block.weights is None else centred @ b * block.weights.T)
+
+    def of_part(part: Reader) -> Array:
+        if isinstance(part, SparseRows):
+            return part.transposed_times(mean, part.times(mean, b))
+        return fold(part, of_block, add, least_rows=4 * b.shape[1])
+
+    return across(read, of_part, add)

@@ -52,7 +52,7 @@ def _scatter_of_member(block: Block, centre: bool, double: bool) -> Scatter:
     if m > _MOST_THREADED_COLUMNS:
         total = sum_span(slice(0, n))
     else:
-        tasks = spans(n, run_rows * _RUNS_PER_TASK)
+        tasks = spans(n, run_rows * min(_RUNS_PER_TASK, -(-n // (run_rows * 2 * thread_count()))))
         # Rounds bound the memory that the tasks' sums take.
         rounds = spans(len(tasks), max(4 * thread_count(), 2**21 // m**2))
         total = sum(sum(run_blas_in_threads(sum_span, tasks[span])) for span in rounds)

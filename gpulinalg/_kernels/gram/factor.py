@@ -1,15 +1,17 @@
 """The summary of rows for hard data: a triangular factor, which keeps the digits that a scatter loses."""
 
-from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 from ..._backend.errors import UnusableValueError
 from ..._backend.linalg import norms, power_of_two_near, qr, triangular_factor
 from ..._backend.namespaces import Array, as_float64, full, namespace
-from ..block import Block, Reader, short_blocks
+from ..block import Block, Reader, fold
 
 # Each QR step repeats the factor so far, which is cheap only if the new rows are many times more.
 _ROWS_PER_COLUMN = 8
+
+_Reduced = tuple[Array, Array, Array, Array, Array]  # count, weight, r, rhs, leftover
 
 
 class Scales(NamedTuple):
@@ -50,6 +52,10 @@ class Factor(NamedTuple):
         return xp.hypot(norms(self.r, -2), xp.sqrt(self.weight)[:, None] * self.mean[:, : self.r.shape[2]])
 
 
+def _larger_extents(a: tuple[Array, int], b: tuple[Array, int]) -> tuple[Array, int]:
+    return namespace(a[0]).maximum(a[0], b[0]), a[1]
+
+
 def find_scales(read: Reader, penalty: float = 0.0) -> Scales:
     """One pass. Raises `UnusableValueError` on bad values. The scaled ridge `penalty` stays small too."""
 
@@ -59,10 +65,8 @@ def find_scales(read: Reader, penalty: float = 0.0) -> Scales:
         columns = (block.zero_unused(block.x), block.zero_unused(block.y), root[:, :, None])
         return xp.concat([as_float64(xp.max(xp.abs(a), axis=1)) for a in columns], axis=1)
 
-    blocks = short_blocks(read)
-    first = next(blocks)
-    xp, p = namespace(first.x), first.x.shape[2]
-    largest = reduce(xp.maximum, map(extents, blocks), extents(first))
+    largest, p = fold(read, lambda block: (extents(block), block.x.shape[2]), _larger_extents)
+    xp = namespace(largest)
     if not xp.all(xp.isfinite(largest)):
         raise UnusableValueError
     root_weight = power_of_two_near(largest[:, -1:])
@@ -71,13 +75,14 @@ def find_scales(read: Reader, penalty: float = 0.0) -> Scales:
 
 
 def _scaled_mean(read: Reader, scales: Scales) -> Array:
-    xp = namespace(scales.x)
-    total, weight = 0.0, 0.0
-    for block in map(scales.apply, short_blocks(read)):
-        weights = full(block.x.shape[:2], 1, block.x) if block.weights is None else block.weights
-        total = total + (weights[:, None, :] @ xp.concat([block.x, block.y], axis=2))[:, 0, :]
-        weight = weight + xp.sum(weights, axis=1, keepdims=True)
-    return total / xp.where(weight > 0, weight, 1.0)
+    def sums(unscaled: Block) -> Array:
+        block = scales.apply(unscaled)
+        ones = full((*block.x.shape[:2], 1), 1, block.x)
+        weights = ones.mT if block.weights is None else block.weights[:, None, :]
+        return (weights @ namespace(ones).concat([block.x, block.y, ones], axis=2))[:, 0, :]
+
+    totals = fold(read, sums, add)
+    return totals[:, :-1] / namespace(totals).where(totals[:, -1:] > 0, totals[:, -1:], 1.0)
 
 
 def reduce_rows(a: Array, b: Array) -> tuple[Array, Array, Array]:
@@ -94,26 +99,32 @@ def reduce_rows(a: Array, b: Array) -> tuple[Array, Array, Array]:
     return joint[:, :top, :p], joint[:, :top, p:], xp.sum(outside**2, axis=1)
 
 
+def _merge_reduced(a: _Reduced, b: _Reduced) -> _Reduced:
+    xp = namespace(a[0])
+    r, rhs, outside = reduce_rows(xp.concat([a[2], b[2]], axis=1), xp.concat([a[3], b[3]], axis=1))
+    return a[0] + b[0], a[1] + b[1], r, rhs, a[4] + b[4] + outside
+
+
 def factorize(read: Reader, scales: Scales, centre: bool) -> Factor:
     """One pass, and one more for the mean."""
     xp = namespace(scales.x)
     (members, p), k = scales.x.shape, scales.y.shape[1]
     mean = _scaled_mean(read, scales) if centre else full((members, p + k), 0, scales.x)
-    # A row of zeros to start from leaves a row in the factor, however few the data has.
-    r, rhs = full((members, 1, p + centre), 0, mean), full((members, 1, k), 0, mean)
-    count, weight, leftover = 0.0, 0.0, 0.0
-    for unscaled in short_blocks(read, _ROWS_PER_COLUMN * p):
-        block = scales.apply(unscaled)
+
+    def of_block(unscaled: Block) -> _Reduced:
+        block, own = scales.apply(unscaled), namespace(mean)
         x, y = block.x, block.y
         if centre:  # a column of ones takes up the rounding of the mean
-            x = xp.concat([full((*x.shape[:2], 1), 1, x), x - mean[:, None, :p]], axis=2)
+            x = own.concat([full((*x.shape[:2], 1), 1, x), x - mean[:, None, :p]], axis=2)
             y = y - mean[:, None, p:]
         if block.weights is not None:
-            root = xp.sqrt(block.weights)[:, :, None]
+            root = own.sqrt(block.weights)[:, :, None]
             x, y = x * root, y * root
-        r, rhs, outside = reduce_rows(xp.concat([x, r], axis=1), xp.concat([y, rhs], axis=1))
-        count = count + unscaled.count_and_weight()[0]
-        weight, leftover = weight + block.count_and_weight()[1], leftover + outside
+        if centre and x.shape[1] == 1:  # so that a row is left once the ones have taken theirs
+            x, y = (own.concat([a, own.zeros_like(a)], axis=1) for a in (x, y))
+        return unscaled.count_and_weight()[0], block.count_and_weight()[1], *reduce_rows(x, y)
+
+    count, weight, r, rhs, leftover = fold(read, of_block, _merge_reduced, _ROWS_PER_COLUMN * p)
     offset = xp.zeros_like(mean)
     if centre:
         pivot = r[:, 0, :1]

@@ -1,5 +1,7 @@
 """The definition of the normal-equation kernel."""
 
+import operator
+from functools import reduce
 from typing import NamedTuple
 
 from ..._backend.errors import Status
@@ -7,7 +9,7 @@ from ..._backend.linalg import cholesky, diagonal, invert_upper, solve_upper, su
 from ..._backend.namespaces import EPS, Array, cast, full, identity, is_numpy, namespace
 from ..._backend.threads import run_blas_in_threads
 from .. import gram
-from ..block import Block, Reader, concat_members, map_fields
+from ..block import Block, Reader, across, concat_members, map_fields
 from ..gram.scatter import Scatter
 from ..tolerances import SMALLEST_NORMAL
 from .contract import LARGEST_NOISE_SHARE, LARGEST_SOLVE_ERROR, Fit, Goals, Options, goals_for
@@ -64,26 +66,30 @@ def _factor(scatter: Scatter, options: Options, goals: Goals) -> _Factored:
 def _residual(read: Reader, scatter: Scatter, coef: Array, level: Array, centre: bool) -> _Residual:
     """One pass, for the residual of the shifted data."""
     xp = namespace(coef)
-    p = coef.shape[1]
+    p, shift = coef.shape[1], scatter.shift[:, None, :]
 
     def sums(block: Block) -> _Residual:
-        x = block.zero_unused(block.x - scatter.shift[:, None, :p])
-        y = block.zero_unused(block.y - scatter.shift[:, None, p:])
+        x = block.zero_unused(block.x - shift[:, :, :p])
+        y = block.zero_unused(block.y - shift[:, :, p:])
         r = y - level - x @ coef
         weighted = r if block.weights is None else r * block.weights[:, :, None]
         return _Residual(
             x.mT @ weighted, *(sum_rows(a)[:, None, :] for a in (weighted, weighted * r, xp.abs(y)))
         )
 
-    parts: list[_Residual] = []
-    for block in read():
+    def add(a: _Residual, b: _Residual) -> _Residual:
+        return map_fields(operator.add, a, b)
+
+    def of_block(block: Block) -> _Residual:
         pieces = [block.rows(span) for span in block.row_spans()]
         threaded = (
             is_numpy(coef) and block.y.shape[2] <= p
         )  # otherwise the partial sums are too large to keep
-        for part in run_blas_in_threads(sums, pieces) if threaded else map(sums, pieces):
-            parts = [map_fields(xp.add, parts[0], part) if parts else part]
-    with_columns, total, squares, magnitude = parts[0]
+        return reduce(add, run_blas_in_threads(sums, pieces) if threaded else map(sums, pieces))
+
+    with_columns, total, squares, magnitude = across(
+        read, lambda part: reduce(add, map(of_block, part())), add
+    )
     if centre:
         with_columns = with_columns - scatter.offset[:, :p, None] * total
         squares = squares - total * (total / scatter.weight[:, None, None])

@@ -1,5 +1,8 @@
 """Least squares, PCA and CUR for NumPy and CUDA arrays."""
 
+import importlib as _importlib
+import typing as _typing
+
 from ._backend.devices import available_devices, use_device
 from ._backend.errors import ConvergenceWarning, DeviceUnavailableError, RankWarning, Status
 from ._decomposition.cur import cur, cur_error_curve
@@ -13,15 +16,26 @@ from ._regression.ols import ols
 from ._regression.result import RegressionResult
 from ._regression.rolling import rolling_ols
 
+if _typing.TYPE_CHECKING:
+    from ._estimators.linear import LinearRegression
+    from ._estimators.pca import PCA
+    from ._estimators.pcr import PCRClassifier, PCRRegressor
+    from ._estimators.selector import CURSelector
+
 __version__ = "0.1.0"
 
 __all__ = [
+    "PCA",
     "CURResult",
+    "CURSelector",
     "ConvergenceWarning",
     "DeviceUnavailableError",
     "InfluenceScores",
+    "LinearRegression",
     "LstsqResult",
     "PCAResult",
+    "PCRClassifier",
+    "PCRRegressor",
     "RankWarning",
     "RegressionResult",
     "Status",
@@ -36,3 +50,22 @@ __all__ = [
     "rolling_ols",
     "use_device",
 ]
+
+# These load on first use, because scikit-learn takes a second to import.
+_ESTIMATORS = {
+    "CURSelector": "selector",
+    "LinearRegression": "linear",
+    "PCA": "pca",
+    "PCRClassifier": "pcr",
+    "PCRRegressor": "pcr",
+}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name not in _ESTIMATORS:
+        raise AttributeError(f"module 'gpulinalg' has no attribute {name!r}")
+    return getattr(_importlib.import_module(f"._estimators.{_ESTIMATORS[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

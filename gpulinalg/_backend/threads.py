@@ -5,8 +5,9 @@ Numba's own parallel layers are unsafe under threads or under fork, so kernels r
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
@@ -16,6 +17,8 @@ import numpy as np
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
+
+_QUEUED_PER_THREAD = 8  # enough to keep it busy, and few to cancel
 
 _worker = threading.local()
 
@@ -36,12 +39,17 @@ def run_in_threads(work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> li
     """`[work(task) for task in tasks]` on the pool. Keep tasks short: Ctrl-C waits for those under way."""
     if len(tasks) < 2 or getattr(_worker, "active", False) or (size := thread_count()) < 2:
         return [work(task) for task in tasks]
-    # The context carries NumPy's error state.
-    futures = [_pool(size).submit(copy_context().run, work, task) for task in tasks]
+    outcomes: list[Outcome] = []
+    queued: deque[Future[Outcome]] = deque()
     try:
-        return [future.result() for future in futures]
+        for task in tasks:
+            queued.append(_pool(size).submit(copy_context().run, work, task))  # the context has NumPy's error state
+            if len(queued) > _QUEUED_PER_THREAD * size:
+                outcomes.append(queued[0].result())
+                queued.popleft()
+        return outcomes + [future.result() for future in queued]
     except BaseException:
-        wait([future for future in futures if not future.cancel()])
+        wait([future for future in queued if not future.cancel()])
         raise
 
 

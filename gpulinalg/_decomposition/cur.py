@@ -7,11 +7,11 @@ import numpy as np
 from .._backend.linalg import minimum_norm_solution
 from .._backend.namespaces import Array, cast, to_host
 from .._backend.placement import place
-from .._backend.validation import check_count, check_flag, check_non_negative, check_option
+from .._backend.validation import check_count, check_flag, check_non_negative, check_option, check_workspace
 from .._sources.matrix import Matrix
 from .bases import nested_directions
 from .cur_result import CURResult
-from .scores import SCORE_METHODS, check_rank
+from .scores import SCORE_METHODS, check_rank, pick_by_score, shares
 from .selection import METHODS, Side, Strategy, select, side_of
 from .sketch import generator
 
@@ -103,9 +103,11 @@ def _counts(a: Matrix, n_columns: int | None, n_rows: int | None, are_caps: bool
         if are_caps and n_columns is None
         else check_count(n_columns, "n_columns", n, "the number of columns")
     )
-    if n_rows is None:
-        return c, m if n_columns is None else min(c, m)
-    return c, check_count(n_rows, "n_rows", m, "the number of rows")
+    r = m if n_columns is None else min(c, m)
+    r = r if n_rows is None else check_count(n_rows, "n_rows", m, "the number of rows")
+    if not are_caps:
+        check_workspace(min(c, r), "U", "pick fewer columns and rows")
+    return c, r
 
 
 def _result(a: Matrix, parts: _Decomposition, method: str) -> CURResult:
@@ -132,6 +134,27 @@ def _result(a: Matrix, parts: _Decomposition, method: str) -> CURResult:
         _right=give(rows.basis),
         _unit=unit,
     )
+
+
+def scored_columns(
+    A: Any, count: int, method: str, sample: bool, rank: int | None, rng: Any, device: str | None
+) -> tuple[Array, Array]:
+    """On the host: the columns that `cur` picks, and every column's score, or else each pick's gain."""
+    with place(device, X=A) as (where, (array,)):
+        a = Matrix(where, array, "X")
+        strategy = _strategy(a, method, sample, rank, rng)
+        if method in SCORE_METHODS:
+            scores = shares(a, method, strategy.rank or min(count, a.shape[0]), strategy.rng)[1]
+            return to_host(pick_by_score(scores, count, strategy.rng if sample else None)), to_host(scores)
+        columns, _ = select(a, count, 1, strategy)
+        directions = columns.basis @ nested_directions(
+            columns.coordinates, float(where.xp.finfo(a.dtype).eps)
+        )
+        indices, scores = to_host(columns.indices), np.zeros(a.shape[1])
+        scores[indices] = to_host(where.xp.sum(a.transposed_times(directions) ** 2, axis=0)) / (
+            a.total_squares or 1.0
+        )
+        return indices, scores
 
 
 def cur(

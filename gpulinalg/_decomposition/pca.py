@@ -11,7 +11,7 @@ import numpy as np
 from .._backend.arrays import require_real, working_dtype
 from .._backend.errors import Status, UnusableValueError
 from .._backend.namespaces import Array, cast, epsilon, full, namespace
-from .._backend.placement import place
+from .._backend.placement import Placement, place
 from .._backend.validation import check_count, check_flag, check_matrix, check_option, check_workspace
 from .._kernels import gram
 from .._kernels.block import concat_members, map_fields
@@ -89,7 +89,29 @@ def principal_axes(spectrum: Spectrum, request: Request, all_weighty: bool) -> A
     return map_fields(lambda a: cast(a, like.dtype), axes)._replace(status=status)
 
 
-def _route(solver: str, x: Array, n_components: Any) -> str:
+def checked_table(where: Placement, x: Array, weights: Array | None, missing: str) -> Table:
+    check_matrix(x, "X")
+    require_real(X=x, weights=weights)
+    by_row = None if weights is None else weights_as_columns(weights, x)[0][..., 0]
+    return Table(where, working_dtype(where.xp, x), x, None, by_row, drop=missing == "drop")
+
+
+def raise_for_bad_input(x: Array, weights: Array | None, missing: str | None) -> None:
+    raise_for_bad_value(
+        {"X": (x, slice(None))}, None if weights is None else weights_as_columns(weights, x), missing
+    )
+
+
+def require_weight(total: float, weighted: bool) -> None:
+    if total <= 1 and not weighted:
+        raise ValueError(f"X has {total:.0f} complete rows; a variance needs at least 2.")
+    if total <= 1:
+        raise ValueError(
+            f"weights sum to {total or 'zero'}; they are frequencies, so they must sum to more than 1."
+        )
+
+
+def first_route(solver: str, x: Array, n_components: Any) -> str:
     """The solver to start with. "auto" is the covariance matrix, and the SVD where that falls short."""
     n, p = x.shape[-2:]
     is_count = isinstance(n_components, Integral)
@@ -187,13 +209,8 @@ def pca(
     check_option(solver, "solver", ("auto", "covariance", "gram", "svd", "randomized"))
     standardize = check_flag(standardize, "standardize")
     with place(device, progress=progress, X=X, weights=weights) as (where, (x, weights)):
-        check_matrix(x, "X")
-        require_real(X=x, weights=weights)
+        table = checked_table(where, x, weights, missing)
         n, p = x.shape[-2:]
-        columns = None if weights is None else weights_as_columns(weights, x)
-        table = Table(
-            where, working_dtype(where.xp, x), x, None, columns and columns[0][..., 0], drop=missing == "drop"
-        )
         if not math.prod(table.batch):
             raise ValueError(f"X has shape {x.shape}; the batch needs at least one member.")
         if table.batch and not isinstance(n_components, Integral | None):
@@ -203,7 +220,7 @@ def pca(
         request = Request(
             *component_rule(n_components, min(n, p), p, epsilon(table.like)), standardize, table.like
         )
-        route = _route(solver, x, n_components)
+        route = first_route(solver, x, n_components)
         try:
             if route in ("gram", "randomized"):
                 parts = _large_members(table, x, request, route, solver == "auto", generator(rng))
@@ -213,13 +230,9 @@ def pca(
                     max(where.load_entries // (p * min(n, p)), 1),
                 )
         except UnusableValueError:
-            raise_for_bad_value({"X": (x, slice(None))}, columns, missing)
+            raise_for_bad_input(x, weights, missing)
             raise
         axes, scant_weights, used = zip(*parts, strict=True)
-        if not table.batch and (total := scant_weights[0]) is not None:
-            if weights is None:
-                raise ValueError(f"X has {total:.0f} complete rows; a variance needs at least 2.")
-            raise ValueError(
-                f"weights sum to {total:g}; they are frequencies, so they must sum to more than 1."
-            )
+        if not table.batch and scant_weights[0] is not None:
+            require_weight(scant_weights[0], weighted=weights is not None)
         return concat_members(axes).as_result(where, table.batch, "svd" if "svd" in used else used[0])

@@ -95,7 +95,7 @@ def _from_graded_scatter(scatter: Scatter, request: Request) -> Spectrum | None:
     return Spectrum(scatter.weight, mean, None, values, values * values / xp.sum(squares), components)
 
 
-def _from_one_pass(scatter: Scatter, request: Request) -> Judged:
+def from_one_pass(scatter: Scatter, request: Request) -> Judged:
     xp, squares = namespace(request.like), diagonal(scatter.products)
     # The least eigenvalue is not above the diagonal's least entry, which may already rule out the eigensolver.
     hopeless = squares.shape == (1, request.count) and bool(
@@ -180,7 +180,7 @@ def spectrum_of(stack: Stack, request: Request, solver: str, drop: bool) -> tupl
     xp = namespace(request.like)
     spectrum, hard = None, full((stack.size,), True, request.like, xp.bool)
     if solver != "svd":
-        spectrum, accurate = _from_one_pass(gram.summarize(stack.read, centre=True), request)
+        spectrum, accurate = from_one_pass(gram.summarize(stack.read, centre=True), request)
         hard = ~(accurate & (spectrum.weight > 1))
         if not xp.any(hard):
             return spectrum, True, "covariance"

@@ -63,29 +63,29 @@ __device__ __forceinline__ void visit_rows(const Rows<T>& rows, const Shift<T, T
   // Fragments loaded before the first is used, to keep the memory busy.
   constexpr int AHEAD = (TILES == 1 ? 8 : 4) / (WEIGHTED || TILES * sizeof(T) == 32 ? 2 : 1);
   const T* x = rows.x + (begin + fragment_row()) * rows.x_row + fragment_column() * rows.x_column;
-  const T* y = rows.y + (begin + fragment_row()) * rows.y_row;
-  const double* weights = rows.weights + (begin + fragment_row()) * rows.weight_row;
   for (Index row = begin; row < end; row += 4 * AHEAD) {
     const int left = end - row < 4 * AHEAD ? int(end - row) : 4 * AHEAD;
-    T x_loaded[AHEAD][TILES], y_loaded[AHEAD];
-    double weight_loaded[AHEAD];
+    // Each lane loads one row's target and weight, and hands them round.
+    const bool has_row = lane_index() < left;
+    const T own_y = has_row && rows.y ? rows.y[(row + lane_index()) * rows.y_row] : shift.y;
+    const double own_weight =
+        WEIGHTED && has_row && rows.weights ? rows.weights[(row + lane_index()) * rows.weight_row] : double(has_row);
+    T x_loaded[AHEAD][TILES];
 #pragma unroll
-    for (int step = 0; step < AHEAD; ++step) {
-      const bool inside = 4 * step + fragment_row() < left;
+    for (int step = 0; step < AHEAD; ++step, x += 4 * rows.x_row) {
 #pragma unroll
       for (int t = 0; t < TILES; ++t) {
-        const bool exists = inside && (t + 1 < TILES || 8 * t + fragment_column() < rows.p);
+        const bool exists = 4 * step + fragment_row() < left && (t + 1 < TILES || 8 * t + fragment_column() < rows.p);
         x_loaded[step][t] = exists ? x[8 * t * rows.x_column] : shift.x[t];
       }
-      y_loaded[step] = inside && rows.y ? *y : shift.y;
-      weight_loaded[step] = WEIGHTED && inside && rows.weights ? *weights : double(inside);
-      x += 4 * rows.x_row, y += 4 * rows.y_row, weights += 4 * rows.weight_row;
     }
 #pragma unroll
     for (int step = 0; step < AHEAD; ++step) {
-      double weight = weight_loaded[step];
+      const int source = 4 * step + fragment_row();
+      const double y = __shfl_sync(ALL_LANES, double(own_y), source);
+      double weight = WEIGHTED ? __shfl_sync(ALL_LANES, own_weight, source) : double(source < left);
       if (WEIGHTED) {
-        bool gap = y_loaded[step] != y_loaded[step] || weight != weight;
+        bool gap = y != y || weight != weight;
 #pragma unroll
         for (int t = 0; t < TILES; ++t) gap |= x_loaded[step][t] != x_loaded[step][t];
         constexpr unsigned LANES_OF_ROW_0 = 0x11111111u;
@@ -96,7 +96,7 @@ __device__ __forceinline__ void visit_rows(const Rows<T>& rows, const Shift<T, T
       double shifted[TILES];
 #pragma unroll
       for (int t = 0; t < TILES; ++t) shifted[t] = used ? double(x_loaded[step][t]) - double(shift.x[t]) : 0.0;
-      visit(shifted, used ? double(y_loaded[step]) - double(shift.y) : 0.0, weight);
+      visit(shifted, used ? y - double(shift.y) : 0.0, weight);
     }
   }
 }

@@ -1,5 +1,12 @@
 // What a warp does together. NVRTC has no standard headers, so nothing here uses one.
 
+// For float64. The tests define WITHOUT_TENSOR_CORES to run on a new GPU what an old one gets.
+#if __CUDA_ARCH__ >= 800 && !defined(WITHOUT_TENSOR_CORES)
+#define HAS_TENSOR_CORES 1
+#else
+#define HAS_TENSOR_CORES 0
+#endif
+
 typedef long long Index;
 
 constexpr int WARP = 32;
@@ -34,7 +41,7 @@ __device__ __forceinline__ int fragment_column() { return lane_index() / 4; }
 // tile += left^T * right. Of the 8 x 8 tile a lane holds row fragment_column(), at columns 2 * fragment_row()
 // and the next.
 __device__ __forceinline__ void add_product(double (&tile)[2], double left, double right) {
-#if __CUDA_ARCH__ >= 800 && !defined(WITHOUT_TENSOR_CORES)
+#if HAS_TENSOR_CORES
   asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
                : "+d"(tile[0]), "+d"(tile[1])
                : "d"(left), "d"(right));
@@ -51,7 +58,7 @@ __device__ __forceinline__ void add_product(double (&tile)[2], double left, doub
 // Two products with the same right operand. Hopper needs this shape to reach its full rate.
 __device__ __forceinline__ void add_two_products(double (&top)[2], double (&bottom)[2], double top_left,
                                                  double bottom_left, double right) {
-#if __CUDA_ARCH__ >= 900 && !defined(WITHOUT_TENSOR_CORES)
+#if HAS_TENSOR_CORES && __CUDA_ARCH__ >= 900
   asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
                : "+d"(top[0]), "+d"(top[1]), "+d"(bottom[0]), "+d"(bottom[1])
                : "d"(top_left), "d"(bottom_left), "d"(right));

@@ -82,4 +82,4 @@ def raise_for_bad_value(
         if found:
             droppable = missing == "raise" and np.isnan(found[1])
             remedy = "pass missing='drop' to leave such rows out" if droppable else "remove or replace it"
-            raise ValueError(f"{_describe(name, found, axes)}; {remedy}.")
+            raise ValueError(f"{_describe(name, found, axes)}; {remedy}. No fit can use NaN or inf.")

@@ -64,10 +64,10 @@ def _largest_of(run: Any) -> float:
 class Matrix:
     """Sums and products are float64, and are those of `scale * A`, where `scale` is a power of two."""
 
-    def __init__(self, where: Placement, a: Array) -> None:
-        check_matrix(a, "A", batched=False)
-        require_real(A=a)
-        self.where, self._a = where, a
+    def __init__(self, where: Placement, a: Array, name: str = "A") -> None:
+        check_matrix(a, name, batched=False)
+        require_real(**{name: a})
+        self.where, self._a, self._name = where, a, name
         self.shape: tuple[int, int] = a.shape
         self.dtype = working_dtype(where.xp, a)
         # Sparse products have one running sum, which would lose digits in float32.
@@ -92,7 +92,7 @@ class Matrix:
             return sums
         largest = self._map(_largest_of)
         if not all(map(math.isfinite, largest)):
-            raise_for_bad_value({"A": (self._a, slice(None))})
+            raise_for_bad_value({self._name: (self._a, slice(None))})
         return self._sums(squared, _reciprocal_power_of_two(max(largest)))
 
     @cached_property

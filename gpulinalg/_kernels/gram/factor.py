@@ -9,7 +9,7 @@ from ..._backend.namespaces import Array, as_float64, full, namespace
 from ..block import Block, Reader, fold
 
 # Each QR step repeats the factor so far, which is cheap only if the new rows are many times more.
-_ROWS_PER_COLUMN = 8
+ROWS_PER_COLUMN = 8
 
 _Reduced = tuple[Array, Array, Array, Array, Array]  # count, weight, r, rhs, leftover
 
@@ -124,7 +124,7 @@ def factorize(read: Reader, scales: Scales, centre: bool) -> Factor:
             x, y = (own.concat([a, own.zeros_like(a)], axis=1) for a in (x, y))
         return unscaled.count_and_weight()[0], block.count_and_weight()[1], *reduce_rows(x, y)
 
-    count, weight, r, rhs, leftover = fold(read, of_block, _merge_reduced, _ROWS_PER_COLUMN * p)
+    count, weight, r, rhs, leftover = fold(read, of_block, _merge_reduced, ROWS_PER_COLUMN * p)
     offset = xp.zeros_like(mean)
     if centre:
         pivot = r[:, 0, :1]

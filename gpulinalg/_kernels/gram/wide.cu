@@ -93,7 +93,8 @@ __global__ void __launch_bounds__(WARPS* WARP, 1)
     // One barrier is enough: a buffer is next written after the barrier that follows its last read.
     __syncthreads();
     if (right >= p) continue;
-#pragma unroll
+    // Without tensor cores, the shuffles of unrolled steps would spill registers.
+#pragma unroll(HAS_TENSOR_CORES ? STAGED_ROWS / 4 : 1)
     for (int step = 0; step < STAGED_ROWS; step += 4) {
       const double* fragment = &staged[buffer][step + fragment_row()][fragment_column()];
       double a[PANEL_TILES];

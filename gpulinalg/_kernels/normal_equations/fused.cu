@@ -14,7 +14,7 @@ struct Layout {
   static constexpr int GROUP_LANES = TILES == 3 ? WARP : COLUMNS;
   static constexpr int PROBLEMS_PER_WARP = WARP / GROUP_LANES;
   // Few enough registers that this many blocks fit, and enough that none spill.
-  static constexpr int BLOCKS_PER_MULTIPROCESSOR = TILES <= 2 ? 4 : 3;
+  static constexpr int BLOCKS_PER_MULTIPROCESSOR = (TILES <= 2 ? 4 : 3) - !HAS_TENSOR_CORES;
 };
 
 // One problem's share of shared memory. The residual is at first the shifted target itself.

@@ -1,0 +1,239 @@
+"""Principal component analysis as a scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._backend.arrays import as_array
+from .._backend.validation import check_flag, check_non_negative, check_option
+from .._decomposition import running
+from .._decomposition.pca import component_rule, first_route, pca
+from .._decomposition.pca_result import Axes
+from .boundary import (
+    Incremental,
+    all_or_nothing,
+    apply,
+    checked,
+    checked_weights,
+    device_for,
+    on_host,
+    seed_of,
+)
+
+_SOLVERS = {
+    "auto": "auto",
+    "arpack": "auto",
+    "full": "svd",
+    "covariance_eigh": "covariance",
+    "randomized": "randomized",
+}
+_RANDOMIZED_DEFAULTS = {"iterated_power": "auto", "n_oversamples": 10, "power_iteration_normalizer": "auto"}
+
+
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
+    """Principal component analysis, in place of scikit-learn's, with weights and an exact `partial_fit`.
+
+    Parameters
+    ----------
+    n_components : int, float or "kaiser", optional
+        As in `pca`. "mle" is not supported.
+    copy : bool
+        Without effect: `X` is never written to.
+    whiten : bool
+    svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}
+        "arpack" is the same as "auto". `partial_fit` is exact whatever the solver.
+    tol : float
+        For "arpack", whose exact answer meets any tolerance.
+    iterated_power, n_oversamples, power_iteration_normalizer
+        With "randomized", which iterates to a tolerance instead, these must keep their defaults.
+    random_state : int or numpy.random.RandomState, optional
+    standardize, device
+        As in `pca`.
+
+    Attributes
+    ----------
+    components_ : numpy.ndarray, (k, p)
+    explained_variance_, explained_variance_ratio_, singular_values_ : numpy.ndarray, (k,)
+    mean_ : numpy.ndarray, (p,)
+    scale_ : numpy.ndarray, (p,), or None
+    noise_variance_ : float
+        The mean variance of the components left out.
+    n_components_, n_samples_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> X = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.0], [0.0, -1.0]])
+    >>> gl.PCA(1).partial_fit(X[:1]).partial_fit(X[1:]).explained_variance_.round(9)
+    array([6.])
+    """
+
+    __module__ = "gpulinalg"
+    _results = (
+        "components_",
+        "explained_variance_",
+        "explained_variance_ratio_",
+        "singular_values_",
+        "mean_",
+        "scale_",
+        "noise_variance_",
+        "n_components_",
+        "_deviation",
+    )
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+        standardize: bool = False,
+        device: str | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.copy = copy
+        self.whiten = whiten
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+        self.standardize = standardize
+        self.device = device
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.n_components_)
+
+    def _check_parameters(self) -> None:
+        check_option(self.svd_solver, "svd_solver", _SOLVERS)
+        check_non_negative(self.tol, "tol")
+        check_flag(self.whiten, "whiten")
+        check_flag(self.standardize, "standardize")
+        for name, default in _RANDOMIZED_DEFAULTS.items():
+            if self.svd_solver == "randomized" and getattr(self, name) != default:
+                raise ValueError(
+                    f"{name} is {getattr(self, name)!r}, but our solver iterates to a tolerance; leave it out."
+                )
+
+    def _set_results(self, axes: Axes) -> None:
+        names = (
+            "components",
+            "explained_variance",
+            "explained_variance_ratio",
+            "singular_values",
+            "mean",
+            "scale",
+        )
+        results = {f"{name}_": None if (a := getattr(axes, name)) is None else a[0] for name in names}
+        variances, shares = axes.explained_variance[0], axes.explained_variance_ratio[0]
+        left_out = min(self.n_samples_, self.n_features_in_) - len(variances)
+        rest = (
+            variances[0] / shares[0] * max(1 - shares.sum(dtype=float), 0) if left_out and shares[0] else 0.0
+        )
+        extras = {
+            "noise_variance_": rest / max(left_out, 1),
+            "n_components_": len(variances),
+            "_deviation": axes.deviation[0],
+        }
+        vars(self).update(results | extras)
+
+    def _finish(self) -> None:
+        self._set_results(running.axes_of_rows(self._summary, self.n_components, self.standardize))
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to `X` (n, p), with optional frequencies (n,). `y` is ignored."""
+        self._check_parameters()
+        with all_or_nothing(self, afresh=True) as new:
+            X = checked(new, X, reset=True, ensure_min_samples=2)
+            x, weights, device = as_array(X, "X"), checked_weights(sample_weight, X), device_for(self, X)
+            solver, new.n_samples_, new._summary, axes = _SOLVERS[self.svd_solver], x.shape[0], None, None
+            if first_route(solver, x, self.n_components) == "auto":
+                new._summary, axes = running.start_with_rows(
+                    X, weights, self.n_components, self.standardize, device
+                )
+            elif solver == "svd":
+                new._summary = running.add_rows(None, X, weights, device)
+            else:
+                options = {
+                    "standardize": self.standardize,
+                    "solver": solver,
+                    "rng": seed_of(self.random_state),
+                }
+                fit = pca(X, self.n_components, weights=weights, device=device, **options)
+                axes = Axes(
+                    *(
+                        None if (a := getattr(fit, name)) is None else on_host(a)[None]
+                        for name in Axes._fields
+                    )
+                )
+            new._set_results(axes or running.axes_of_rows(new._summary, self.n_components, self.standardize))
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows, of any number, to those seen so far. Shapes are as in `fit`."""
+        self._check_parameters()
+        with all_or_nothing(self, afresh=False) as new:
+            X = checked(new, X, reset="_summary" not in vars(new))
+            component_rule(
+                self.n_components, new.n_features_in_, new.n_features_in_, 0.0
+            )  # a bad count fails now
+            weights = checked_weights(sample_weight, X)
+            new._summary = running.add_rows(new._summary_so_far(), X, weights, device_for(self, X))
+            new.n_samples_ = new._summary["rows"]
+        return self
+
+    def _column_scale(self) -> Any:
+        return np.ones_like(self.mean_) if self.scale_ is None else self.scale_
+
+    def transform(self, X: Any) -> Any:
+        """Project `X` (m, p) to (m, k), in its array type."""
+        X = self._checked_for_use(X)
+        axes = (self.components_ / self._column_scale()).T
+        if self.whiten:
+            axes = axes / np.where(self._deviation > 0, self._deviation, np.inf)
+        return apply(self, X, axes, before=self.mean_)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Map scores (m, k) back to (m, p)."""
+        check_is_fitted(self)
+        axes = self.components_ * self._column_scale()
+        return apply(self, X, axes * self._deviation[:, None] if self.whiten else axes, after=self.mean_)
+
+    def get_covariance(self) -> Any:
+        """The covariance (p, p) of the probabilistic PCA model, in the data's units."""
+        check_is_fitted(self)
+        excess = np.maximum(self.explained_variance_ - self.noise_variance_, 0)
+        covariance = self.components_.T * excess @ self.components_ + self.noise_variance_ * np.eye(
+            self.n_features_in_
+        )
+        return covariance * np.outer(self._column_scale(), self._column_scale())
+
+    def get_precision(self) -> Any:
+        """The inverse (p, p) of `get_covariance`."""
+        return np.linalg.inv(self.get_covariance())
+
+    def score_samples(self, X: Any) -> Any:
+        """The log-likelihood (m,) of each row of `X` under the probabilistic PCA model, as a NumPy array."""
+        X = self._checked_for_use(X)
+        values, vectors = np.linalg.eigh(self.get_covariance())
+        values = np.maximum(values, np.finfo(float).eps * values[-1])  # the model may be singular
+        whitened = on_host(apply(self, X, vectors / np.sqrt(values), before=self.mean_))
+        return -0.5 * ((whitened**2).sum(1) + np.log(2 * np.pi * values).sum())
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`."""
+        return float(self.score_samples(X).mean())

@@ -1,0 +1,94 @@
+"""Feature selection by CUR, as a scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._backend.deferred import is_dask, is_sparse
+from .._backend.frames import column_names
+from .._backend.namespaces import take
+from .._backend.placement import place
+from .._backend.validation import check_count
+from .._decomposition.cur import scored_columns
+from .boundary import Estimator, all_or_nothing, checked, seed_of
+
+
+class CURSelector(SelectorMixin, Estimator):
+    """Keep the actual columns that a CUR decomposition would pick.
+
+    Parameters
+    ----------
+    n_features_to_select : int, optional
+        The default is half of the columns.
+    method, sample, rank, device
+        As in `cur`.
+    random_state : int or numpy.random.RandomState, optional
+
+    Attributes
+    ----------
+    indices_ : numpy.ndarray, (k,)
+        In order of selection. `transform` keeps the columns in their own order.
+    scores_ : numpy.ndarray, (p,)
+        The influence scores for a score method. Otherwise, the share of the squared norm of `X` that each
+        pick captured beyond those before it, and 0 for the rest.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> gl.CURSelector(2).fit(np.diag([1.0, 5.0, 3.0])).get_support()
+    array([False,  True,  True])
+    """
+
+    __module__ = "gpulinalg"
+
+    def __init__(
+        self,
+        n_features_to_select: int | None = None,
+        *,
+        method: str = "greedy",
+        sample: bool = False,
+        rank: int | None = None,
+        random_state: Any = None,
+        device: str | None = None,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.method = method
+        self.sample = sample
+        self.rank = rank
+        self.random_state = random_state
+        self.device = device
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Pick columns of `X` (n, p). `y` is ignored."""
+        with all_or_nothing(self, afresh=True) as new:
+            X = checked(new, X, reset=True)
+            p, count = new.n_features_in_, self.n_features_to_select
+            count = (
+                max(p // 2, 1)
+                if count is None
+                else check_count(count, "n_features_to_select", p, "the number of columns")
+            )
+            options = self.method, self.sample, self.rank, seed_of(self.random_state), self.device
+            new.indices_, new.scores_ = scored_columns(X, count, *options)
+        return self
+
+    def _get_support_mask(self) -> Any:
+        check_is_fitted(self)
+        return np.isin(np.arange(self.n_features_in_), self.indices_)
+
+    def transform(self, X: Any) -> Any:
+        """The picked columns (m, k) of `X` (m, p), in its array type."""
+        if column_names(X) is not None:
+            return super().transform(X)
+        X, kept = self._checked_for_use(X), np.sort(self.indices_)
+        if is_sparse(X) or is_dask(X):
+            return (X.tocsr() if is_sparse(X) else X)[:, kept]
+        with place("auto", single_read=True, X=X) as (where, (x,)):
+            return where.give(take(x, where.put(kept), axis=1))

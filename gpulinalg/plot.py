@@ -1,0 +1,194 @@
+"""Figures of results from any device. Needs Matplotlib, which the extra ``plot`` installs.
+
+Each function draws on `ax`, or on a new figure, and returns the Axes.
+"""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from ._backend.arrays import as_array
+from ._backend.namespaces import Array, to_host
+from ._backend.validation import check_count, check_matrix, check_option
+from ._decomposition.cur_result import CURResult
+from ._decomposition.pca_result import PCAResult
+from ._decomposition.scores import InfluenceScores
+from ._regression.labels import factorize
+
+__all__ = ["cur_error", "influence", "predictions", "scores", "scree"]
+
+_MOST_CURVES = 5
+
+
+def _values(value: Any, name: str) -> Array:
+    return to_host(as_array(value, name))
+
+
+def _axes(ax: Axes | None, xlabel: str, ylabel: str, counts: bool = True) -> Axes:
+    ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    if counts:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return ax
+
+
+def _shares(result: PCAResult) -> Array:
+    if result.components.ndim != 2:
+        raise ValueError("result holds a batch of fits; plot the PCA of one data set.")
+    return _values(result.explained_variance_ratio, "result")
+
+
+def scree(result: PCAResult, *, ax: Axes | None = None) -> Axes:
+    """Plot each component's variance, with Kaiser's line at the mean of all of them.
+
+    Parameters
+    ----------
+    result : PCAResult
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> plot.scree(gl.pca(np.diag([3.0, 2.0, 1.0]))).get_ylabel()
+    'Variance (eigenvalue)'
+    """
+    shares, variances = _shares(result), _values(result.explained_variance, "result")
+    ax = _axes(ax, "Component", "Variance (eigenvalue)")
+    ax.plot(np.arange(1, len(variances) + 1), variances, "o-", markersize=4)
+    mean = variances[0] / shares[0] / result.components.shape[1] if shares[0] else 0.0
+    ax.axhline(mean, color="C3", linestyle="--", label="Kaiser's rule")
+    ax.legend()
+    return ax
+
+
+def scores(
+    result: PCAResult,
+    X: Any,
+    labels: Any = None,
+    *,
+    components: tuple[int, int] = (0, 1),
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the rows' scores on two components, coloured by class.
+
+    Parameters
+    ----------
+    result : PCAResult
+    X : array, (n, p)
+    labels : array, (n,), optional
+    components : pair of int
+        Counted from 0.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> X = np.diag([3.0, 2.0, 1.0])
+    >>> len(plot.scores(gl.pca(X), X, ["a", "b", "a"]).collections)
+    2
+    """
+    shares = _shares(result)
+    i, j = (check_count(c, "components", len(shares) - 1, "the last one fitted", least=0) for c in components)
+    points = _values(result.transform(X), "X")
+    classes, codes = factorize(np.zeros(len(points)) if labels is None else labels)
+    if len(codes) != len(points):
+        raise ValueError(f"X has {len(points)} rows, but labels has {len(codes)}; give one for each row.")
+    xlabel, ylabel = (f"Component {c + 1} ({shares[c]:.1%} of the variance)" for c in (i, j))
+    ax = _axes(ax, xlabel, ylabel, counts=False)
+    for code, label in enumerate(classes):
+        ax.scatter(points[codes == code, i], points[codes == code, j], s=10, alpha=0.7, label=str(label))
+    if labels is not None:
+        ax.legend()
+    return ax
+
+
+def influence(
+    scores: InfluenceScores, picks: CURResult | None = None, *, of: str = "columns", ax: Axes | None = None
+) -> Axes:
+    """Plot the influence of each column or row, with a decomposition's picks marked.
+
+    Parameters
+    ----------
+    scores : InfluenceScores
+    picks : CURResult, optional
+    of : {"columns", "rows"}
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> A = np.diag([3.0, 2.0, 1.0])
+    >>> plot.influence(gl.influence_scores(A), gl.cur(A, 2), of="rows").get_xlabel()
+    'Row'
+    """
+    check_option(of, "of", ("columns", "rows"))
+    values = _values(getattr(scores, of), "scores")
+    ax = _axes(ax, of[:-1].capitalize(), f"Score ({scores.method})")
+    ax.vlines(np.arange(len(values)), 0, values, linewidth=min(4, 150 / len(values) + 0.2))
+    if picks is not None:
+        picked = _values(getattr(picks, f"{of[:-1]}_indices"), "picks")
+        ax.plot(picked, values[picked], "o", color="C3", markersize=4, label="picked")
+        ax.legend()
+    return ax
+
+
+def cur_error(curve: Any, A: Any, *, against: str = "columns", ax: Axes | None = None) -> Axes:
+    """Plot CUR's error against one count, for a few values of the other, beside the SVD's lower bound.
+
+    Parameters
+    ----------
+    curve : array, (c, r)
+        From `cur_error_curve`.
+    A : array, (m, n) or (min(m, n),)
+        The matrix, or all of its singular values.
+    against : {"columns", "rows"}
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> A = np.diag([3.0, 2.0, 1.0])
+    >>> plot.cur_error(gl.cur_error_curve(A, 2, 2), A).get_yscale()
+    'log'
+    """
+    check_option(against, "against", ("columns", "rows"))
+    errors, values = _values(curve, "curve"), _values(A, "A").astype(float)
+    check_matrix(errors, "curve", batched=False)
+    errors, other = (errors, "r") if against == "columns" else (errors.T, "c")
+    values = np.linalg.svdvals(values) if values.ndim == 2 else np.sort(values)[::-1]
+    left_out = np.cumsum(values[::-1] ** 2)[::-1]
+    counts = np.arange(1, len(errors) + 1)
+    ax = _axes(ax, f"{against.capitalize()} picked", "Relative error")
+    for count in np.unique(
+        np.ceil(np.arange(1, _MOST_CURVES + 1) * errors.shape[1] / _MOST_CURVES).astype(int)
+    ):
+        ax.plot(counts, errors[:, count - 1], label=f"{other} = {count}")
+    ranks = counts[counts < len(values)]
+    ax.plot(ranks, np.sqrt(left_out[ranks] / left_out[0]), "k--", label="SVD bound")
+    ax.set_yscale("log")
+    ax.legend()
+    return ax
+
+
+def predictions(actual: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot actual and predicted values against the sample's index.
+
+    Parameters
+    ----------
+    actual, predicted : array, (n,)
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> len(plot.predictions([1.0, 2.0], [1.1, 1.9]).lines)
+    2
+    """
+    actual, predicted = _values(actual, "actual"), _values(predicted, "predicted")
+    if actual.ndim != 1 or actual.shape != predicted.shape:
+        raise ValueError(
+            f"actual has shape {actual.shape} and predicted {predicted.shape}; both must be (n,)."
+        )
+    ax = _axes(ax, "Sample", "Value")
+    ax.plot(actual, "o", markersize=3, label="actual")
+    ax.plot(predicted, linewidth=1, label="predicted")
+    ax.legend()
+    return ax

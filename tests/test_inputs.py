@@ -1,0 +1,125 @@
+"""Data as people hold it, and calls that are wrong."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import gpulinalg as gl
+
+from .support import assert_close, assert_equal, reference_fit
+
+X, Y = np.random.default_rng(0).integers(0, 9, (20, 3)), np.arange(20) % 7
+
+
+@pytest.mark.parametrize(
+    ("dtype", "result"), [("?", "f8"), ("u1", "f8"), ("i8", "f8"), ("f2", "f4"), ("f4", "f4"), (">f8", "f8"), ("g", "f8")]
+)
+def test_dtypes(dtype, result):
+    x, y = X.astype(dtype), Y.astype(dtype)
+    fit = gl.ols(x, y)
+    assert_close(fit.coef, reference_fit(x, y)[0], 1e-6)
+    outputs = fit.coef, fit.stderr, fit.pvalues, fit.predict(x), gl.pca(x).transform(x), gl.cur(x, 2).reconstruct()
+    assert {output.dtype for output in outputs} == {np.dtype(result)}
+
+
+def test_lists():
+    assert_close(gl.ols(X.tolist(), tuple(Y)).coef, reference_fit(X, Y)[0])
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_frames_with_mixed_and_nullable_columns(library):
+    columns = {"count": X[:, 0], "flag": X[:, 1] > 4, "age": [None, *X[1:, 2].tolist()]}
+    frame = pd.DataFrame(columns).astype({"age": "Int64"}) if library == "pandas" else pl.DataFrame(columns)
+    y = (pd if library == "pandas" else pl).Series(Y)
+    fit = gl.ols(frame, y, missing="drop")
+    assert_close(fit.coef, reference_fit(np.c_[X[:, 0], X[:, 1] > 4, X[:, 2]][1:], Y[1:])[0])
+    assert fit.feature_names == gl.pca(frame, missing="drop").feature_names == ("count", "flag", "age")
+    assert "flag" in fit.summary()
+    picked = gl.cur(frame[1:], 2)
+    assert picked.column_names == tuple(frame.columns[int(j)] for j in picked.column_indices)
+    for use in (fit.predict, gl.pca(frame[1:]).transform):
+        with pytest.raises(ValueError, match="in that order"):
+            use(frame[["age", "flag", "count"]])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("values", [["a"] * 20, np.datetime64("2020-01-01") + np.arange(20)], ids=["text", "dates"])
+def test_a_column_that_is_not_numbers_is_refused_by_name(frame, values):
+    with pytest.raises(TypeError, match="column 'when'"):
+        gl.ols(frame({"x": X[:, 0], "when": values}), Y)
+
+
+def test_pandas_indexes_must_match():
+    with pytest.raises(ValueError, match="y's index differs from X's"):
+        gl.ols(pd.DataFrame(X), pd.Series(Y)[::-1])
+
+
+@pytest.mark.parametrize("library", ["torch", "jax.numpy"])
+def test_tensors_come_back_as_tensors(library):
+    xp = pytest.importorskip(library)
+    x, y = xp.asarray(X.astype("f4")), xp.asarray(Y.astype("f4"))
+    fit, found, picked = gl.ols(x, y), gl.pca(x), gl.cur(x, 2)
+    outputs = [fit.coef, fit.intercept, fit.conf_int(), fit.predict(x), found.transform(x), picked.C, picked.reconstruct([1])]
+    outputs += [gl.lstsq(x, y).solution, gl.rolling_ols(x, y, 9).coef, gl.grouped_ols(x, y, xp.asarray(Y % 2)).coef]
+    outputs += [model.fit(x, y).transform(x) for model in (gl.PCA(), gl.CURSelector())]
+    assert {type(output) for output in outputs} == {type(x)}
+    assert_close(fit.coef, reference_fit(X, Y)[0], 1e-6)
+    assert_equal(pickle.loads(pickle.dumps(fit)).coef, fit.coef)
+    assert_close(gl.ols(xp.asarray(x, dtype=xp.bfloat16), y).coef, fit.coef)
+
+
+def test_a_tensor_that_requires_grad_is_refused():
+    with pytest.raises(ValueError, match=r"X\.detach\(\)"):
+        gl.pca(pytest.importorskip("torch").ones((3, 2), requires_grad=True))
+
+
+HUGE = np.broadcast_to(1.0, (30_000, 30_000))
+WRONG_CALLS = [
+    (lambda: gl.ols([["a", "b"]], [1]), TypeError, "X holds values of dtype <U1"),
+    (lambda: gl.pca(X.astype(object)), TypeError, "dtype object.*astype"),
+    (lambda: gl.pca(None), TypeError, "X holds"),
+    (lambda: gl.pca([[1, 2], [3]]), ValueError, "X is ragged"),
+    (lambda: gl.pca(X * 1j), TypeError, "X is complex"),
+    (lambda: gl.ols(X, None), TypeError, "y is None"),
+    (lambda: gl.ols(X, Y[:5]), ValueError, "20 rows.*has 5"),
+    (lambda: gl.ols(Y, Y), ValueError, r"X\[:, None\]"),
+    (lambda: gl.lstsq(X[None], Y), ValueError, "one axis fewer"),
+    (lambda: gl.lstsq(np.ones((2, 4, 1)), np.ones((3, 4))), ValueError, "batch axes"),
+    (lambda: gl.ols(X[:0], Y[:0]), ValueError, "at least one row"),
+    (lambda: gl.pca(X[:1]), ValueError, "at least 2"),
+    (lambda: gl.ols(X, Y, weights=np.ones(3)), ValueError, r"weights has shape \(3,\)"),
+    (lambda: gl.pca(X, weights=np.full(20, 0.01)), ValueError, "weights sum to 0.2"),
+    (lambda: gl.ols(X, Y, alpha=-1), ValueError, "alpha is -1"),
+    (lambda: gl.ols(X, Y, solver="lu"), ValueError, "solver is 'lu'.*'cholesky'"),
+    (lambda: gl.ols(X, Y, missing="skip"), ValueError, "missing is 'skip'"),
+    (lambda: gl.ols(X, Y, fit_intercept="no"), TypeError, "fit_intercept"),
+    (lambda: gl.ols(X, Y, cov_type="HAC"), ValueError, "maxlags"),
+    (lambda: gl.ols(X, Y).predict(X[:, :2]), ValueError, "length 3"),
+    (lambda: gl.ols(X, Y).conf_int(95), ValueError, "level is 95"),
+    (lambda: gl.rolling_ols(X, Y, 2), ValueError, "window is 2"),
+    (lambda: gl.pca(X, 4), ValueError, "n_components is 4.*1 to 3"),
+    (lambda: gl.pca(X, 1.0), ValueError, "n_components is 1.0"),
+    (lambda: gl.pca(X, True), TypeError, "n_components is True"),
+    (lambda: gl.pca(X[None], 0.5), ValueError, "batch needs a count"),
+    (lambda: gl.cur(X), ValueError, "n_columns and tol"),
+    (lambda: gl.cur(X, 2, 21), ValueError, "n_rows is 21"),
+    (lambda: gl.cur(X, 2, sample=True), ValueError, "no scores"),
+    (lambda: gl.cur(X, 2, rng=-1), ValueError, "rng is -1"),
+    (lambda: gl.cur(X[None], 2), ValueError, "one matrix"),
+    (lambda: gl.cur(X, 2).reconstruct([20]), ValueError, "rows must index"),
+    (lambda: gl.influence_scores(X, method="leverage"), ValueError, "rank is None"),
+    (lambda: gl.pca(X, device="gpu"), ValueError, "device is 'gpu'"),
+    (lambda: gl.pca(HUGE), ValueError, "30,000 x 30,000.*randomized"),
+    (lambda: gl.pca(HUGE[:5], solver="covariance"), ValueError, "30,000 x 30,000"),
+    (lambda: gl.ols(HUGE, HUGE[0]), ValueError, "30,000 x 30,000.*pca"),
+    (lambda: gl.cur(HUGE, 26_000), ValueError, "26,000 x 26,000"),
+]
+
+
+@pytest.mark.parametrize(("call", "error", "message"), WRONG_CALLS, ids=[case[2] for case in WRONG_CALLS])
+def test_a_wrong_call_names_its_cause(call, error, message):
+    with pytest.raises(error, match=message):
+        call()

@@ -1,0 +1,91 @@
+"""Arrays on disk."""
+
+import numpy as np
+import pytest
+
+import gpulinalg as gl
+from gpulinalg._backend import placement
+
+from .support import assert_close, assert_equal, reference_fit, reference_pca
+
+
+@pytest.fixture(autouse=True, params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def _small_loads(request, monkeypatch):
+    monkeypatch.setenv("GPULINALG_DEVICE", request.param)
+    for name in ("CPU", "GPU", "STORED"):
+        monkeypatch.setattr(placement, f"_{name}_LOAD_ENTRIES", 1000)
+
+
+@pytest.fixture(params=["memmap", "h5py", "zarr"])
+def store(request, tmp_path):
+    def save(array, name):
+        path, chunks = tmp_path / f"{name}.npy", (70, *array.shape[1:])
+        if request.param == "memmap":
+            np.save(path, array)
+            return np.load(path, mmap_mode="r")
+        library = pytest.importorskip(request.param)
+        if request.param == "zarr":
+            return library.create_array(str(path), data=array, chunks=chunks)
+        return library.File(path, "w").create_dataset(name, data=array, chunks=chunks)
+
+    return save
+
+
+class Counted:
+    """Stands in for a chunked dataset, and notes the rows of each read."""
+
+    def __init__(self, array):
+        self.array, self.shape, self.dtype, self.chunks, self.attrs = array, array.shape, array.dtype, (70, 4), {}
+        self.reads = []
+
+    def __getitem__(self, index):
+        self.reads.append((index[0].start, index[0].stop))
+        return self.array[index]
+
+
+def test_every_call_equals_its_answer_in_memory(store, rng):
+    x, y, weights = rng.normal(size=(3000, 4)) + 9, rng.normal(size=3000), rng.uniform(0, 2, 3000)
+    on_disk, target = store(x, "x"), store(y, "y")
+    fit = gl.ols(on_disk, target, weights=store(weights, "w"))
+    coef, intercept, _ = reference_fit(x, y, weights)
+    assert_close(fit.predict(on_disk), x @ coef + intercept, 0, 1e-12)
+    assert_close(gl.lstsq(on_disk, target, solver="qr").solution, np.linalg.lstsq(x, y)[0], 1e-10)
+    assert_close(gl.pca(on_disk).explained_variance, reference_pca(x)[0])
+    assert_close(gl.influence_scores(on_disk).rows, x.sum(1) / x.sum())
+    ours, in_memory = gl.cur(on_disk, 3), gl.cur(x, 3)
+    assert_equal(ours.C, in_memory.C)
+    assert_equal(ours.R, in_memory.R)
+    assert_close(ours.relative_error, in_memory.relative_error)
+
+
+def test_batches_wide_data_groups_and_windows(store, rng):
+    x = rng.normal(size=(140, 10, 3))
+    assert_close(gl.lstsq(store(x, "batch"), x.sum(2)).solution, 1)
+    wide = rng.normal(size=(70, 200))
+    assert_close(gl.pca(store(wide, "wide"), 2).explained_variance, reference_pca(wide)[0][:2])
+    rows = store(x[:, 0], "rows")
+    assert_close(gl.grouped_ols(rows, x[:, 0].sum(1), np.arange(140) % 3).coef, 1)
+    assert_close(gl.rolling_ols(rows, x[:, 0].sum(1), 20).coef[19:], 1)
+
+
+def test_bad_values_have_their_row_in_the_file(store, rng):
+    x = rng.normal(size=(3000, 4))
+    x[2947, 1] = np.nan
+    with pytest.raises(ValueError, match=r"X\[2947, 1\] is nan"):
+        gl.pca(store(x, "x"))
+
+
+@pytest.mark.parametrize("call", [gl.pca, lambda x: gl.ols(x, np.arange(3000.0)), gl.influence_scores])
+def test_one_pass_in_whole_chunks(rng, call):
+    source = Counted(rng.normal(size=(3000, 4)))
+    call(source)
+    starts, stops = np.transpose(source.reads)
+    assert_equal(np.r_[starts, 3000], np.r_[0, stops])
+    assert_equal(starts % 70, 0)
+    assert len(starts) > 5
+
+
+def test_progress_shows_a_bar(rng, capsys):
+    x = rng.normal(size=(3000, 4))
+    assert_close(gl.pca(x, progress=True).explained_variance, reference_pca(x)[0])
+    assert "100%" in capsys.readouterr().err

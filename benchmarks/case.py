@@ -12,13 +12,16 @@ ROWS = {}
 
 @dataclass
 class Case:
-    """`check` takes the result of `ours`. The fastest of the `baselines` counts; `others` are only shown."""
+    """`check` takes the result of `ours`, and may return a remark.
+
+    The fastest of the `baselines` counts; `others` are only shown."""
 
     ours: Callable
     check: Callable
     baselines: dict[str, Callable]
     others: dict[str, Callable] = field(default_factory=dict)
-    inputs: tuple = ()  # given where the row has a memory limit
+    inputs: tuple = ()  # given where the row has the usual memory limit
+    memory_limit: float | None = None  # in bytes, where it has another
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,9 @@ def _scikit_learn(x, y, intercept):
 def _torch(x, y, intercept):
     import torch
 
-    return torch.linalg.lstsq(torch.tensor(_with_ones(x, intercept)), torch.tensor(y[:, None])).solution.numpy()[:, 0]
+    return torch.linalg.lstsq(
+        torch.tensor(_with_ones(x, intercept)), torch.tensor(y[:, None])
+    ).solution.numpy()[:, 0]
 
 
 def main(folder):
@@ -58,7 +60,9 @@ def main(folder):
     print(f"| Data | {' | '.join(solvers)} |\n|{'---|' * (len(solvers) + 1)}")
     for path in sorted(Path(folder).glob("*.json")):
         *problem, certified = load(path)
-        print(f"| {path.stem} | {' | '.join(f'{digits(solve(*problem), certified):.1f}' for solve in solvers.values())} |")
+        print(
+            f"| {path.stem} | {' | '.join(f'{digits(solve(*problem), certified):.1f}' for solve in solvers.values())} |"
+        )
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def _comparison(record):
 
 
 def _notes(record):
-    times, notes = record["times"], []
+    times, notes = record["times"], [record["remark"]] if record["remark"] else []
     if "floor" in times and "floor" not in record["baselines"]:
         ratio, limit = times["ours"] / times["floor"], record["within_floor"]
         notes.append(

@@ -12,12 +12,13 @@ import pytest
 
 import gpulinalg as gl
 
-from . import cpu_rows, gpu_rows  # noqa: F401  (they register their rows)
+from . import cpu_rows, gpu_rows, large_rows, many_fits_rows  # noqa: F401  (they register their rows)
 from .case import ROWS, Bench
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpulinalg.RankWarning")
 
 _SECONDS_PER_CONTENDER, _LEAST_ROUNDS, _MOST_ROUNDS = 1.5, 3, 200
+_SECONDS_FOR_ONE_ROUND = 4
 _MEMORY_SHARE, _MEMORY_ALLOWANCE = 0.1, 64e6
 
 
@@ -36,7 +37,8 @@ def best_time(benchmark, bench, call):
     rounds = min(
         max(int(_SECONDS_PER_CONTENDER / (time.perf_counter() - start)), _LEAST_ROUNDS), _MOST_ROUNDS
     )
-    benchmark.pedantic(finished, rounds=1 if bench.tiny else rounds)
+    slow = time.perf_counter() - start > _SECONDS_FOR_ONE_ROUND
+    benchmark.pedantic(finished, rounds=1 if bench.tiny or slow else rounds)
     return benchmark.stats.stats.min
 
 
@@ -47,7 +49,9 @@ def extra_memory(case):
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     del result
-    return peak - kept, _MEMORY_SHARE * sum(array.nbytes for array in case.inputs) + _MEMORY_ALLOWANCE
+    return peak - kept, case.memory_limit or _MEMORY_SHARE * sum(
+        array.nbytes for array in case.inputs
+    ) + _MEMORY_ALLOWANCE
 
 
 @pytest.fixture(
@@ -80,8 +84,8 @@ def test_speed(workload, position, benchmark, request):
     name, call = list(contenders.items())[position]
     benchmark.group, benchmark.name = f"{record['row']} on {bench.device}", name
     if name == "ours":
-        case.check(call())
-        if case.inputs and bench.device == "cpu":
+        record["remark"] = case.check(call())
+        if (case.inputs or case.memory_limit) and bench.device == "cpu":
             record["memory"] = extra_memory(case)
     try:
         record["times"][name] = best_time(benchmark, bench, call)

@@ -45,8 +45,15 @@ def _nothing_gathered(monkeypatch):
 @pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_matrix])
 def test_every_call_equals_its_answer_in_memory(x, rng, kind):
     y, weights = rng.normal(size=1000), rng.uniform(0, 2, 1000)
-    lazy = da.from_array(x, (UNEVEN[0], 5)).map_blocks(kind) if kind is not np.asarray else da.from_array(x, UNEVEN)
-    fit, (coef, intercept, _) = gl.ols(lazy, da.from_array(y, 170), weights=weights), reference_fit(x, y, weights)
+    lazy = (
+        da.from_array(x, (UNEVEN[0], 5)).map_blocks(kind)
+        if kind is not np.asarray
+        else da.from_array(x, UNEVEN)
+    )
+    fit, (coef, intercept, _) = (
+        gl.ols(lazy, da.from_array(y, 170), weights=weights),
+        reference_fit(x, y, weights),
+    )
     assert isinstance(predicted := fit.predict(lazy), da.Array)
     assert_close(predicted.compute(), x @ coef + intercept, 0, 1e-11)
     assert_close(gl.lstsq(lazy, y).solution, np.linalg.lstsq(x, y)[0], 1e-9)
@@ -62,7 +69,11 @@ def test_every_call_equals_its_answer_in_memory(x, rng, kind):
 @pytest.mark.usefixtures("_nothing_gathered")
 def test_hard_data_and_robust_errors(rng):
     x = with_condition(rng, 1000, 5, 1e8)
-    y, lazy, options = x.sum(1) + 1e-3 * rng.normal(size=1000), da.from_array(x, UNEVEN), {"cov_type": "HAC", "maxlags": 3}
+    y, lazy, options = (
+        x.sum(1) + 1e-3 * rng.normal(size=1000),
+        da.from_array(x, UNEVEN),
+        {"cov_type": "HAC", "maxlags": 3},
+    )
     fit, in_memory = gl.ols(lazy, y, **options), gl.ols(x, y, **options)
     assert_close(fit.coef, in_memory.coef, 1e-13)
     assert_close(fit.stderr, in_memory.stderr, 1e-6)

@@ -15,13 +15,21 @@ X, Y = np.random.default_rng(0).integers(0, 9, (20, 3)), np.arange(20) % 7
 
 
 @pytest.mark.parametrize(
-    ("dtype", "result"), [("?", "f8"), ("u1", "f8"), ("i8", "f8"), ("f2", "f4"), ("f4", "f4"), (">f8", "f8"), ("g", "f8")]
+    ("dtype", "result"),
+    [("?", "f8"), ("u1", "f8"), ("i8", "f8"), ("f2", "f4"), ("f4", "f4"), (">f8", "f8"), ("g", "f8")],
 )
 def test_dtypes(dtype, result):
     x, y = X.astype(dtype), Y.astype(dtype)
     fit = gl.ols(x, y)
     assert_close(fit.coef, reference_fit(x, y)[0], 1e-6)
-    outputs = fit.coef, fit.stderr, fit.pvalues, fit.predict(x), gl.pca(x).transform(x), gl.cur(x, 2).reconstruct()
+    outputs = (
+        fit.coef,
+        fit.stderr,
+        fit.pvalues,
+        fit.predict(x),
+        gl.pca(x).transform(x),
+        gl.cur(x, 2).reconstruct(),
+    )
     assert {output.dtype for output in outputs} == {np.dtype(result)}
 
 
@@ -46,7 +54,9 @@ def test_frames_with_mixed_and_nullable_columns(library):
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
-@pytest.mark.parametrize("values", [["a"] * 20, np.datetime64("2020-01-01") + np.arange(20)], ids=["text", "dates"])
+@pytest.mark.parametrize(
+    "values", [["a"] * 20, np.datetime64("2020-01-01") + np.arange(20)], ids=["text", "dates"]
+)
 def test_a_column_that_is_not_numbers_is_refused_by_name(frame, values):
     with pytest.raises(TypeError, match="column 'when'"):
         gl.ols(frame({"x": X[:, 0], "when": values}), Y)
@@ -62,8 +72,20 @@ def test_tensors_come_back_as_tensors(library):
     xp = pytest.importorskip(library)
     x, y = xp.asarray(X.astype("f4")), xp.asarray(Y.astype("f4"))
     fit, found, picked = gl.ols(x, y), gl.pca(x), gl.cur(x, 2)
-    outputs = [fit.coef, fit.intercept, fit.conf_int(), fit.predict(x), found.transform(x), picked.C, picked.reconstruct([1])]
-    outputs += [gl.lstsq(x, y).solution, gl.rolling_ols(x, y, 9).coef, gl.grouped_ols(x, y, xp.asarray(Y % 2)).coef]
+    outputs = [
+        fit.coef,
+        fit.intercept,
+        fit.conf_int(),
+        fit.predict(x),
+        found.transform(x),
+        picked.C,
+        picked.reconstruct([1]),
+    ]
+    outputs += [
+        gl.lstsq(x, y).solution,
+        gl.rolling_ols(x, y, 9).coef,
+        gl.grouped_ols(x, y, xp.asarray(Y % 2)).coef,
+    ]
     outputs += [model.fit(x, y).transform(x) for model in (gl.PCA(), gl.CURSelector())]
     assert {type(output) for output in outputs} == {type(x)}
     assert_close(fit.coef, reference_fit(X, Y)[0], 1e-6)

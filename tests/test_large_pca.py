@@ -41,7 +41,11 @@ def test_values_whose_squares_leave_the_range(on, rng, size, solver):
     assert_close(gl.pca(on(x * size), 2, solver=solver).singular_values, [3 * size, 2 * size])
 
 
-@pytest.mark.parametrize("spectrum", [1 / np.arange(1, 200), np.linspace(1, 0.9, 199), [3.0, 2]], ids=["decaying", "flat", "rank 2"])
+@pytest.mark.parametrize(
+    "spectrum",
+    [1 / np.arange(1, 200), np.linspace(1, 0.9, 199), [3.0, 2]],
+    ids=["decaying", "flat", "rank 2"],
+)
 def test_iteration_reaches_its_tolerance(on, rng, spectrum):
     fit = gl.pca(on(with_singular_values(rng, 300, 250, spectrum) + 7), 5, solver="randomized")
     assert_close(fit.singular_values, np.r_[spectrum, 0, 0, 0][:5], 1e-8)

@@ -89,7 +89,11 @@ def test_no_copy_of_full_size(rng, monkeypatch, shape, layout, kernels):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     x = rng.integers(0, 99, shape)
     x, y = x if layout == "integers" else LAYOUTS[layout](x * 1.0), rng.normal(size=shape[:-1])
-    calls = [lambda: gl.ols(x, y), lambda: gl.pca(x, 2), *[lambda: gl.cur(x, 1, method="norm")] * (x.ndim == 2)]
+    calls = [
+        lambda: gl.ols(x, y),
+        lambda: gl.pca(x, 2),
+        *[lambda: gl.cur(x, 1, method="norm")] * (x.ndim == 2),
+    ]
     for call in calls:
         call()  # compile
         tracemalloc.start()

@@ -7,7 +7,15 @@ import scipy.sparse
 import gpulinalg as gl
 from gpulinalg._sources import running
 
-from .support import assert_close, exact_fit, reference_pca, scaled_error, walsh, with_condition, with_singular_values
+from .support import (
+    assert_close,
+    exact_fit,
+    reference_pca,
+    scaled_error,
+    walsh,
+    with_condition,
+    with_singular_values,
+)
 
 CUTS = [1, 2, 60, 61, 250]
 
@@ -43,7 +51,10 @@ def test_a_drifting_mean_costs_nothing(on):
 @pytest.mark.parametrize("sparse", [False, True])
 @pytest.mark.parametrize("standardize", [False, True])
 def test_pca_equals_one_fit(rng, standardize, sparse):
-    x, counts = rng.normal(size=(400, 5)) * (rng.random((400, 5)) < 0.4) * np.arange(1, 6), rng.integers(0, 4, 400)
+    x, counts = (
+        rng.normal(size=(400, 5)) * (rng.random((400, 5)) < 0.4) * np.arange(1, 6),
+        rng.integers(0, 4, 400),
+    )
     model = gl.PCA(3, standardize=standardize)
     for chunk, weights in chunks(x, counts):
         model.partial_fit(scipy.sparse.csc_array(chunk) if sparse else chunk, sample_weight=weights)
@@ -69,7 +80,9 @@ def test_partial_fit_goes_on_from_fit_and_from_a_pickle(singular):
         whole = type(model)(**model.get_params()).fit(x, x[:, 0])
         resumed = pickle.loads(pickle.dumps(model.fit(x[:21], x[:21, 0]).partial_fit(x[21:30], x[21:30, 0])))
         name = "coef_" if hasattr(whole, "coef_") else "explained_variance_"
-        assert_close(getattr(resumed.partial_fit(x[30:], x[30:, 0]), name), getattr(whole, name), 1e-12, 1e-14)
+        assert_close(
+            getattr(resumed.partial_fit(x[30:], x[30:, 0]), name), getattr(whole, name), 1e-12, 1e-14
+        )
 
 
 @pytest.mark.parametrize("model", [gl.PCA(), gl.LinearRegression()])

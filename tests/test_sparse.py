@@ -39,12 +39,17 @@ def test_pca(sparse, rng, shape, standardize, solver):
     variances, components = reference_pca(rows / scale)
     fit = gl.pca(sparse(x), 3, weights=counts, standardize=standardize, solver=solver)
     assert_close(fit.explained_variance_ratio, variances[:3] / variances.sum(), 1e-10)
-    assert_close(fit.transform(sparse(x)), (x - rows.mean(0)) / scale @ components[:3].T, 0, 1e-3 if solver == "randomized" else 1e-10)
+    assert_close(
+        fit.transform(sparse(x)),
+        (x - rows.mean(0)) / scale @ components[:3].T,
+        0,
+        1e-3 if solver == "randomized" else 1e-10,
+    )
 
 
 @pytest.mark.filterwarnings("ignore::gpulinalg.RankWarning")
 @pytest.mark.parametrize("alpha", [0, 0.5])
-@pytest.mark.parametrize("shape", [(300, 70), (40, 200)], ids=str)
+@pytest.mark.parametrize("shape", [(300, 70), (40, 300)], ids=str)
 def test_ols(sparse, rng, shape, alpha):
     x, y, weights = mostly_zero(rng, *shape), rng.normal(size=shape[0]), rng.uniform(1, 2, shape[0])
     x[3, 5] = y[7] = np.nan
@@ -55,17 +60,26 @@ def test_ols(sparse, rng, shape, alpha):
 
 
 @pytest.mark.filterwarnings("ignore::gpulinalg.RankWarning")
-@pytest.mark.parametrize("shape", [(300, 70), (40, 200)], ids=str)
+@pytest.mark.parametrize("shape", [(300, 70), (40, 300)], ids=str)
 def test_lstsq(sparse, rng, shape):
     x, y = mostly_zero(rng, *shape), rng.normal(size=(shape[0], 2))
     assert_close(gl.lstsq(sparse(x), y).solution, np.linalg.pinv(x) @ y, 0, 1e-11)
 
 
 def test_a_wide_fit_beyond_the_row_products_fails_aloud(sparse, rng):
-    x = mostly_zero(rng, 40, 200)
+    x = mostly_zero(rng, 40, 300)
     x[:, 0] = 1e12 * rng.normal(size=40)
     with pytest.warns(gl.RankWarning, match="NaN"):
         assert gl.lstsq(sparse(x), rng.normal(size=40)).status == gl.Status.FAILED
+
+
+def test_wide_components_beyond_the_row_products_are_found_or_warned_of(sparse, rng, monkeypatch):
+    x = mostly_zero(rng, 40, 300)
+    x[:, 0] *= 1e9
+    assert_close(gl.pca(sparse(x), 3).explained_variance, reference_pca(x)[0][:3], 1e-6)
+    monkeypatch.setattr("gpulinalg._decomposition.pca._MOST_DENSIFIED", 0)
+    with pytest.warns(gl.ConvergenceWarning, match="standardize"):
+        gl.pca(sparse(x), 3)
 
 
 def test_a_column_with_a_large_mean_survives_implicit_centring(sparse, rng):
@@ -73,7 +87,7 @@ def test_a_column_with_a_large_mean_survives_implicit_centring(sparse, rng):
     x[:, 0] = 1.7e9 + rng.normal(size=300)
     y = x[:, 0] - 1.7e9 + x[:, 1]
     assert_close(gl.pca(sparse(x), 3).explained_variance, reference_pca(x)[0][:3], 1e-9)
-    assert_close(gl.ols(sparse(x), y, solver="auto").coef, np.eye(20)[:2].sum(0), 0, 1e-12)
+    assert_close(gl.ols(sparse(x), y, solver="cholesky").coef, np.eye(20)[:2].sum(0), 0, 1e-12)
     wide = np.c_[x[:15], x[15:30, 1:]]
     assert_close(gl.pca(sparse(wide), 3).explained_variance, reference_pca(wide)[0][:3], 1e-9)
 
@@ -89,7 +103,9 @@ def test_cur_keeps_c_and_r_sparse(sparse, rng, method):
     assert gl.cur(sparse(a), 50, 80, method=method).relative_error < 1e-14
 
 
-@pytest.mark.parametrize("kind", [sp.coo_array, sp.csc_matrix, sp.lil_array, sp.dok_array, sp.bsr_array, sp.csr_matrix])
+@pytest.mark.parametrize(
+    "kind", [sp.coo_array, sp.csc_matrix, sp.lil_array, sp.dok_array, sp.bsr_array, sp.csr_matrix]
+)
 def test_every_format(rng, kind):
     a = rng.integers(0, 3, (30, 6))
     assert_close(gl.pca(kind(a)).explained_variance, reference_pca(a)[0])

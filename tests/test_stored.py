@@ -35,7 +35,13 @@ class Counted:
     """Stands in for a chunked dataset, and notes the rows of each read."""
 
     def __init__(self, array):
-        self.array, self.shape, self.dtype, self.chunks, self.attrs = array, array.shape, array.dtype, (70, 4), {}
+        self.array, self.shape, self.dtype, self.chunks, self.attrs = (
+            array,
+            array.shape,
+            array.dtype,
+            (70, 4),
+            {},
+        )
         self.reads = []
 
     def __getitem__(self, index):

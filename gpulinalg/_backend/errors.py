@@ -61,7 +61,7 @@ class RankWarning(UserWarning):
 
 
 class ConvergenceWarning(UserWarning):
-    """The randomized solver of `pca` stopped short of its tolerance. The message says how far.
+    """`pca` fell short of its accuracy, by iteration or on wide sparse data. The message says why.
 
     Examples
     --------

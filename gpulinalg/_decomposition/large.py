@@ -101,7 +101,7 @@ def by_row_products(
             for run in _column_runs(where, x, root, columns, dtype):
                 products += run.T @ run
         else:
-            products, trace = sparse.row_products(columns.factor, centre=True)
+            products, trace = sparse.row_products(columns.factor)
         values, left = (part[0, ...] for part in eigh(products[None, ...], request.count))
         unit_error = summation_error(_RUN_COLUMNS) if dtype == xp.float64 else epsilon(request.like)
         error = unit_error * (float(values[0]) + float(trace) - columns.total)
@@ -117,7 +117,7 @@ def by_row_products(
     if sparse is None:
         right = xp.concat([run @ cast(left, dtype) for run in _column_runs(where, x, root, columns, dtype)])
     else:
-        right = sparse.transposed_times(columns.mean, left) * columns.factor[:, None]
+        right = sparse.transposed_times(left) * columns.factor[:, None]
     right = as_float64(right) / (columns.total or 1.0) ** 0.5
     is_real = (values > NULL_EIGENVALUE * error) & (xp.arange(kept, device=where.device) < max(wanted, 1))
     return columns.spectrum(xp.where(is_real, values, 0.0), orthonormalize(right)[0]), resolved

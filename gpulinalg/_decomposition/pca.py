@@ -1,6 +1,7 @@
 """Principal component analysis."""
 
 import math
+import warnings
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._backend.arrays import require_real, working_dtype
-from .._backend.errors import Status, UnusableValueError
+from .._backend.errors import ConvergenceWarning, Status, UnusableValueError
 from .._backend.namespaces import Array, cast, epsilon, full, namespace
 from .._backend.placement import Placement, place
 from .._backend.validation import check_count, check_flag, check_matrix, check_option, check_workspace
@@ -30,6 +31,12 @@ _SHARE_ROUNDINGS = 64
 # Past this side an exact eigendecomposition takes minutes, and iteration is faster if few components are
 # wanted: at most one in this many.
 _LARGE_SIDE, _FEW = 8192, 20
+# The SVD of wide data holds all of it in dense form, so a sparse matrix gets it only up to this many entries.
+_MOST_DENSIFIED = 2**24
+_UNRESOLVED = (
+    "The smallest components asked for are lost in the rounding of this wide sparse matrix's row products. "
+    "Ask for fewer, pass standardize=True, or use solver='svd' if it fits in memory when dense."
+)
 
 # A stack's axes, its first member's weight if that is too little, and the most careful solver used.
 Outcome = tuple[Axes, float | None, str]
@@ -147,9 +154,11 @@ def _large_members(
         elif columns.usable:
             member = x[(*(i if n > 1 else 0 for i, n in zip(index, x.shape, strict=False)), ...)]
             spectrum, resolved = by_row_products(where, member, stack, weighted, columns, request)
-            # The SVD would hold all of a sparse matrix in dense form.
-            if may_switch and not resolved and not isinstance(stack.read, SparseRows):
-                spectrum = None
+            if may_switch and not resolved:
+                if isinstance(stack.read, SparseRows) and math.prod(x.shape) > _MOST_DENSIFIED:
+                    warnings.warn(_UNRESOLVED, ConvergenceWarning, stacklevel=3)
+                else:
+                    spectrum = None
         if spectrum is None:
             parts.append(_by_stack(request, "svd", table.drop, stack, request.like))
         else:

@@ -63,6 +63,7 @@ __device__ __forceinline__ void visit_rows(const Rows<T>& rows, const Shift<T, T
   // Fragments loaded before the first is used, to keep the memory busy.
   constexpr int AHEAD = (TILES == 1 ? 8 : 4) / (WEIGHTED || TILES * sizeof(T) == 32 ? 2 : 1);
   const T* x = rows.x + (begin + fragment_row()) * rows.x_row + fragment_column() * rows.x_column;
+#pragma unroll 1
   for (Index row = begin; row < end; row += 4 * AHEAD) {
     const int left = end - row < 4 * AHEAD ? int(end - row) : 4 * AHEAD;
     // Each lane loads one row's target and weight, and hands them round.

@@ -18,14 +18,14 @@ _UNEXPLAINED = 1e-9
 
 def solve(rows: SparseRows, options: Options, like: Array) -> Solved:
     """The fit fails if the columns' units differ too much for the products to hold them all."""
-    xp, (n, p), k = namespace(like), rows.x.shape, rows.y.shape[1]
-    count, weight = rows.count_and_weight()
+    centre, (y, y_mean) = options.centre, rows.targets(options.centre)
+    xp, (n, p), k = namespace(like), rows.shape, y.shape[1]
+    count, weight = rows.count, rows.weight
     moments = rows.moments()
-    if not xp.isfinite(xp.sum(moments.rounding) + xp.sum(rows.y)):
+    if not xp.isfinite(xp.sum(moments.rounding) + xp.sum(y)):
         find_scales(rows.read)  # bad values raise; mere overflow fails below
-    mean, y_mean = moments.mean[0, :] * options.centre, rows.root @ rows.y / weight * options.centre
-    y = rows.y - rows.root[:, None] * y_mean
-    products, trace = rows.row_products(None, options.centre)
+    mean = moments.mean[0, :] * centre
+    products, trace = rows.row_products(None, centre)
     values, vectors = (part[0, ...] for part in eigh(products[None, ...], n))
     kept = values > max(_NULL_ROUNDINGS * EPS * float(trace), options.rcond**2 * float(values[0]))
     inverse = xp.where(kept, 1 / (values + options.alpha), 0.0)[:, None]
@@ -33,13 +33,13 @@ def solve(rows: SparseRows, options: Options, like: Array) -> Solved:
     dual, coef, residual = xp.zeros_like(y), full((p, k), 0, y), y
     for _ in range(_STEPS):
         step = vectors.T @ (inverse * (vectors @ (residual - options.alpha * dual)))
-        change = rows.transposed_times(mean, step)
+        change = rows.transposed_times(step, centre)
         dual, coef = dual + step, coef + change
-        residual = y - rows.times(mean, coef)
+        residual = y - rows.times(coef, centre)
         if xp.all(norms(change, 0) <= _NULL_ROUNDINGS * EPS * norms(coef, 0)):
             break
-    size = xp.sqrt(moments.target_squares + weight * moments.mean**2).T
-    gradient = xp.abs(rows.transposed_times(mean, residual) - options.alpha * coef)
+    size = xp.sqrt(moments.target_squares + weight * (moments.mean - mean) ** 2).T
+    gradient = xp.abs(rows.transposed_times(residual, centre) - options.alpha * coef)
     solved = bool(xp.all(gradient <= max(_UNEXPLAINED, options.rcond) * size * norms(y, 0)))
 
     status = Status.FAILED if not solved else Status.OK if options.alpha else Status.RANK_DEFICIENT

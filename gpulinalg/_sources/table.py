@@ -157,7 +157,7 @@ class Table:
         y, *weights = (put(_cut(array, index)) for array, _ in self._arrays[1:])
         xp, matrix = self.where.xp, move_sparse(x.source.astype("f8", copy=False), self.where.xp)
         flat_weights = as_float64(xp.reshape(weights[0], (-1,))) if weights else None
-        return SparseRows.weighted(read, matrix, xp.reshape(y, (self.n, self.k)), flat_weights, self.drop)
+        return SparseRows(read, matrix, xp.reshape(y, (self.n, self.k)), flat_weights, self.drop)
 
     def _batch_pieces(self, most_members: int) -> Iterator[Index]:
         steps, room = [], most_members

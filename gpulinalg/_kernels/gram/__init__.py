@@ -67,7 +67,7 @@ def scatter_times(read: Reader, mean: Array, b: Array) -> Array:
 
     def of_part(part: Reader) -> Array:
         if isinstance(part, SparseRows):
-            return part.transposed_times(mean, part.times(mean, b))
+            return part.transposed_times(part.times(b))
         return fold(part, of_block, add, least_rows=4 * b.shape[1])
 
     return across(read, of_part, add)

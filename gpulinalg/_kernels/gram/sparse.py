@@ -1,7 +1,7 @@
-"""Sums over the rows of a sparse matrix. Centring is implicit, so `rounding` is that of the raw squares."""
+"""Sums over the rows of a sparse matrix. Centring is implicit."""
 
-from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from ..._backend.namespaces import Array, as_float64, block_entries, full, namespace, spans
 from ..block import Reader
@@ -32,78 +32,101 @@ def column_products(matrix: Any) -> Array:
     return total
 
 
-@dataclass(frozen=True)
+class _Weighted(NamedTuple):
+    """The centred, weighted rows are `matrix - outer(root, offset)`."""
+
+    matrix: Any
+    shift: Array  # (p,), already taken off
+    offset: Array  # (p,), the rest of the mean
+
+
 class SparseRows:
-    """A reader of dense blocks that also has all the rows, each times the root of its weight, in sparse form."""
+    """A reader of dense blocks that also has all the rows as a float64 CSR matrix."""
 
-    read: Reader
-    x: Any  # (n, p) float64 CSR, with zeros in the rows that are left out
-    y: Array  # (n, k) float64, likewise
-    root: Array  # (n,)
-
-    @classmethod
-    def weighted(cls, read: Reader, x: Any, y: Array, weights: Array | None, drop: bool) -> "SparseRows":
+    def __init__(self, read: Reader, x: Any, y: Array, weights: Array | None, drop: bool) -> None:
         xp, y = namespace(y), as_float64(y)
-        if weights is None and not drop:
-            return cls(read, x, y, full(x.shape[:1], 1, y))
+        self.read, self.shape, self._x, self._plain = read, x.shape, x, weights is None and not drop
         weights = full(x.shape[:1], 1, y) if weights is None else weights
         if drop:
             gaps = with_values(x, as_float64(xp.isnan(x.data))) @ full(x.shape[1:], 1, y)
             weights = xp.where((gaps > 0) | xp.any(xp.isnan(y), axis=1) | xp.isnan(weights), 0.0, weights)
-        root = xp.sqrt(weights)
-        by_entry = root[x.tocoo().row]
-        x = with_values(x, xp.where(by_entry != 0, x.data * by_entry, 0.0))
-        return cls(read, x, xp.where(root[:, None] != 0, y * root[:, None], 0.0), root)
+        self.root = xp.sqrt(weights)
+        self.count, self.weight = (
+            as_float64(xp.count_nonzero(weights, keepdims=True)),
+            xp.sum(weights, keepdims=True),
+        )
+        self._shares = xp.where(self.weight > 0, self.root / self.weight, 0.0)
+        self._y = xp.where(weights[:, None] != 0, y, 0.0)
 
     def __call__(self) -> Any:
         return self.read()
 
-    def count_and_weight(self) -> tuple[Array, Array]:
-        xp = namespace(self.root)
-        return as_float64(xp.count_nonzero(self.root, keepdims=True)), xp.sum(
-            self.root * self.root, keepdims=True
-        )
+    def _weigh(self, x: Any) -> Any:
+        if self._plain:
+            return x
+        root = self.root[x.tocoo().row]
+        return with_values(x, namespace(root).where(root != 0, x.data * root, 0.0))
+
+    @cached_property
+    def _raw(self) -> _Weighted:
+        zeros = full(self.shape[1:], 0, self.root)
+        return _Weighted(self._weigh(self._x), zeros, zeros)
+
+    @cached_property
+    def _centred(self) -> _Weighted:
+        """Only a column that is mostly nonzero can have a mean above its spread. Such columns are shifted
+        outright, which at most doubles their entries, so centring the rest implicitly cancels nothing.
+        """
+        xp, x, (n, _) = namespace(self.root), self._x, self.shape
+        mean = self._raw.matrix.T @ self._shares
+        mostly_nonzero = with_values(x, xp.ones_like(x.data)).T @ (self._shares * self.root) > 0.5
+        (dense,) = xp.nonzero(mostly_nonzero)
+        if not dense.shape[0]:
+            return self._raw._replace(offset=mean)
+        pattern = xp.tile(dense, (n,)), xp.arange(n + 1) * dense.shape[0]
+        matrix = self._weigh(x - type(x)((xp.tile(mean[dense], (n,)), *pattern), shape=x.shape))
+        return _Weighted(matrix, xp.where(mostly_nonzero, mean, 0.0), matrix.T @ self._shares)
+
+    def _form(self, centre: bool) -> _Weighted:
+        return self._centred if centre else self._raw
+
+    def targets(self, centre: bool) -> tuple[Array, Array]:
+        """The shifted, weighted targets, and their shift: the mean, to rounding."""
+        shift = (self._shares * self.root) @ self._y * centre
+        return (self._y - shift) * self.root[:, None], shift
 
     def _finish(self, shift: Array, linear: Array, products: Array, squares: Array, centre: bool) -> Scatter:
-        sums = Sums(*self.count_and_weight(), shift[None], linear[None], products[None], squares[None])
-        return scatter_from_sums(sums, centre, blocked_summation_error(self.x.shape[0]), SMALLEST_NORMAL)
+        sums = Sums(self.count, self.weight, shift[None], linear[None], products[None], squares[None])
+        return scatter_from_sums(sums, centre, blocked_summation_error(self.shape[0]), SMALLEST_NORMAL)
 
     def scatter(self, centre: bool) -> Scatter:
-        xp, weight = namespace(self.root), self.count_and_weight()[1]
-        y_shift = self.root @ self.y * xp.where(centre & (weight > 0), 1 / weight, 0.0)
-        y, products = self.y - self.root[:, None] * y_shift, column_products(self.x)
-        if y.shape[1]:
-            products = xp.concat([products, self.x.T @ y], axis=1)
-        shift = xp.concat([full(self.x.shape[1:], 0, y), y_shift])
-        linear = xp.concat([self.x.T @ self.root, self.root @ y])
-        return self._finish(shift, linear, products, xp.sum(y * y, axis=0), centre)
+        xp, (x, x_shift, _), (y, y_shift) = namespace(self.root), self._form(centre), self.targets(centre)
+        products = xp.concat([column_products(x), x.T @ y], axis=1) if y.shape[1] else column_products(x)
+        linear = xp.concat([x.T @ self.root, self.root @ y])
+        return self._finish(xp.concat([x_shift, y_shift]), linear, products, xp.sum(y * y, axis=0), centre)
 
     def moments(self) -> Scatter:
-        p = self.x.shape[1]
-        squares = with_values(self.x, self.x.data * self.x.data).T @ full(self.root.shape, 1, self.root)
-        return self._finish(
-            full((p,), 0, squares), self.x.T @ self.root, full((0, p), 0, squares), squares, True
-        )
+        x, shift, _ = self._centred
+        squares = with_values(x, x.data * x.data).T @ full(self.root.shape, 1, shift)
+        return self._finish(shift, x.T @ self.root, full((0, self.shape[1]), 0, shift), squares, centre=True)
 
-    def times(self, mean: Array, b: Array) -> Array:
-        """The centred, weighted rows times b."""
-        return self.x @ b - self.root[:, None] * (mean @ b)
+    def times(self, b: Array, centre: bool = True) -> Array:
+        x, _, offset = self._form(centre)
+        return x @ b - self.root[:, None] * (offset @ b)
 
-    def transposed_times(self, mean: Array, b: Array) -> Array:
-        return self.x.T @ b - mean[:, None] * (self.root @ b)
+    def transposed_times(self, b: Array, centre: bool = True) -> Array:
+        x, _, offset = self._form(centre)
+        return x.T @ b - offset[:, None] * (self.root @ b)
 
-    def row_products(self, column_factor: Array | None, centre: bool) -> tuple[Array, Array]:
-        """The n x n products of the centred rows, and the trace that they had before centring."""
-        xp = namespace(self.root)
-        x = (
-            self.x
-            if column_factor is None
-            else with_values(self.x, self.x.data * column_factor[self.x.indices])
-        )
+    def row_products(self, column_factor: Array | None, centre: bool = True) -> tuple[Array, Array]:
+        """The n x n products of the rows, and the trace that they had before the implicit centring."""
+        xp, x = namespace(self.root), self._form(centre).matrix
+        if column_factor is not None:
+            x = with_values(x, x.data * column_factor[x.indices])
         products = column_products(x.T.tocsr())
         trace = xp.linalg.trace(products)
         if centre:
-            unit = self.root / xp.linalg.vector_norm(self.root)
+            unit = self.root / xp.sqrt(self.weight)
             along = products @ unit
             along -= unit * (unit @ along / 2)
             products -= unit[:, None] * along

@@ -115,6 +115,7 @@ __device__ __forceinline__ double factor(Problem<COLUMNS>& problem, int i, int p
 // Lane i brings entry i of the right-hand side and gets entry i of the solution of L u = b.
 template <int COLUMNS, int LANES>
 __device__ __forceinline__ double substitute_forward(const Problem<COLUMNS>& problem, int i, int p, double b) {
+#pragma unroll 1
   for (int j = 0; j < p; ++j) {
     const double known = __shfl_sync(ALL_LANES, b, j, LANES) * problem.matrix[j][j];
     if (i == j) b = known;
@@ -126,6 +127,7 @@ __device__ __forceinline__ double substitute_forward(const Problem<COLUMNS>& pro
 // The same for L^T u = b.
 template <int COLUMNS, int LANES>
 __device__ __forceinline__ double substitute_back(const Problem<COLUMNS>& problem, int i, int p, double b) {
+#pragma unroll 1
   for (int j = p - 1; j >= 0; --j) {
     const double known = __shfl_sync(ALL_LANES, b, j, LANES) * problem.matrix[j][j];
     if (i == j) b = known;

@@ -1,0 +1,93 @@
+"""The rows for fits with gaps, in groups and in windows."""
+
+import numpy as np
+import pytest
+
+import gpulinalg as gl
+from gpulinalg._backend.arrays import to_numpy
+
+from .case import Case, assert_near, row
+
+
+def _assert_fit(coef, x, y):
+    x, y = to_numpy(x), to_numpy(y)
+    used = np.isfinite(y)
+    assert_near(coef, np.linalg.lstsq(np.c_[x, np.ones(len(x))][used], y[used])[0][:-1], 1e-10)
+
+
+def _polars_frame(bench, x, **columns):
+    """With the names of the design's columns. Only the CPU has baselines."""
+    if bench.device != "cpu":
+        return None, None, None
+    pytest.importorskip("polars_ols")
+    import polars as pl
+
+    design = {f"x{j}": x[:, j] for j in range(x.shape[1])}
+    return pl, pl.DataFrame(design | columns), list(design)
+
+
+@row("C8", "ols, 200 x 6, 200,000 targets, 20% NaN", faster=2.5)
+def gaps(bench):
+    x = bench.normal(200, 6)
+    y = x @ bench.normal(6, bench.long(200_000))
+    y += 0.1 * bench.normal(*y.shape)
+    y[bench.rng.random(y.shape) < 0.2] = np.nan
+
+    def masked_products():
+        design, used = np.c_[x, np.ones(200)], np.isfinite(y)
+        products = used.T.astype(float) @ (design[:, :, None] * design[:, None, :]).reshape(200, -1)
+        return np.linalg.solve(products.reshape(-1, 7, 7), (np.where(used, y, 0).T @ design)[..., None])
+
+    return Case(
+        lambda: gl.ols(x, y, missing="drop"),
+        lambda fit: _assert_fit(fit.coef[-1], x, y[:, -1]),
+        {"NumPy, coefficients only": masked_products},
+        inputs=(x, y),
+    )
+
+
+@row("C9", "grouped_ols, 2,000,000 x 5, 20,000 groups", faster=15)
+def groups(bench):
+    x, y = bench.regression(bench.long(2_000_000), 5)
+    labels = bench.rng.integers(0, len(x) // 100, len(x))
+    pl, frame, names = _polars_frame(bench, x, y=y, group=labels)
+
+    def peer():
+        fit = pl.col("y").least_squares.ols(*names, add_intercept=True, mode="coefficients")
+        return frame.group_by("group").agg(fit)
+
+    return Case(
+        lambda: gl.grouped_ols(x, y, labels),
+        lambda fit: _assert_fit(fit.coef[7], x[labels == 7], y[labels == 7]),
+        {"polars-ols": peer},
+    )
+
+
+@row("C10", "rolling_ols, 2,520 x 5, 500 targets, window 252", faster=8)
+def windows(bench):
+    x = bench.normal(bench.long(2520), 5)
+    y = x @ bench.normal(5, 500) + bench.normal(len(x), 500)
+    pl, frame, names = _polars_frame(bench, x, **{f"y{t}": y[:, t] for t in range(500)})
+
+    def peer():
+        options = {"window_size": 252, "add_intercept": True, "mode": "coefficients"}
+        return frame.select(
+            pl.col(f"y{t}").least_squares.rolling_ols(*names, **options).alias(f"y{t}") for t in range(500)
+        )
+
+    return Case(
+        lambda: gl.rolling_ols(x, y, 252),
+        lambda fit: _assert_fit(fit.coef[-1, -1], x[-252:], y[-252:, -1]),
+        {"polars-ols, coefficients only": peer},
+    )
+
+
+@row("C10-window", "rolling_ols, 200,000 x 5, window 25,200 against 252", within=1.5)
+def long_windows(bench):
+    x, y = bench.regression(bench.long(200_000), 5)
+    window = bench.long(25_200)
+    return Case(
+        lambda: gl.rolling_ols(x, y, window),
+        lambda fit: _assert_fit(fit.coef[-1], x[-window:], y[-window:]),
+        {"window 252": lambda: gl.rolling_ols(x, y, 252)},
+    )

@@ -54,7 +54,8 @@ def test_every_call_equals_its_answer_in_memory(x, rng, kind):
         gl.ols(lazy, da.from_array(y, 170), weights=weights),
         reference_fit(x, y, weights),
     )
-    assert isinstance(predicted := fit.predict(lazy), da.Array)
+    predicted = fit.predict(lazy)
+    assert isinstance(predicted, da.Array)
     assert_close(predicted.compute(), x @ coef + intercept, 0, 1e-11)
     assert_close(gl.lstsq(lazy, y).solution, np.linalg.lstsq(x, y)[0], 1e-9)
     found, (variances, components) = gl.pca(lazy, 2), reference_pca(x)

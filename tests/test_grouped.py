@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 
 import gpulinalg as gl
@@ -47,7 +46,9 @@ LABELS = {
     "dates": lambda g: np.datetime64("2020-01-01") + g,
     "pandas dates": lambda g: pd.Series(np.datetime64("2020-01-01") + g),
     "categories": lambda g: pd.Categorical([f"g{i + 107}" for i in g]),
-    "polars": lambda g: pl.Series([f"g{i + 107}" for i in g], dtype=pl.Categorical),
+    "polars": lambda g: pytest.importorskip("polars").Series(
+        [f"g{i + 107}" for i in g], dtype=pytest.importorskip("polars").Categorical
+    ),
 }
 
 

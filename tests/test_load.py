@@ -5,7 +5,6 @@ import shutil
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 

@@ -75,12 +75,16 @@ def cholesky(a: Array) -> tuple[Array, Array]:
 
 def _substitute_by_rows(triangle: Array, b: Array, forward: bool) -> Array:
     xp, p = namespace(b), b.shape[1]
-    x = xp.empty(b.shape, dtype=b.dtype, device=b.device)
+    x = xp.empty(b.shape, dtype=b.dtype, device=b.device)  # in C order, whatever b's
+    x[...] = b
     for step in range(p):
         i = step if forward else p - 1 - step
         row, known = slice(i, i + 1), slice(i) if forward else slice(p - step, p)
-        rest = b[:, row, :] - triangle[:, row, known] @ x[:, known, :] if step else b[:, row, :]
-        x[:, row, :] = rest / triangle[:, row, row]
+        unknown = x[:, row, :]
+        if step:
+            unknown -= triangle[:, row, known] @ x[:, known, :]
+        unknown /= triangle[:, row, row]
+        x[:, row, :] = unknown  # which copies nothing where slices are views
     return x
 
 

@@ -117,7 +117,7 @@ def place(
     check_flag(progress, "progress")
     check_same_index(**inputs)
     first_name = next(iter(inputs))
-    arrays = {
+    arrays: dict[str, Array] = {
         name: None if value is None and name != first_name else as_array(value, name)
         for name, value in inputs.items()
     }

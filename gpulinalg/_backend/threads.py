@@ -8,7 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 _QUEUED_PER_THREAD = 8  # enough to keep it busy, and few to cancel
+_SMALL_SIDE = 256  # of a matrix that a second thread factors no faster
 
 _worker = threading.local()
 
@@ -99,6 +100,11 @@ def run_blas_in_threads(work: Callable[[Task], Outcome], tasks: Sequence[Task]) 
         return run_in_threads(work, tasks)
     with _blas_limit.held():
         return run_in_threads(work, tasks)
+
+
+def quiet_blas(side: int) -> AbstractContextManager[None]:
+    """For small factorisations between runs of the pool, whose cores BLAS's threads would go on spinning on."""
+    return _blas_limit.held() if side <= _SMALL_SIDE else nullcontext()
 
 
 @contextmanager

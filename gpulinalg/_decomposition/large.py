@@ -1,20 +1,35 @@
 """Principal axes with no p x p matrix: from the products of the rows, or by iteration."""
 
+import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import starmap
 
 import numpy as np
 
 from .._backend.errors import ConvergenceWarning
 from .._backend.linalg import sum_rows
-from .._backend.namespaces import EPS, Array, DType, as_float64, cast, epsilon, full, namespace
+from .._backend.namespaces import (
+    EPS,
+    Array,
+    DType,
+    as_float64,
+    cast,
+    epsilon,
+    full,
+    is_numpy,
+    namespace,
+    spans,
+)
 from .._backend.placement import Placement
+from .._backend.threads import run_blas_in_threads, thread_count
 from .._kernels import gram
 from .._kernels.block import Block, short_blocks
 from .._kernels.eigh import eigh
 from .._kernels.eigh.portable import with_fixed_signs
 from .._kernels.gram.scatter import Scatter
-from .._kernels.gram.sparse import SparseRows
+from .._kernels.gram.sparse import SparseRows, without_mean
 from .._kernels.tolerances import DATA_ROUNDINGS, NULL_EIGENVALUE, SMALLEST_NORMAL_SINGLE, summation_error
 from .._sources.rowwise import row_runs
 from .._sources.table import Stack
@@ -24,6 +39,8 @@ from .spectrum import Request, Spectrum
 
 # Columns per product: enough to repay writing an n x n result, and still about one rounding in float32.
 _RUN_COLUMNS = 4096
+_CACHED_COLUMNS = 512  # for a thin product, which does best on a run that is still in the cache
+_MOST_THREADED_ROWS = 4096  # above which an n x n result for each thread takes too much memory
 
 # Iteration ends when each residual is within this share of its variance. The variance's own relative error
 # is at most that, and nearer its square where it stands apart from its neighbours.
@@ -65,17 +82,34 @@ class Columns:
         )
 
 
-def _column_runs(
-    where: Placement, x: Array, root: Array | None, columns: Columns, dtype: DType
+def _map_column_runs(
+    where: Placement,
+    x: Array,
+    root: Array | None,
+    columns: Columns,
+    dtype: DType,
+    function: Callable[[Array], Array],
+    most: int,
 ) -> Iterator[Array]:
-    """Runs of the centred, scaled and weighted columns, transposed."""
-    xp, shift = where.xp, cast(columns.mean, dtype)
-    rest = cast((columns.moments.shift[0, :] - as_float64(shift)) + columns.moments.offset[0, :], dtype)
-    for span, run in row_runs(where, x.mT, dtype, _RUN_COLUMNS):
+    """Apply a function to runs of the shifted, scaled and weighted columns, transposed.
+
+    The shift is the mean only to rounding; `without_mean` takes off the rest.
+    """
+    xp, (n, p), shift = where.xp, x.shape, cast(columns.mean, dtype)
+
+    def of_run(span: slice, run: Array) -> Array:
         run = run - shift[span, None]
-        run -= rest[span, None]
-        run *= cast(columns.factor[span, None], dtype)
-        yield run if root is None else xp.where(root != 0, run * cast(root, dtype), 0.0)
+        if columns.scale is not None:
+            run *= cast(columns.factor[span, None], dtype)
+        return function(run if root is None else xp.where(root != 0, run * cast(root, dtype), 0.0))
+
+    if not (is_numpy(x) and where.holds(x, dtype) and n <= _MOST_THREADED_ROWS):
+        yield from starmap(of_run, row_runs(where, x.mT, dtype, _RUN_COLUMNS))
+        return
+    threads = thread_count()
+    tasks = spans(p, math.ceil(p / threads / math.ceil(p / threads / most)))  # as many for each thread
+    for some in spans(len(tasks), max(threads, _RUN_COLUMNS * threads // most)):
+        yield from run_blas_in_threads(lambda span: of_run(span, x.T[span]), tasks[some])
 
 
 def _root_weights(stack: Stack) -> Array | None:
@@ -91,6 +125,7 @@ def by_row_products(
     xp, read = where.xp, stack.read
     sparse = read if isinstance(read, SparseRows) else None
     root = _root_weights(stack) if weighted and sparse is None else None
+    map_runs = partial(_map_column_runs, where, x, root, columns)
     in_single_range = SMALLEST_NORMAL_SINGLE**0.5 < columns.total < SMALLEST_NORMAL_SINGLE**-0.5
     dtypes = [xp.float64]
     if sparse is None and request.like.dtype == xp.float32 and in_single_range and not where.on_gpu:
@@ -98,11 +133,12 @@ def by_row_products(
     for dtype in dtypes:
         if sparse is None:
             products, trace = full((x.shape[0], x.shape[0]), 0, request.like), columns.total
-            for run in _column_runs(where, x, root, columns, dtype):
-                products += run.T @ run
+            for part in map_runs(dtype, lambda run: run.T @ run, _RUN_COLUMNS):
+                products += part
+            without_mean(products, full(x.shape[:1], 1, products) if root is None else root)
         else:
             products, trace = sparse.row_products(columns.factor)
-        values, left = (part[0, ...] for part in eigh(products[None, ...], request.count))
+        values, left = (part[0, ...] for part in eigh(products[None, ...], request.wanted))
         unit_error = summation_error(_RUN_COLUMNS) if dtype == xp.float64 else epsilon(request.like)
         error = unit_error * (float(values[0]) + float(trace) - columns.total)
         # Centring takes one dimension away, so the last component is null whatever the data.
@@ -115,7 +151,8 @@ def by_row_products(
     kept = request.keep(values[None, :] / (columns.total or 1.0))
     values, left = values[:kept], left[:kept, :].T
     if sparse is None:
-        right = xp.concat([run @ cast(left, dtype) for run in _column_runs(where, x, root, columns, dtype)])
+        vectors = cast(left, dtype)
+        right = xp.concat(list(map_runs(dtype, lambda run: run @ vectors, _CACHED_COLUMNS)))
     else:
         right = sparse.transposed_times(left) * columns.factor[:, None]
     right = as_float64(right) / (columns.total or 1.0) ** 0.5
@@ -127,7 +164,7 @@ def by_iteration(
     where: Placement, stack: Stack, columns: Columns, request: Request, rng: np.random.Generator
 ) -> Spectrum:
     """Block Lanczos from a random start, with thick restarts. Each iteration is one pass over the rows."""
-    xp, p, count = where.xp, columns.mean.shape[0], request.count
+    xp, p, count = where.xp, columns.mean.shape[0], request.wanted
     size, factor = min(count + _SPARE_DIRECTIONS, p), columns.factor[:, None] / (columns.total or 1.0) ** 0.5
 
     def times(b: Array) -> Array:

@@ -244,4 +244,5 @@ def pca(
         axes, scant_weights, used = zip(*parts, strict=True)
         if not table.batch and scant_weights[0] is not None:
             require_weight(scant_weights[0], weighted=weights is not None)
-        return concat_members(axes).as_result(where, table.batch, "svd" if "svd" in used else used[0])
+        joined: Axes = concat_members(axes)
+        return joined.as_result(where, table.batch, "svd" if "svd" in used else used[0])

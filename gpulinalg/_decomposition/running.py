@@ -12,7 +12,7 @@ from .._backend.placement import place
 from .._backend.validation import check_matrix, check_workspace
 from .._kernels import gram
 from .._kernels.block import map_fields
-from .._sources.running import RunningSummary
+from .._sources.running import RunningSummary, with_rows
 from .._sources.table import Table
 from .pca import checked_table, component_rule, principal_axes, raise_for_bad_input, require_weight
 from .pca_result import Axes
@@ -35,7 +35,7 @@ def _rows(X: Any, weights: Any, device: str | None) -> Iterator[Table]:
 def add_rows(stored: dict[str, Any] | None, X: Any, weights: Any, device: str | None) -> dict[str, Any]:
     """The stored summary with these rows added. The one passed in is never changed."""
     with _rows(X, weights, device) as table:
-        return RunningSummary.of_table(table, centre=True).after(stored).store()
+        return with_rows(stored, table, centre=True)
 
 
 def axes_of_rows(stored: dict[str, Any], n_components: Any, standardize: bool) -> Axes:

@@ -32,7 +32,7 @@ class Spectrum(NamedTuple):
 
 
 class Request(NamedTuple):
-    count: int  # components to compute
+    wanted: int  # components to compute
     keep: Callable[[Array], int]  # how many to keep, given their shares
     standardize: bool
     like: Array  # has the dtype and device of the data
@@ -62,7 +62,7 @@ def from_scatter(scatter: Scatter, request: Request, all_zero: Array | None = No
         matrix = matrix * inverse[:, :, None] * inverse[:, None, :]
         squares, rounding, noise = diagonal(matrix), rounding * inverse**2, noise * inverse**2
     total, rounding = sum_last(squares), sum_last(rounding)
-    values, components = eigh(matrix, request.count)
+    values, components = eigh(matrix, request.wanted)
 
     error = rounding * (values[:, 0] / total)
     shares = values / total[:, None]
@@ -70,8 +70,8 @@ def from_scatter(scatter: Scatter, request: Request, all_zero: Array | None = No
     accurate = (
         sound & (rounding > floor) & (smallest * request.allowed_error > error) & (smallest > sum_last(noise))
     )
-    values = xp.where(values > NULL_EIGENVALUE * error[:, None], values, 0.0)[:, : request.count]
-    shares = xp.where(values > 0, shares[:, : request.count], 0.0)
+    values = xp.where(values > NULL_EIGENVALUE * error[:, None], values, 0.0)[:, : request.wanted]
+    shares = xp.where(values > 0, shares[:, : request.wanted], 0.0)
     return Spectrum(scatter.weight, mean, scale, xp.sqrt(values), shares, components), accurate
 
 
@@ -91,14 +91,14 @@ def _from_graded_scatter(scatter: Scatter, request: Request) -> Spectrum | None:
     if not exists[0] & (xp.sum(inflation * (scatter.rounding / request.allowed_error + noise)) < 1):
         return None
     _, values, components = svd(upper * size)
-    values, components = values[:, : request.count], with_fixed_signs(components[:, : request.count, :])
+    values, components = values[:, : request.wanted], with_fixed_signs(components[:, : request.wanted, :])
     return Spectrum(scatter.weight, mean, None, values, values * values / xp.sum(squares), components)
 
 
 def from_one_pass(scatter: Scatter, request: Request) -> Judged:
     xp, squares = namespace(request.like), diagonal(scatter.products)
     # The least eigenvalue is not above the diagonal's least entry, which may already rule out the eigensolver.
-    hopeless = squares.shape == (1, request.count) and bool(
+    hopeless = squares.shape == (1, request.wanted) and bool(
         xp.min(squares) * request.allowed_error < xp.max(scatter.rounding)
     )
     judged = None if hopeless else from_scatter(scatter, request)
@@ -145,22 +145,22 @@ def from_factor(factor: Factor, scales: Scales, request: Request) -> Spectrum:
         relative, unit = scales.x / common, common[:, :1] * scales.root_weight
     relative = xp.where(varies, relative, 0.0)
     r = factor.r * relative[:, None, :]
-    if r.shape[1] < request.count:  # null components still need directions
-        r = xp.concat([r, full((r.shape[0], request.count - r.shape[1], r.shape[2]), 0, r)], axis=1)
+    if r.shape[1] < request.wanted:  # null components still need directions
+        r = xp.concat([r, full((r.shape[0], request.wanted - r.shape[1], r.shape[2]), 0, r)], axis=1)
     _, values, components = svd(r)
     noise = xp.maximum(noise, FACTOR_NOISE * size) * relative
     values = xp.where(
         values > xp.maximum(norms(components * noise[:, None, :], -1), EPS * values[:, :1]), values, 0.0
     )
     total = xp.sum(r * r, axis=(1, 2))[:, None]
-    values = values[:, : request.count]
+    values = values[:, : request.wanted]
     return Spectrum(
         weight=weight,
         mean=factor.mean * scales.x,
         scale=scale,
         singular_values=values * unit,
         shares=xp.where(values > 0, values * values / total, 0.0),
-        components=with_fixed_signs(components[:, : request.count, :]),
+        components=with_fixed_signs(components[:, : request.wanted, :]),
     )
 
 

@@ -117,6 +117,7 @@ class Incremental(Estimator):
     """After `partial_fit`, the attributes named in `_results` are worked out when one is first read."""
 
     _results: tuple[str, ...] = ()
+    _summary: Any  # the stored `RunningSummary`; None after a fit that kept none
 
     def _finish(self) -> None:
         raise NotImplementedError
@@ -137,7 +138,7 @@ class Incremental(Estimator):
                 "The last fit kept no summary of its wide or very large data; use partial_fit from the start."
             )
         for name in self._results:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return vars(self).get("_summary")
 
 

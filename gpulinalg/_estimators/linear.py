@@ -106,7 +106,7 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
             r = self._summary["r"][0]
             values = np.pad(np.linalg.svdvals(r), (0, r.shape[1]))[: min(self._summary["rows"], r.shape[1])]
             results["singular_"] = values.astype(coef.dtype)
-        vars(self).update(results)
+        self.__dict__.update(results)
 
     def _finish(self) -> None:
         fit, rank, _ = running.solve_rows(self._summary, self._options())
@@ -119,7 +119,7 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
             new._options()
             X, y = checked(new, X, y, reset=True, multi_output=True, y_numeric=True)
             weights = checked_weights(sample_weight, X)
-            options = {
+            options: dict[str, Any] = {
                 "fit_intercept": self.fit_intercept,
                 "alpha": self.alpha,
                 "rcond": self.tol,

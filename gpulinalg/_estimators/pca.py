@@ -149,7 +149,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
             "n_components_": len(variances),
             "_deviation": axes.deviation[0],
         }
-        vars(self).update(results | extras)
+        self.__dict__.update(results | extras)
 
     def _finish(self) -> None:
         self._set_results(running.axes_of_rows(self._summary, self.n_components, self.standardize))

@@ -107,8 +107,10 @@ class _PCR(Estimator):
             penalties[0],
         )
         if len(penalties) > 1:
-            held, *table = self._search(X, targets, *_split(rows, rng), loss, rng)
-            self.penalty_ = min(penalties, key=lambda penalty: held.loss(_best(*table, penalty), loss))
+            held, subsets, losses = self._search(X, targets, *_split(rows, rng), loss, rng)
+            self.penalty_ = min(
+                penalties, key=lambda penalty: held.loss(_best(subsets, losses, penalty), loss)
+            )
         fit, self.subsets_, self.losses_ = self._search(X, targets, rows, rows[:0], loss, rng)
         self.subset_ = np.flatnonzero(_best(self.subsets_, self.losses_, self.penalty_))
         self.mean_, self.level_ = fit.mean, fit.level

@@ -71,7 +71,7 @@ def across(
     read: Reader, summarize: Callable[[Reader], Summary], merge: Callable[[Summary, Summary], Summary]
 ) -> Summary:
     """`summarize(read)`. Rows that lie on many workers are summarised there, and merged in their order."""
-    return read.across(summarize, merge) if hasattr(read, "across") else summarize(read)  # type: ignore[no-any-return]
+    return read.across(summarize, merge) if hasattr(read, "across") else summarize(read)
 
 
 def fold(
@@ -93,7 +93,8 @@ def short_blocks(read: Reader, least_rows: int = 1) -> Iterator[Block]:
 def map_fields(function: Callable[..., Any], *records: Record) -> Record:
     """Apply a function field by field to named tuples of arrays. None stays None."""
     values = (None if group[0] is None else function(*group) for group in zip(*records, strict=True))
-    return type(records[0])(*values)
+    kind: Callable[..., Record] = type(records[0])
+    return kind(*values)
 
 
 def concat_members(records: Sequence[Record]) -> Record:

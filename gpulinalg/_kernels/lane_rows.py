@@ -85,13 +85,15 @@ def _weigh_tile(rows: Rows, members: Members, begin: int, end: int, tile: Pointe
     count, total = splat(0.0), splat(0.0)
     if weights[0]:
         load_column(weights, members, begin, end, 0, splat(0.0), root)
+    else:
+        for i in range(end - begin):
+            root[i] = splat(1.0)
+    for j in range(p + k if drop else 0):  # a gap makes its row's weight NaN
+        values = column(tile, j)
+        for i in range(end - begin):
+            root[i] = where(values[i] == values[i], root[i], values[i])
     for i in range(end - begin):
-        weight = root[i] if weights[0] else splat(1.0)
-        if drop:
-            whole = weight == weight
-            for j in range(p + k):
-                whole &= column(tile, j)[i] == column(tile, j)[i]
-            weight = where(whole, weight, 0.0)
+        weight = where(root[i] == root[i], root[i], 0.0) if drop else root[i]
         root[i] = sqrt(weight) if weights[0] else weight
         count, total = count + where(weight != 0, 1.0, 0.0), total + weight
     for j in range(p + k + centre):
@@ -111,6 +113,9 @@ def load_tile(
         load_column(x, members, begin, end, j, shift[j], column(tile, j))
     for j in range(k):
         load_column(y, members, begin, end, j, shift[p + j], column(tile, p + j))
+    if y[2] > _CACHE_LINE:  # the members are columns of y, and the processor cannot foresee such strides
+        for i in range(begin, end):
+            prefetch(y[0] + (members[0] + 2 * WIDTH) * y[1] + i * y[2])
     if centre:
         for i in range(end - begin):
             column(tile, p + k)[i] = splat(1.0)

@@ -6,7 +6,7 @@ factorisations too, and needs no recompiling for each shape or dtype.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numba
 import numpy as np
@@ -19,6 +19,7 @@ from .._backend.threads import run_in_threads
 
 WIDTH = 4
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 Lanes: TypeAlias = Any  # WIDTH float64 values; comparing two gives a mask
 Pointer: TypeAlias = Any  # to Lanes
 Members: TypeAlias = tuple[int, int, int, int]
@@ -53,11 +54,11 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
         return numba.njit(function, nogil=True, error_model="numpy", **options)
 
 
-def inlined(function: Callable[..., Any]) -> Any:
+def inlined(function: Function) -> Function:
     """For functions that only compiled code calls."""
-    return numba.njit(
-        function, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
-    )
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    dispatcher: Function = numba.njit(function, error_model="numpy", **options)
+    return dispatcher
 
 
 def _vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
@@ -164,7 +165,7 @@ def pointer_at(_: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.inttoptr(values[0], _VECTOR.as_pointer())
 
-    return types.CPointer(_lanes)(types.int64), emit
+    return numba.types.CPointer(_lanes)(types.int64), emit
 
 
 @intrinsic
@@ -253,7 +254,10 @@ def load_column(
     """Rows `begin` to `end` of column j, less `shift`."""
     starts, step = _starts(view, members), view[2]
     offset = begin * step + j * view[3]
-    if view[4] == 8:
+    if view[4] == 8 and view[1] == 0:  # all members share the array, so one load serves every lane
+        for i in range(end - begin):
+            out[i] = _gather_double((view[0], view[0], view[0], view[0]), offset + i * step) - shift
+    elif view[4] == 8:
         for i in range(end - begin):
             out[i] = _gather_double(starts, offset + i * step) - shift
     else:

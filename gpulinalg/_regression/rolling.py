@@ -13,8 +13,9 @@ from .result import RegressionResult, build_result
 from .statistics import statistics
 from .windows import Windows
 
-# One run may take this many times the usual temporary, so that long windows are seldom cut into several.
-_LONG_RUN = 8
+# A task takes this many times the usual temporary, since it has many steps to repay. A single run may take
+# this many times more again, so that long windows are seldom cut into several.
+_TASK_SIZE, _LONG_RUN = 2, 4
 
 
 def _plan(n: int, p: int, k: int, window: int, separate: bool, room: int) -> list[tuple[range, slice]]:
@@ -22,6 +23,7 @@ def _plan(n: int, p: int, k: int, window: int, separate: bool, room: int) -> lis
     run = min(window, n, max(_LONG_RUN * room // (p * (p + 1)), 1))
     per_target, per_design = (p * (p + 1), 0) if separate else (p, p * p)
     targets = min(k, max(room // (run * per_target), 1 if separate else p))
+    targets = -(-k // -(-k // targets))  # in equal parts
     runs = max(room // (run * (targets * per_target + per_design)), 1) if run == window else 1
     return [
         (range(rows.start, rows.stop, run), some)
@@ -50,11 +52,13 @@ def _roll(problem: Problem, window: int, first_full: int, solver: str) -> tuple[
             if separate:
                 values = xp.moveaxis(xp.reshape(values, (part.x.shape[0], -1, *rest)), 0, 1)
             if name not in arrays:  # of two threads that get here at once, the first one's array is kept
-                arrays.setdefault(name, xp.empty((n, k, *rest), dtype=values.dtype, device=like.device))
+                # Targets are the fastest axis, as they are in the solves.
+                empty = xp.empty((n, *rest, k), dtype=values.dtype, device=like.device)
+                arrays.setdefault(name, xp.moveaxis(empty, -1, 1))
             arrays[name][starts.start : starts.stop, targets, ...] = values[: starts.stop - starts.start, ...]
         return solved.solver
 
-    tasks = _plan(n, p, k, window, separate, block_entries(like))
+    tasks = _plan(n, p, k, window, separate, _TASK_SIZE * block_entries(like))
     return arrays, most_careful(
         run_blas_in_threads(solve, tasks) if is_numpy(like) else list(map(solve, tasks))
     )

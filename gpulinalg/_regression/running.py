@@ -7,7 +7,7 @@ import numpy as np
 from .._backend.placement import place
 from .._backend.validation import check_matrix, check_workspace
 from .._kernels.normal_equations.contract import Options
-from .._sources.running import RunningSummary
+from .._sources.running import RunningSummary, with_rows
 from .driver import warn_of_hard_problems
 from .orthogonal import Solved, solve_factor
 from .problem import Problem
@@ -26,8 +26,7 @@ def add_rows(
                 f"y has {problem.y.shape[1]} targets, but earlier rows had {stored['rhs'].shape[2]}."
             )
         with problem.locating_bad_values():
-            summary = RunningSummary.of_table(problem.table(), options.centre)
-        return summary.after(stored).store()
+            return with_rows(stored, problem.table(), options.centre)
 
 
 def solve_rows(stored: dict[str, Any], options: Options) -> Solved:

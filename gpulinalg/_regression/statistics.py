@@ -23,7 +23,7 @@ def statistics(problem: Problem, solved: Solved) -> dict[str, Array]:
     return {
         "coef": fit.coef,
         "intercept": fit.intercept,
-        "stderr": factor[:, :, None] * errors[:, :, :p],
+        "stderr": (factor[:, None, :] * errors.mT[:, :p, :]).mT,
         "intercept_stderr": factor * (errors[:, :, p] if options.centre else errors[:, :, p] * xp.nan),
         "rsquared": xp.where(fit.total_norm > 0, 1 - (fit.residual_norm / fit.total_norm) ** 2, xp.nan),
         "residual_ss": fit.residual_norm**2,

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._backend.linalg import diagonal
 from .._backend.namespaces import Array, to_host
+from .._backend.threads import quiet_blas
 from .._kernels import gram
 from .._kernels.block import Reader, fold, map_fields
 from .._kernels.gram.factor import ROWS_PER_COLUMN
@@ -46,12 +47,6 @@ class RunningSummary(NamedTuple):
         return cls(triangle, single, table.n)
 
     @classmethod
-    def of_table(cls, table: Table, centre: bool) -> "RunningSummary":
-        (stack,) = table.stacks()
-        scatter = None if stack.is_wide else gram.summarize(stack.read, centre)
-        return cls.of_rows(table, stack.read, centre, scatter)
-
-    @classmethod
     def of_resolved_scatter(cls, table: Table, scatter: Scatter) -> "RunningSummary":
         """For a scatter without targets that is known to hold all that matters, even if it is singular."""
         scatter = map_scatter(to_host, scatter)
@@ -81,3 +76,11 @@ class RunningSummary(NamedTuple):
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "RunningSummary":
         return cls(Triangle(*(stored[name] for name in Triangle._fields)), stored["single"], stored["rows"])
+
+
+def with_rows(stored: dict[str, Any] | None, table: Table, centre: bool) -> dict[str, Any]:
+    """The stored summary with a table's rows added. The one passed in is never changed."""
+    with quiet_blas(table.p):
+        (stack,) = table.stacks()
+        scatter = None if stack.is_wide else gram.summarize(stack.read, centre)
+        return RunningSummary.of_rows(table, stack.read, centre, scatter).after(stored).store()

@@ -9,14 +9,17 @@ is set. Bad values never raise.
 from functools import reduce
 from operator import add
 
-from ..._backend.namespaces import Array
+from ..._backend.namespaces import Array, full, namespace, spans
 from ..block import Block, Reader, across, fold
 from ..dispatch import use_cpu_twin, use_cuda_twin
+from ..tolerances import SMALLEST_NORMAL, blocked_summation_error
 from . import portable
 from .factor import Scales
 from .portable import LEAST_PRODUCT_ROWS
-from .scatter import Scatter, merge
+from .scatter import Scatter, Sums, merge, scatter_from_sums
 from .sparse import SparseRows
+
+_SAMPLE_COLUMNS = 2048  # at a time, so that the sample of a very wide table stays small
 
 
 def _scatter_of_block(block: Block, centre: bool, double: bool) -> Scatter:
@@ -47,12 +50,25 @@ def summarize_scaled(read: Reader, scales: Scales) -> Scatter:
     )
 
 
+def _moments_of_block(block: Block) -> Scatter:
+    (_, n, p), shifted_moments = block.x.shape, portable.shifted_moments
+    if use_cpu_twin(block.x):
+        from .cpu_moments import shifted_moments
+    parts = [
+        portable.rough_mean(block._replace(x=block.x[:, :, span]), True) for span in spans(p, _SAMPLE_COLUMNS)
+    ]
+    shift = namespace(block.x).concat(parts, axis=1)
+    linear, squares = shifted_moments(block, shift)
+    sums = Sums(*block.count_and_weight(), shift, linear, full((1, 0, p), 0, shift), squares)
+    return scatter_from_sums(sums, True, blocked_summation_error(n), SMALLEST_NORMAL)
+
+
 def moments(read: Reader) -> Scatter:
     """Means and centred squares alone, with no p x p matrix: x's columns are the result's targets."""
 
     def of_part(part: Reader) -> Scatter:
         return (
-            part.moments() if isinstance(part, SparseRows) else reduce(merge, map(portable.moments, part()))
+            part.moments() if isinstance(part, SparseRows) else reduce(merge, map(_moments_of_block, part()))
         )
 
     return across(read, of_part, merge)

@@ -34,7 +34,7 @@ class Scales(NamedTuple):
 class Factor(NamedTuple):
     """With scaled, centred and weighted data, `x = Q @ r` and `Q.mT @ y = rhs` for an orthonormal Q."""
 
-    count: Array  # type: ignore[assignment]  # (members,)
+    count: Array  # (members,)
     weight: Array  # (members,), scaled
     shift: Array  # (members, p + k), scaled; zero without centring
     offset: Array  # (members, p + k), the mean less the shift

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..._backend.linalg import sum_rows
-from ..._backend.namespaces import Array, DType, as_float64, cast, full, namespace, spans
+from ..._backend.namespaces import Array, DType, as_float64, cast, full, namespace
 from ..block import Block
 from ..tolerances import SMALLEST_NORMAL, blocked_summation_error
 from .scatter import Scatter, Sums, concat_scatters, scatter_from_sums
@@ -11,7 +11,6 @@ from .scatter import Scatter, Sums, concat_scatters, scatter_from_sums
 # The mean of this many evenly spaced rows is well within a standard deviation of the true one, also in
 # sorted data. `rounding` shows it if it is not.
 _SAMPLE_ROWS = 256
-_SAMPLE_COLUMNS = 2048  # at a time, so that the sample of a very wide table stays small
 # Each product must be long enough to repay writing its p x p result.
 LEAST_PRODUCT_ROWS = 1024
 
@@ -66,23 +65,14 @@ def scatter(block: Block, centre: bool) -> Scatter:
     return concat_scatters([of_members(span) for span in block.member_spans()])
 
 
-def moments(block: Block) -> Scatter:
-    """For one member: the scatter of no columns, with x's as its targets."""
-    (_, n, p), xp = block.x.shape, namespace(block.x)
-    shift = xp.concat(
-        [rough_mean(block._replace(x=block.x[:, :, span]), True) for span in spans(p, _SAMPLE_COLUMNS)],
-        axis=1,
-    )
+def shifted_moments(block: Block, shift: Array) -> tuple[Array, Array]:
+    """For one member: each column's weighted sum and sum of squares about the shift, (1, p)."""
+    xp = namespace(shift)
     linear, squares = xp.zeros_like(shift), xp.zeros_like(shift)
     for part in map(block.rows, block.row_spans()):
         shifted = part.zero_unused(part.x - shift[:, None, :])
-        weights = (
-            full((1, 1, shifted.shape[1]), 1, shift)
-            if part.weights is None
-            else xp.where(part.weights < 0, xp.nan, part.weights)[:, None, :]
-        )
+        weights = full(shifted.shape[:2], 1, shift) if part.weights is None else part.weights
+        weights = xp.where(weights < 0, xp.nan, weights)[:, None, :]
         linear += (weights @ shifted)[:, 0, :]
-        shifted *= shifted
-        squares += (weights @ shifted)[:, 0, :]
-    sums = Sums(*block.count_and_weight(), shift, linear, full((1, 0, p), 0, shift), squares)
-    return scatter_from_sums(sums, True, blocked_summation_error(n), SMALLEST_NORMAL)
+        squares += (weights @ (shifted * shifted))[:, 0, :]
+    return linear, squares

@@ -11,7 +11,7 @@ from ..._backend.namespaces import EPS, Array, namespace
 class Sums(NamedTuple):
     """Weighted float64 sums over the rows of [x | y] - shift. There are m = p + k columns."""
 
-    count: Array  # type: ignore[assignment]  # (members,) rows in use
+    count: Array  # (members,) rows in use
     weight: Array  # (members,)
     shift: Array  # (members, m), near the mean; zero without centring
     linear: Array  # (members, m)
@@ -26,7 +26,7 @@ class Scatter(NamedTuple):
     both are zero. A NaN, an infinity or a negative weight makes `rounding` non-finite.
     """
 
-    count: Array  # type: ignore[assignment]  # (members,)
+    count: Array  # (members,)
     weight: Array  # (members,)
     shift: Array  # (members, m)
     offset: Array  # (members, m)
@@ -57,7 +57,9 @@ class Scatter(NamedTuple):
 
 def _plus_outer(products: Array, target_squares: Array, left: Array, right: Array) -> tuple[Array, Array]:
     p = products.shape[1]
-    return products + left[:, :p, None] * right[:, None, :], target_squares + left[:, p:] * right[:, p:]
+    total = left[:, :p, None] * right[:, None, :]
+    total += products
+    return total, target_squares + left[:, p:] * right[:, p:]
 
 
 def scatter_from_sums(sums: Sums, centre: bool, unit_error: float, underflow: float) -> Scatter:

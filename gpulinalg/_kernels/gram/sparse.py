@@ -32,6 +32,15 @@ def column_products(matrix: Any) -> Array:
     return total
 
 
+def without_mean(products: Array, root: Array) -> None:
+    """Turn the products of weighted rows into those of the centred rows, in place."""
+    unit = root / namespace(root).linalg.vector_norm(root)
+    along = products @ unit
+    along -= unit * (unit @ along / 2)
+    pair = namespace(root).stack([unit, along])
+    products -= pair.T @ namespace(root).flip(pair, axis=0)
+
+
 class _Weighted(NamedTuple):
     """The centred, weighted rows are `matrix - outer(root, offset)`."""
 
@@ -126,9 +135,5 @@ class SparseRows:
         products = column_products(x.T.tocsr())
         trace = xp.linalg.trace(products)
         if centre:
-            unit = self.root / xp.sqrt(self.weight)
-            along = products @ unit
-            along -= unit * (unit @ along / 2)
-            products -= unit[:, None] * along
-            products -= along[:, None] * unit
+            without_mean(products, self.root)
         return products, trace

@@ -12,7 +12,7 @@ from .scatter import Scatter, merge_means
 class Triangle(NamedTuple):
     """A `Factor` in the data's own units. The mean is `shift + offset`, and `leftover` is not squared."""
 
-    count: Array  # type: ignore[assignment]  # (members,)
+    count: Array  # (members,)
     weight: Array  # (members,)
     shift: Array  # (members, p + k)
     offset: Array  # (members, p + k)

@@ -5,6 +5,7 @@ rows, perhaps some rows that all share, and a prefix of the `entering` rows. Not
 row that has left a window leaves no trace in it.
 """
 
+import math
 from functools import partial
 
 from ..._backend.namespaces import Array, as_float64, cast, full, namespace
@@ -12,9 +13,6 @@ from ..block import Block, map_fields
 from ..tolerances import SMALLEST_NORMAL, summation_error
 from .scatter import Scatter, Sums, scatter_from_sums
 from .triangle import Triangle, merge_triangles, triangles_of_rows
-
-# A running sum has one accumulator, where the kernels that `summation_error` describes have about this many.
-_ACCUMULATORS = 16
 
 
 def _flat(a: Array) -> Array:
@@ -38,23 +36,37 @@ def _terms(block: Block, shift: Array) -> list[Array]:
     rows = weighted = block.zero_unused(xp.concat([block.x, block.y], axis=2) - shift)
     weight = full(rows.shape[:2], 1, rows)
     if block.weights is not None:
-        weight, weighted = block.weights, rows * block.weights[:, :, None]
+        weight, weighted = weight * block.weights, rows * block.weights[:, :, None]
     products = weighted[:, :, :p, None] * rows[:, :, None, :]
     return [as_float64(weight != 0), weight, weighted, products, weighted[:, :, p:] * rows[:, :, p:]]
+
+
+def _running_sums(a: Array) -> Array:
+    """Along axis 1, in place: within groups, and then across them.
+
+    Each step adds whole rows, which NumPy does much faster than `cumsum`, and CuPy repeatably.
+    """
+    length = a.shape[1]
+    group = math.isqrt(length)
+    for i in range(1, group):
+        a[:, i:length:group, ...] += a[:, i - 1 : length - 1 : group, ...]
+    for start in range(group, length, group):
+        a[:, start : min(start + group, length), ...] += a[:, start - 1 : start, ...]
+    return a
 
 
 def window_scatters(entering: Block, leaving: Block | None, centre: bool) -> Scatter:
     """For runs of c entering and c - 1 leaving rows, one member for each of the c windows of each run."""
     xp, (runs, c, _) = namespace(entering.x), entering.x.shape
     shift = _first_row_in_use(entering) if centre else full((runs, 1, entering.width), 0, entering.x)
-    totals = [xp.cumulative_sum(term, axis=1) for term in _terms(entering, shift)]
+    totals = [_running_sums(term) for term in _terms(entering, shift)]
     if leaving is not None:
         backwards = map_fields(partial(xp.flip, axis=1), leaving)
         for total, term in zip(totals, _terms(backwards, shift), strict=True):
-            total[:, : c - 1, ...] += xp.flip(xp.cumulative_sum(term, axis=1), axis=1)
+            total[:, : c - 1, ...] += xp.flip(_running_sums(term), axis=1)
     count, weight, linear, products, squares = map(_flat, totals)
     sums = Sums(count, weight, _flat(xp.broadcast_to(shift, totals[2].shape)), linear, products, squares)
-    return scatter_from_sums(sums, centre, summation_error(_ACCUMULATORS * c), SMALLEST_NORMAL)
+    return scatter_from_sums(sums, centre, summation_error(c), SMALLEST_NORMAL)
 
 
 def _by_run(triangles: Triangle, runs: int) -> Triangle:

@@ -34,10 +34,11 @@ class Fit(NamedTuple):
     status: Array  # (members,) int8
     coef: Array  # (members, k, p)
     residual_norm: Array  # (members, k)
-    intercept: Array | None  # (members, k)
-    total_norm: Array | None  # (members, k), of the centred target
-    nobs: Array | None  # (members,) int64
-    spread: Array | None  # (members, p + 1), standard errors at unit noise; the intercept's is last
+    # The rest are None unless the options ask for them.
+    intercept: Array  # (members, k)
+    total_norm: Array  # (members, k), of the centred target
+    nobs: Array  # (members,) int64
+    spread: Array  # (members, p + 1), standard errors at unit noise; the intercept's is last
     robust_errors: Array | None = None  # (members, k, p + 1), for any other cov_type than "nonrobust"
 
 

@@ -17,9 +17,8 @@ from .sandwich import robust_errors
 
 
 class _Factored(NamedTuple):
-    """The scatter plus the penalty is `(upper * size).mT @ (upper * size)`."""
+    """The scatter plus the penalty is `upper.mT @ upper`."""
 
-    size: Array  # (members, p, 1)
     upper: Array  # (members, p, p)
     inverse_root: Array  # (members, p, p); the inverse scatter is this times its transpose
     variance: Array  # (members, p), the diagonal of the inverse scatter
@@ -60,7 +59,7 @@ def _factor(scatter: Scatter, options: Options, goals: Goals) -> _Factored:
         & (solve_error < LARGEST_SOLVE_ERROR)
         & (xp.sum(variance * noise, axis=1) < LARGEST_NOISE_SHARE)
     )
-    return _Factored(size, upper, inverse_root, variance, solve_error, usable)
+    return _Factored(upper * size.mT, inverse_root, variance, solve_error, usable)
 
 
 def _residual(read: Reader, scatter: Scatter, coef: Array, level: Array, centre: bool) -> _Residual:
@@ -100,7 +99,7 @@ def solve_scatter(read: Reader | None, scatter: Scatter, options: Options, like:
     """The fit, and whether it is known to have no FAILED member. Without a reader, one that needs it fails."""
     xp, goals = namespace(like), goals_for(like)
     p = scatter.products.shape[1]
-    size, upper, inverse_root, variance, solve_error, usable = _factor(scatter, options, goals)
+    upper, inverse_root, variance, solve_error, usable = _factor(scatter, options, goals)
     x_offset = scatter.offset[:, None, :p]
 
     def step(coef: Array, gradient: Array, squares: Array) -> tuple[Array, Array]:
@@ -108,7 +107,7 @@ def solve_scatter(read: Reader | None, scatter: Scatter, options: Options, like:
         if options.alpha:
             gradient = gradient - options.alpha * coef
         gradient = xp.where(usable[:, None, None], gradient, 0.0)
-        change = solve_upper(upper, solve_upper(upper, gradient / size, transposed=True)) / size
+        change = solve_upper(upper, solve_upper(upper, gradient, transposed=True))
         gain = gradient + options.alpha * (2 * coef + change) if options.alpha else gradient
         return change, squares - sum_rows(change * gain)[:, None, :]
 

@@ -1,0 +1,92 @@
+"""The layers, the cost of importing, and every example in the docstrings and the docs."""
+
+import ast
+import doctest
+import importlib.util
+import inspect
+import re
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import gpulinalg as gl
+from gpulinalg import __main__ as self_check
+from gpulinalg import plot
+
+from .support import ROOT, run_python
+
+LAYERS = {
+    "_backend": 0,
+    "_kernels": 1,
+    "_sources": 2,
+    "_regression": 3,
+    "_decomposition": 3,
+    "_estimators": 4,
+}
+PUBLIC = [getattr(module, name) for module in (gl, plot) for name in module.__all__]
+
+
+def imports_of(path):
+    package = ".".join(path.relative_to(ROOT).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_go_down_the_layers_and_backends_stay_at_the_bottom(layer):
+    for path in (ROOT / "gpulinalg" / layer).rglob("*.py"):
+        for top, other, *_ in (f"{name}.".split(".") for name in imports_of(path)):
+            assert top != "gpulinalg" or other == layer or LAYERS[other] < LAYERS[layer], path
+            assert top not in ("cupy", "cupyx", "numba") or LAYERS[layer] <= LAYERS["_kernels"], path
+
+
+def test_importing_and_small_calls_load_nothing_heavy():
+    run_python("""
+import sys, numpy as np, gpulinalg as gl
+x = np.random.default_rng(0).normal(size=(569, 30))
+gl.ols(x, x[:, 0]), gl.pca(x), gl.cur(x, 5), gl.lstsq(x.reshape(-1, 10, 3), x[:, :10].reshape(-1, 10))
+assert not {"cupy", "numba", "scipy", "sklearn", "dask", "matplotlib"} & set(sys.modules)
+""")
+
+
+@pytest.mark.parametrize("public", PUBLIC, ids=lambda public: public.__name__)
+def test_docstring_examples(public):
+    assert ">>>" in public.__doc__
+    members = [
+        member
+        for name, member in vars(public).items()
+        if not name.startswith("_") and inspect.isfunction(member)
+    ]
+    for documented in [public, *members]:
+        names = {"gl": gl, "np": np, "plot": plot}
+        test = doctest.DocTestParser().get_doctest(documented.__doc__, names, documented.__name__, None, 0)
+        assert not doctest.DocTestRunner().run(test).failed
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
+def test_snippets_run_and_links_lead_somewhere(page, tmp_path):
+    text = page.read_text()
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    snippets = [
+        code for code in re.findall(r"```python\n(.*?)```", text, re.S) if not code.startswith("# Needs")
+    ]
+    if snippets:
+        run_python(f"import os; os.chdir({str(tmp_path)!r})\n" + "\n".join(snippets))
+
+
+def test_self_check_passes_and_can_fail(monkeypatch, capsys):
+    assert self_check.main() == 0
+    monkeypatch.setattr(
+        self_check.eigh, "eigh", lambda matrices, count: self_check.portable_eigh.eigh(-matrices, count)
+    )
+    assert self_check.main() == 1
+    assert "WRONG" in capsys.readouterr().out

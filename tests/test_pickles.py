@@ -1,0 +1,77 @@
+"""What a release stored must load whole in every later one.
+
+Never rewrite a file in tests/pickles. A release that stores more adds files under a new version, with
+`python -m tests.test_pickles`.
+"""
+
+import pickle
+import pickletools
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpulinalg as gl
+
+from .support import assert_close
+
+FOLDER = Path(__file__).with_name("pickles")
+X = np.sin(np.arange(120.0) ** 2).reshape(40, 3) * [1, 2, 3]
+Y = X @ [1.0, 2, 3] + np.cos(np.arange(40.0) ** 2)
+GROUPS = np.tile(["a", "b"], 20)
+
+# name: (make it, use it)
+STORED = {
+    "lstsq": (lambda: gl.lstsq(X, Y), lambda fit: fit.solution),
+    "ols": (lambda: gl.ols(X, Y), lambda fit: np.r_[fit.predict(X), fit.pvalues]),
+    "grouped_ols": (lambda: gl.grouped_ols(X, Y, GROUPS), lambda fit: fit.predict(X, GROUPS)),
+    "rolling_ols": (lambda: gl.rolling_ols(X, Y, 9), lambda fit: fit.predict(X)),
+    "pca": (lambda: gl.pca(X, 2, standardize=True), lambda fit: fit.transform(X, whiten=True)),
+    "cur": (lambda: gl.cur(X, 2), lambda fit: fit.reconstruct()),
+    "influence_scores": (lambda: gl.influence_scores(X), lambda scores: scores.rows),
+    "LinearRegression": (lambda: gl.LinearRegression().fit(X, Y), lambda model: model.predict(X)),
+    "LinearRegression-stream": (
+        lambda: gl.LinearRegression().partial_fit(X, Y),
+        lambda m: m.partial_fit(X, -Y / 2).predict(X),
+    ),
+    "PCA-estimator": (lambda: gl.PCA(2, whiten=True).fit(X), lambda model: model.transform(X)),
+    "PCA-stream": (lambda: gl.PCA(2).partial_fit(X), lambda model: model.partial_fit(X + 1).transform(X)),
+    "CURSelector": (lambda: gl.CURSelector(2).fit(X), lambda model: model.transform(X)),
+    "PCRClassifier": (
+        lambda: gl.PCRClassifier(random_state=0).fit(X, Y > 0),
+        lambda model: model.decision_function(X),
+    ),
+    "PCRRegressor": (lambda: gl.PCRRegressor(random_state=0).fit(X, Y), lambda model: model.predict(X)),
+}
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_stored_objects_load_whole_and_work(name):
+    make, use = STORED[name]
+    paths = list(FOLDER.glob(f"*/{name}.pickle"))
+    assert paths
+    for path in paths:
+        loaded, fresh = pickle.loads(path.read_bytes()), make()
+        names = [field.name for field in fields(fresh)] if is_dataclass(fresh) else vars(fresh)
+        assert all(hasattr(loaded, attribute) for attribute in names)
+        assert_close(use(loaded), use(fresh), 1e-9, 1e-12)
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_pickles_name_nothing_private(name):
+    words = [argument for _, argument, _ in pickletools.genops(pickle.dumps(STORED[name][0]()))]
+    assert [word for word in words if isinstance(word, str) and word.startswith("gpulinalg")] == ["gpulinalg"]
+
+
+def test_results_unpickle_with_numpy_arrays(on):
+    fit = gl.ols(on(X), on(Y))
+    loaded = pickle.loads(pickle.dumps(fit))
+    assert type(loaded.coef) is np.ndarray
+    assert_close(loaded.predict(X), fit.predict(on(X)))
+
+
+if __name__ == "__main__":
+    (FOLDER / gl.__version__).mkdir()
+    for name, (make, _) in STORED.items():
+        (FOLDER / gl.__version__ / f"{name}.pickle").write_bytes(pickle.dumps(make()))

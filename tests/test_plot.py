@@ -1,0 +1,45 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import gpulinalg as gl
+from gpulinalg import plot
+
+from .support import assert_close, assert_equal, walsh
+
+X = walsh(8, 3) * [3.0, 2, 1]
+
+
+@pytest.fixture
+def ax():
+    figure, ax = plt.subplots()
+    yield ax
+    plt.close(figure)
+    assert ax.get_xlabel()
+    assert ax.get_ylabel()
+
+
+def test_scree_has_kaisers_line_at_the_mean_of_all_components(on, ax):
+    assert plot.scree(gl.pca(on(X), 2), ax=ax) is ax
+    assert_close(ax.lines[0].get_ydata(), np.array([9, 4]) * 8 / 7)
+    assert_close(ax.lines[1].get_ydata(), 14 / 3 * 8 / 7)
+
+
+def test_scores_are_split_by_class(on, ax):
+    plot.scores(gl.pca(on(X)), on(X), ["b"] * 3 + ["a"] * 5, components=(0, 2), ax=ax)
+    assert_close(np.asarray(ax.collections[1].get_offsets()), X[:3, [0, 2]], 0, 1e-14)
+
+
+def test_influence_marks_the_picks(on, ax):
+    plot.influence(gl.influence_scores(on(X)), gl.cur(on(X), 2), ax=ax)
+    assert_close(ax.lines[0].get_xydata(), [[0, 1 / 2], [1, 1 / 3]])
+
+
+def test_cur_error_has_the_svd_bound(on, ax):
+    plot.cur_error(gl.cur_error_curve(on(X), 2, 3), on(X), against="rows", ax=ax)
+    assert_close(ax.lines[-1].get_ydata(), np.sqrt([5 / 14, 1 / 14]))
+
+
+def test_predictions(on, ax):
+    plot.predictions(on(X[:, 0]), on(X[:, 1]), ax=ax)
+    assert_equal([line.get_ydata() for line in ax.lines], X[:, :2].T)

@@ -81,25 +81,23 @@ def find_shift(rows: Rows, members: Members, shift: Pointer, spare: Pointer) -> 
 @inlined
 def _weigh_tile(rows: Rows, members: Members, begin: int, end: int, tile: Pointer) -> tuple[Lanes, Lanes]:
     _, _, weights, _, p, k, centre, drop = rows
-    root = column(tile, -1)
+    given = column(tile, -1)
     count, total = splat(0.0), splat(0.0)
     if weights[0]:
-        load_column(weights, members, begin, end, 0, splat(0.0), root)
-    else:
-        for i in range(end - begin):
-            root[i] = splat(1.0)
-    for j in range(p + k if drop else 0):  # a gap makes its row's weight NaN
-        values = column(tile, j)
-        for i in range(end - begin):
-            root[i] = where(values[i] == values[i], root[i], values[i])
+        load_column(weights, members, begin, end, 0, splat(0.0), given)
     for i in range(end - begin):
-        weight = where(root[i] == root[i], root[i], 0.0) if drop else root[i]
-        root[i] = sqrt(weight) if weights[0] else weight
+        weight = given[i] if weights[0] else splat(1.0)
+        if drop:
+            probe = abs(weight)  # NaN if any term is, and never from infinities, which cannot cancel
+            for j in range(p + k):
+                probe += abs(column(tile, j)[i])
+            weight = where(probe == probe, weight, 0.0)
         count, total = count + where(weight != 0, 1.0, 0.0), total + weight
-    for j in range(p + k + centre):
-        values = column(tile, j)
-        for i in range(end - begin):
-            values[i] = where(root[i] != 0, values[i] * root[i], 0.0)
+        factor, used = sqrt(weight) if weights[0] else weight, weight != 0
+        for j in range(p + k):
+            column(tile, j)[i] = where(used, column(tile, j)[i] * factor, 0.0)
+        if centre:
+            column(tile, p + k)[i] = factor
     return count, total
 
 
@@ -116,11 +114,11 @@ def load_tile(
     if y[2] > _CACHE_LINE:  # the members are columns of y, and the processor cannot foresee such strides
         for i in range(begin, end):
             prefetch(y[0] + (members[0] + 2 * WIDTH) * y[1] + i * y[2])
+    if drop or weights[0]:
+        return _weigh_tile(rows, members, begin, end, tile)
     if centre:
         for i in range(end - begin):
             column(tile, p + k)[i] = splat(1.0)
-    if drop or weights[0]:
-        return _weigh_tile(rows, members, begin, end, tile)
     return splat(end - begin), splat(end - begin)
 
 

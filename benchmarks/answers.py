@@ -53,9 +53,7 @@ def check_tall_fit(x, y):
 
 def check_tall_variances(x):
     def check(fit):
-        values = np.linalg.eigvalsh(to_numpy(sum(run.T @ run for run in _centred_runs(x))))[::-1] / (
-            len(x) - 1
-        )
+        values = np.linalg.eigvalsh(to_numpy(sum(run.T @ run for run in _centred_runs(x))))[::-1] / (len(x) - 1)
         assert_near(fit.explained_variance, values[: fit.n_components], _TOLERANCE[x.itemsize])
 
     return check

@@ -27,9 +27,7 @@ row("C3", "lstsq, 5,000 x 256 x 32", faster=2)(partial(many_small, 5_000, 256, 3
 @row("C4", "ols, 1,000,000 x 100", within=1.5)
 def tall_ols(bench):
     x, y = bench.regression(bench.long(1_000_000), 100, mean=3)
-    return Case(
-        lambda: gl.ols(x, y), answers.check_tall_fit(x, y), {"X.T @ X": lambda: x.T @ x}, inputs=(x, y)
-    )
+    return Case(lambda: gl.ols(x, y), answers.check_tall_fit(x, y), {"X.T @ X": lambda: x.T @ x}, inputs=(x, y))
 
 
 def tall_pca(n, p, dtype, components, bench):
@@ -84,9 +82,7 @@ def correlated(bench):
     x, y = bench.regression(n, 100, mean=3)
     mixed = (x - 3) * xp.logspace(0, -5, 100) @ xp.linalg.qr(bench.normal(100, 100))[0] + 3
     target = mixed @ bench.normal(100) + 0.1 * bench.normal(n)
-    return Case(
-        lambda: gl.ols(mixed, target), answers.check_tall_fit(mixed, target), {"C4": lambda: gl.ols(x, y)}
-    )
+    return Case(lambda: gl.ols(mixed, target), answers.check_tall_fit(mixed, target), {"C4": lambda: gl.ols(x, y)})
 
 
 @row("C1-growth", "C1 with ten times the batch", within=12)
@@ -104,14 +100,10 @@ def longer_batch(bench):
 def more_rows(bench):
     x, y = bench.regression(10 * bench.long(1_000_000), 100, mean=3)
     tenth = slice(len(x) // 10)
-    return Case(
-        lambda: gl.ols(x, y), answers.check_tall_fit(x, y), {"C4": lambda: gl.ols(x[tenth], y[tenth])}
-    )
+    return Case(lambda: gl.ols(x, y), answers.check_tall_fit(x, y), {"C4": lambda: gl.ols(x[tenth], y[tenth])})
 
 
 @row("C7-growth", "C7 with ten times the batch", within=12)
 def longer_pca_batch(bench):
     x = bench.normal(10 * bench.long(500_000), 32, 3)
-    return Case(
-        lambda: gl.pca(x), answers.check_batched_variances(x), {"C7": lambda: gl.pca(x[: len(x) // 10])}
-    )
+    return Case(lambda: gl.pca(x), answers.check_batched_variances(x), {"C7": lambda: gl.pca(x[: len(x) // 10])})

@@ -33,9 +33,7 @@ def main(tiny):
         best, cells = np.linalg.norm(values[min(c, r) :]) / np.linalg.norm(values), []
         for call in (partial(gl.cur, a, c, r, method=method) for method in METHODS):
             error = call().relative_error / best
-            cells.append(
-                f"{error:.3f}, {min(timeit.repeat(call, number=1, repeat=1 if tiny else 3)) * 1e3:.0f} ms"
-            )
+            cells.append(f"{error:.3f}, {min(timeit.repeat(call, number=1, repeat=1 if tiny else 3)) * 1e3:.0f} ms")
         print(f"| {name} | {c}, {r} | {' | '.join(cells)} |")
 
 

@@ -36,12 +36,8 @@ def many_small(members, n, p, dtype, bench):
         "PyTorch, hand-written": answers.normal_equations,
         "torch.linalg.lstsq": lambda torch, x, y: torch.linalg.lstsq(x, y[..., None]),
     }
-    peers = {"CuPy, hand-written": lambda: answers.normal_equations(bench.xp, x, y)} | with_torch(
-        torch_peers, x, y
-    )
-    return Case(
-        lambda: gl.lstsq(x, y), answers.check_batched_solution(x, y), peers, floor_and_cpu(gl.lstsq, x, y)
-    )
+    peers = {"CuPy, hand-written": lambda: answers.normal_equations(bench.xp, x, y)} | with_torch(torch_peers, x, y)
+    return Case(lambda: gl.lstsq(x, y), answers.check_batched_solution(x, y), peers, floor_and_cpu(gl.lstsq, x, y))
 
 
 for dtype in ("float32", "float64"):
@@ -73,13 +69,9 @@ def many_small_pca(bench):
     x = bench.normal(bench.long(4_000_000), 32, 3, dtype="f4")
 
     def in_pieces(xp, x):
-        return [
-            answers.covariance_pca(xp, x[i : i + _PEER_MATRICES]) for i in range(0, len(x), _PEER_MATRICES)
-        ]
+        return [answers.covariance_pca(xp, x[i : i + _PEER_MATRICES]) for i in range(0, len(x), _PEER_MATRICES)]
 
-    peers = {"CuPy, hand-written": lambda: in_pieces(bench.xp, x)} | with_torch(
-        {"PyTorch, hand-written": in_pieces}, x
-    )
+    peers = {"CuPy, hand-written": lambda: in_pieces(bench.xp, x)} | with_torch({"PyTorch, hand-written": in_pieces}, x)
     return Case(lambda: gl.pca(x), answers.check_batched_variances(x), peers, floor_and_cpu(gl.pca, x))
 
 

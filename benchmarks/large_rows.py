@@ -59,9 +59,7 @@ def streamed(bench):
     def check(variances):
         assert_near(variances, gl.pca(x, 10).explained_variance, 1e-12)
 
-    return Case(
-        lambda: stream(gl.PCA(10)), check, {"IncrementalPCA, approximate": lambda: stream(IncrementalPCA(10))}
-    )
+    return Case(lambda: stream(gl.PCA(10)), check, {"IncrementalPCA, approximate": lambda: stream(IncrementalPCA(10))})
 
 
 @row("sparse", "standardised pca(X, 50), 200,000 x 5,000 at 2%", within=1)

@@ -46,9 +46,7 @@ def _scikit_learn(x, y, intercept):
 def _torch(x, y, intercept):
     import torch
 
-    return torch.linalg.lstsq(
-        torch.tensor(_with_ones(x, intercept)), torch.tensor(y[:, None])
-    ).solution.numpy()[:, 0]
+    return torch.linalg.lstsq(torch.tensor(_with_ones(x, intercept)), torch.tensor(y[:, None])).solution.numpy()[:, 0]
 
 
 def main(folder):

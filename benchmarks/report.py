@@ -38,9 +38,7 @@ def _notes(record):
     times, notes = record["times"], [record["remark"]] if record["remark"] else []
     if "floor" in times and "floor" not in record["baselines"]:
         ratio, limit = times["ours"] / times["floor"], record["within_floor"]
-        notes.append(
-            f"{ratio:.1f}x the floor" + (f" (at most {limit}x: {_verdict(ratio <= limit)})" if limit else "")
-        )
+        notes.append(f"{ratio:.1f}x the floor" + (f" (at most {limit}x: {_verdict(ratio <= limit)})" if limit else ""))
     if "our CPU path" in times:
         notes.append(f"CPU {_time(times['our CPU path'])}")
     if "memory" in record:

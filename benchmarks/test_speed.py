@@ -34,9 +34,7 @@ def best_time(benchmark, bench, call):
     if time.perf_counter() - start < _SECONDS_PER_CONTENDER:  # the first call may have compiled
         start = time.perf_counter()
         finished()
-    rounds = min(
-        max(int(_SECONDS_PER_CONTENDER / (time.perf_counter() - start)), _LEAST_ROUNDS), _MOST_ROUNDS
-    )
+    rounds = min(max(int(_SECONDS_PER_CONTENDER / (time.perf_counter() - start)), _LEAST_ROUNDS), _MOST_ROUNDS)
     slow = time.perf_counter() - start > _SECONDS_FOR_ONE_ROUND
     benchmark.pedantic(finished, rounds=1 if bench.tiny or slow else rounds)
     return benchmark.stats.stats.min

@@ -21,9 +21,7 @@ splits = list(ShuffleSplit(20, test_size=0.25, random_state=0).split(X))
 
 def least_squares():
     fit = gl.ols(X, y)
-    print(
-        f"Least squares on the diagnosis (1 is benign): R-squared {fit.rsquared:.4f}. The clearest effects:"
-    )
+    print(f"Least squares on the diagnosis (1 is benign): R-squared {fit.rsquared:.4f}. The clearest effects:")
     for j in np.argsort(fit.pvalues)[:3]:
         print(f"  {names[j]:<24}{fit.coef[j]:>10.4f} +/- {fit.stderr[j]:.4f}")
 
@@ -38,13 +36,9 @@ def principal_components():
             f"  {i + 1}: eigenvalue {variance:8.5f}, {share:.2%} so far, led by {names[found.components[i].argmax()]}"
         )
     models = [gl.PCRClassifier(random_state=0).fit(X[train], y[train]) for train, _ in splits]
-    error = np.mean(
-        [1 - model.score(X[test], y[test]) for model, (_, test) in zip(models, splits, strict=True)]
-    )
+    error = np.mean([1 - model.score(X[test], y[test]) for model, (_, test) in zip(models, splits, strict=True)])
     size = np.mean([len(model.subset_) for model in models])
-    print(
-        f"  The best subset has {size:.1f} components on average, and misclassifies {error:.2%} of test rows."
-    )
+    print(f"  The best subset has {size:.1f} components on average, and misclassifies {error:.2%} of test rows.")
     return found
 
 
@@ -52,9 +46,7 @@ def columns_and_rows():
     print("\nCUR with 10 columns and 12 rows:")
     fits = {method: gl.cur(X, 10, 12, method=method) for method in ("influence", "norm", "greedy")}
     for method, fit in fits.items():
-        print(
-            f"  {method:<10}error {fit.relative_error:.5e}, from {', '.join(names[fit.column_indices[:4]])}, ..."
-        )
+        print(f"  {method:<10}error {fit.relative_error:.5e}, from {', '.join(names[fit.column_indices[:4]])}, ...")
     return fits["influence"]
 
 

@@ -12,6 +12,4 @@ returns[:, 0] = drifting * factors[:, 0] + rng.normal(0, 0.005, 2520)
 
 fit = gl.rolling_ols(factors, returns, 252)
 for day in range(251, 2520, 504):
-    print(
-        f"day {day:4}: {fit.coef[day, 0, 0]:.2f} +/- {fit.stderr[day, 0, 0]:.2f}, truly {drifting[day - 126]:.2f}"
-    )
+    print(f"day {day:4}: {fit.coef[day, 0, 0]:.2f} +/- {fit.stderr[day, 0, 0]:.2f}, truly {drifting[day - 126]:.2f}")

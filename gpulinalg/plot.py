@@ -158,9 +158,7 @@ def cur_error(curve: Any, A: Any, *, against: str = "columns", ax: Axes | None =
     left_out = np.cumsum(values[::-1] ** 2)[::-1]
     counts = np.arange(1, len(errors) + 1)
     ax = _axes(ax, f"{against.capitalize()} picked", "Relative error")
-    for count in np.unique(
-        np.ceil(np.arange(1, _MOST_CURVES + 1) * errors.shape[1] / _MOST_CURVES).astype(int)
-    ):
+    for count in np.unique(np.ceil(np.arange(1, _MOST_CURVES + 1) * errors.shape[1] / _MOST_CURVES).astype(int)):
         ax.plot(counts, errors[:, count - 1], label=f"{other} = {count}")
     ranks = counts[counts < len(values)]
     ax.plot(ranks, np.sqrt(left_out[ranks] / left_out[0]), "k--", label="SVD bound")
@@ -184,9 +182,7 @@ def predictions(actual: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
     """
     actual, predicted = _values(actual, "actual"), _values(predicted, "predicted")
     if actual.ndim != 1 or actual.shape != predicted.shape:
-        raise ValueError(
-            f"actual has shape {actual.shape} and predicted {predicted.shape}; both must be (n,)."
-        )
+        raise ValueError(f"actual has shape {actual.shape} and predicted {predicted.shape}; both must be (n,).")
     ax = _axes(ax, "Sample", "Value")
     ax.plot(actual, "o", markersize=3, label="actual")
     ax.plot(predicted, linewidth=1, label="predicted")

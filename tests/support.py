@@ -99,9 +99,7 @@ def reference_pca(x):
     """(variances, components) by LAPACK's SVD of the centred data, with each largest entry positive."""
     x = np.asarray(x, float)
     _, s, vt = np.linalg.svd(x - x.mean(-2, keepdims=True), full_matrices=False)
-    return s**2 / (x.shape[-2] - 1), vt * np.sign(
-        np.take_along_axis(vt, abs(vt).argmax(-1, keepdims=True), -1)
-    )
+    return s**2 / (x.shape[-2] - 1), vt * np.sign(np.take_along_axis(vt, abs(vt).argmax(-1, keepdims=True), -1))
 
 
 LAYOUTS = {

@@ -106,9 +106,7 @@ def test_a_sketch_picks_about_as_well_as_the_whole(on, rng, monkeypatch, method,
     monkeypatch.setattr(sketch, "_EXACT_WORK", 0)
     fit = gl.cur(on(a), 12, method=method)
     assert fit.relative_error < 1.06 * whole.relative_error
-    assert_close(
-        fit.relative_error, error_of(a.astype(float), host(fit.column_indices), host(fit.row_indices)), 1e-4
-    )
+    assert_close(fit.relative_error, error_of(a.astype(float), host(fit.column_indices), host(fit.row_indices)), 1e-4)
     assert host(fit.U).dtype == dtype
 
 
@@ -179,6 +177,10 @@ def test_tolerance_takes_few_picks(on, rng, method, tol):
     assert gl.cur(on(a), fit.U.shape[0] - 1, fit.U.shape[1] - 1, method=method).relative_error > tol
 
 
+def test_a_tolerance_of_zero_stops_at_the_rank(on, rng):
+    assert gl.cur(on(rng.normal(size=(30, 3)) @ rng.normal(size=(3, 12))), tol=0).U.shape == (3, 3)
+
+
 def test_counts_cap_a_tolerance(on):
     fit = gl.cur(on(WDBC), 3, tol=1e-9)
     assert fit.U.shape == (3, 3)
@@ -187,8 +189,7 @@ def test_counts_cap_a_tolerance(on):
 
 def test_a_seed_means_the_same_on_every_device(on):
     here, there = (
-        gl.cur(a, 5, method="norm", sample=True, rng=7, device=d)
-        for a, d in [(WDBC, "cpu"), (on(WDBC), None)]
+        gl.cur(a, 5, method="norm", sample=True, rng=7, device=d) for a, d in [(WDBC, "cpu"), (on(WDBC), None)]
     )
     assert_equal(there.row_indices, here.row_indices)
     first, second = (host(gl.cur(on(WDBC), 9, method="norm", sample=True).row_indices) for _ in range(2))
@@ -198,8 +199,7 @@ def test_a_seed_means_the_same_on_every_device(on):
 def test_sampling_draws_in_proportion_without_replacement(rng):
     shares, draws = np.array([0.6, 0.3, 0.1]), 1000
     seen = [
-        tuple(gl.cur(shares[None], 2, method="influence", sample=True, rng=rng).column_indices)
-        for _ in range(draws)
+        tuple(gl.cur(shares[None], 2, method="influence", sample=True, rng=rng).column_indices) for _ in range(draws)
     ]
     for i, j in permutations(range(3), 2):
         chance = shares[i] * shares[j] / (1 - shares[i])

@@ -45,11 +45,7 @@ def _nothing_gathered(monkeypatch):
 @pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_matrix])
 def test_every_call_equals_its_answer_in_memory(x, rng, kind):
     y, weights = rng.normal(size=1000), rng.uniform(0, 2, 1000)
-    lazy = (
-        da.from_array(x, (UNEVEN[0], 5)).map_blocks(kind)
-        if kind is not np.asarray
-        else da.from_array(x, UNEVEN)
-    )
+    lazy = da.from_array(x, (UNEVEN[0], 5)).map_blocks(kind) if kind is not np.asarray else da.from_array(x, UNEVEN)
     fit, (coef, intercept, _) = (
         gl.ols(lazy, da.from_array(y, 170), weights=weights),
         reference_fit(x, y, weights),

@@ -62,9 +62,7 @@ def test_pca_replaces_scikit_learns(on, solver, whiten):
     )
     assert_same_attributes(ours, theirs)
     assert_close(ours.transform(on(x)), theirs.transform(x), 0, 1e-8)
-    assert_close(
-        ours.inverse_transform(ours.transform(on(x))), theirs.inverse_transform(theirs.transform(x)), 1e-8
-    )
+    assert_close(ours.inverse_transform(ours.transform(on(x))), theirs.inverse_transform(theirs.transform(x)), 1e-8)
     if not whiten:  # with whitening, scikit-learn's model counts the variances twice
         assert_close(ours.get_precision(), theirs.get_precision(), 0, 1e-10)
         assert_close(ours.score_samples(on(x)), theirs.score_samples(x), 1e-8)
@@ -107,9 +105,7 @@ def test_selector_keeps_the_columns_of_cur(on, method):
 
 def test_pipelines_searches_and_frames():
     steps = gl.CURSelector(12), gl.PCA(standardize=True), gl.LinearRegression()
-    search = GridSearchCV(
-        make_pipeline(*steps).set_output(transform="pandas"), {"pca__n_components": [1, 6]}, cv=3
-    )
+    search = GridSearchCV(make_pipeline(*steps).set_output(transform="pandas"), {"pca__n_components": [1, 6]}, cv=3)
     best = search.fit(WDBC.data, WDBC.target).best_estimator_
     assert search.best_params_ == {"pca__n_components": 6}
     assert list(best[:1].transform(WDBC.data)) == list(WDBC.data.columns[best[0].get_support()])
@@ -125,9 +121,7 @@ def test_pipelines_searches_and_frames():
 def test_pcr_classifier_beats_the_papers_error():
     errors = []
     for seed in range(20):
-        x_train, x_test, y_train, y_test = train_test_split(
-            WDBC.data.to_numpy(), WDBC.target, random_state=seed
-        )
+        x_train, x_test, y_train, y_test = train_test_split(WDBC.data.to_numpy(), WDBC.target, random_state=seed)
         errors.append(1 - gl.PCRClassifier(random_state=seed).fit(x_train, y_train).score(x_test, y_test))
     assert np.mean(errors) < 0.0634
 
@@ -135,20 +129,14 @@ def test_pcr_classifier_beats_the_papers_error():
 def test_pcr_is_least_squares_on_the_best_subset(on):
     x, y = load_wine(return_X_y=True)
     labels = np.array(["barolo", "grignolino", "barbera"])[y]
-    model = gl.PCRClassifier(random_state=0, device=None if isinstance(on(x), np.ndarray) else "cpu").fit(
-        on(x), labels
-    )
+    model = gl.PCRClassifier(random_state=0, device=None if isinstance(on(x), np.ndarray) else "cpu").fit(on(x), labels)
     assert model.subsets_.shape == (7, 3)
     assert_equal(
         model.subset_,
         np.flatnonzero(model.subsets_[np.argmin(model.losses_ + 0.002 * model.subsets_.sum(1))]),
     )
-    scores = decomposition.PCA(svd_solver="full").fit_transform(StandardScaler().fit_transform(x))[
-        :, model.subset_
-    ]
-    indicators = (
-        linear_model.LinearRegression().fit(scores, labels[:, None] == model.classes_).predict(scores)
-    )
+    scores = decomposition.PCA(svd_solver="full").fit_transform(StandardScaler().fit_transform(x))[:, model.subset_]
+    indicators = linear_model.LinearRegression().fit(scores, labels[:, None] == model.classes_).predict(scores)
     assert_close(model.decision_function(on(x)), indicators, 0, 1e-10)
     assert (host(model.predict(on(x))) == model.classes_[indicators.argmax(1)]).all()
 
@@ -157,9 +145,7 @@ def test_pcr_searches_forward_among_many_candidates_and_picks_its_penalty(rng):
     factors = rng.normal(size=(2000, 12))
     x = np.repeat(factors, np.arange(18, 6, -1), axis=1)
     x += 0.01 * rng.normal(size=x.shape)
-    model = gl.PCRRegressor(penalty=[0.02, 5.0], n_splits=2, random_state=0).fit(
-        x, factors[:, 0] + factors[:, 11]
-    )
+    model = gl.PCRRegressor(penalty=[0.02, 5.0], n_splits=2, random_state=0).fit(x, factors[:, 0] + factors[:, 11])
     assert model.subsets_.shape == (12 * 13 // 2, 12)
     assert model.penalty_ == 0.02
     assert {0, 11} <= set(model.subset_)

@@ -33,9 +33,7 @@ def test_each_group_equals_its_own_fit(on, rng, ragged, gaps):
 def test_lags_follow_the_order_of_rows_in_a_group(on, ragged):
     x, y, groups = ragged
     fit = gl.grouped_ols(on(x), on(y[:, 0]), groups, cov_type="HAC", maxlags=2)
-    each = [
-        gl.ols(x[groups == g], y[groups == g, 0], cov_type="HAC", maxlags=2, device="cpu") for g in fit.groups
-    ]
+    each = [gl.ols(x[groups == g], y[groups == g, 0], cov_type="HAC", maxlags=2, device="cpu") for g in fit.groups]
     assert_close(fit.stderr, [own.stderr for own in each])
 
 
@@ -73,8 +71,10 @@ def test_small_and_singular_groups_get_a_status(on):
     ("groups", "message"),
     [
         ([1, 1, 2], "3 labels"),
-        ([1, np.nan, 2, 2], r"groups\[1\] is missing"),
+        (np.array([1, np.nan, 2, 2]), r"groups\[1\] is missing"),
         (["a", None, "b", "b"], "missing"),
+        (["a", np.nan, "b", "b"], "missing"),
+        ([1, "1", 1, 1], "int, str"),
     ],
 )
 def test_bad_labels_are_named(groups, message):

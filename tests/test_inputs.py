@@ -55,9 +55,7 @@ def test_frames_with_mixed_and_nullable_columns(library):
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
-@pytest.mark.parametrize(
-    "values", [["a"] * 20, np.datetime64("2020-01-01") + np.arange(20)], ids=["text", "dates"]
-)
+@pytest.mark.parametrize("values", [["a"] * 20, np.datetime64("2020-01-01") + np.arange(20)], ids=["text", "dates"])
 def test_a_column_that_is_not_numbers_is_refused_by_name(frame, values):
     with pytest.raises(TypeError, match="column 'when'"):
         gl.ols(frame({"x": X[:, 0], "when": values}), Y)
@@ -146,3 +144,29 @@ WRONG_CALLS = [
 def test_a_wrong_call_names_its_cause(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_masks_count_wherever_they_are():
+    import dask.array as da
+
+    x, y = np.arange(5.0)[:, None], np.ma.masked_equal([1, 2, 3, 4, -9999], -9999)
+    assert_close(gl.ols(x[None], [y, y], missing="drop").coef, 1)
+    for design in (x, da.from_array(x, 2)):
+        assert_close(gl.ols(design, da.from_array(y * 1.0, 3), missing="drop").coef, 1)
+    assert_close(gl.pca(da.from_array(y[:, None], 2), missing="drop").mean, 2.5)
+    for model in (gl.LinearRegression(), gl.PCRClassifier()):
+        with pytest.raises(ValueError, match="masked"):
+            model.fit(x, y)
+
+
+def test_estimators_check_column_names_that_are_not_strings():
+    frame = pd.DataFrame(X)
+    for use in (gl.LinearRegression().fit(frame, Y).predict, gl.CURSelector().fit(frame).transform):
+        with pytest.raises(ValueError, match="in that order"):
+            use(frame[[2, 1, 0]])
+
+
+def test_predicted_groups_must_share_the_index():
+    frame, groups = pd.DataFrame(X), pd.Series(Y % 2)
+    with pytest.raises(ValueError, match="groups's index"):
+        gl.grouped_ols(frame, Y, groups).predict(frame, groups[::-1])

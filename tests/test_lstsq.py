@@ -61,16 +61,14 @@ def test_pieces_give_the_same_answer_as_the_whole(on, rng, monkeypatch, shape):
 @pytest.mark.parametrize("condition", [1, 1e2, 1e4, 1e6, 1e9, 1e12])
 def test_auto_keeps_its_promise(on, rng, condition, dtype, digits):
     condition = min(condition, 1e5) if dtype == "f4" else condition
-    a = np.stack(
-        [with_condition(rng, 24, 4, condition) * 10.0 ** rng.integers(-6, 6, 4) for _ in range(8)]
-    ).astype(dtype)
+    a = np.stack([with_condition(rng, 24, 4, condition) * 10.0 ** rng.integers(-6, 6, 4) for _ in range(8)]).astype(
+        dtype
+    )
     b = (a @ (1 / abs(a).max(1))[..., None])[..., 0]
     exact = np.stack([exact_fit(*member)[0] for member in zip(a, b, strict=True)])
     q, r = np.linalg.qr(a)
     householder = scaled_error(np.linalg.solve(r, q.mT @ b[..., None])[..., 0], exact, a).max()
-    assert scaled_error(gl.lstsq(on(a), on(b)).solution, exact, a).max() < max(
-        10.0**-digits, 10 * householder
-    )
+    assert scaled_error(gl.lstsq(on(a), on(b)).solution, exact, a).max() < max(10.0**-digits, 10 * householder)
 
 
 @pytest.mark.parametrize("condition", [1e3, 1e8, 1e12])
@@ -136,9 +134,7 @@ def test_values_whose_squares_leave_the_range(on, rng, shape, dtype, size):
     a = rng.normal(size=shape)
     for a_size, b_size in [(size, size), (size, 1), (1, size)]:
         fit = gl.lstsq(on((a * a_size).astype(dtype)), on((a @ [1, 2] * b_size).astype(dtype)))
-        assert_close(
-            host(fit.solution).astype(float) * (a_size / b_size) / [1, 2], 1, 50 * np.finfo(dtype).eps
-        )
+        assert_close(host(fit.solution).astype(float) * (a_size / b_size) / [1, 2], 1, 50 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("dtype", ["c16", "c8"])

@@ -17,6 +17,4 @@ CEILINGS |= {"Wampler1": 15, "Wampler2": 13.2, "Wampler3": 15, "Wampler4": 15, "
 def test_within_half_a_digit_of_what_the_input_allows(on, name):
     x, y, intercept, certified = nist.load(FOLDER / f"{name}.json")
     fit = gl.ols(on(x), on(y), fit_intercept=intercept)
-    assert (
-        nist.digits([*[host(fit.intercept)] * intercept, *host(fit.coef)], certified) >= CEILINGS[name] - 0.5
-    )
+    assert nist.digits([*[host(fit.intercept)] * intercept, *host(fit.coef)], certified) >= CEILINGS[name] - 0.5

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_diabetes
@@ -134,9 +136,7 @@ def test_each_target_drops_its_own_rows(on, rng):
     used = np.isfinite(y + x.sum(1, keepdims=True))
     assert_equal(fit.nobs, used.sum(0))
     assert_equal(fit.status, np.where(used.sum(0) < 4, gl.Status.NO_DATA, 0))
-    expected = [
-        reference_fit(x, y[:, t], used[:, t])[0] if t not in (5, 6) else [np.nan] * 2 for t in range(12)
-    ]
+    expected = [reference_fit(x, y[:, t], used[:, t])[0] if t not in (5, 6) else [np.nan] * 2 for t in range(12)]
     assert_close(fit.coef, expected)
 
 
@@ -155,10 +155,28 @@ def test_dropping_does_not_hide_infinity(on, rng):
 
 
 @pytest.mark.parametrize("members", [1, 9])
-@pytest.mark.parametrize(
-    ("first", "rest", "message"), [(-1, 1, r"\[0\] is -1"), (np.nan, 1, "is nan"), (0, 0, "zero")]
-)
+@pytest.mark.parametrize(("first", "rest", "message"), [(-1, 1, r"\[0\] is -1"), (np.nan, 1, "is nan"), (0, 0, "zero")])
 def test_unusable_weights_are_named(on, rng, members, first, rest, message):
     x = rng.normal(size=(members, 8, 2))
     with pytest.raises(ValueError, match=f"weights.*{message}"):
         gl.ols(on(x), on(x[..., 0]), weights=on(np.r_[first, np.full(7, rest)] * 1.0))
+
+
+@pytest.mark.parametrize("solver", ["auto", "cholesky", "qr"])
+@pytest.mark.parametrize("members", [1, 9])
+def test_a_constant_target_has_no_effects(on, rng, members, solver):
+    x, weights = rng.normal(size=(members, 40, 4)), rng.uniform(0, 2, 40)
+    fit = gl.ols(on(x), on(np.full((members, 40), 0.1)), weights=on(weights), solver=solver)
+    assert_equal(fit.coef, 0)
+    assert_equal(fit.intercept, 0.1)
+    assert np.isnan(host(fit.rsquared)).all()
+    assert np.isnan(host(fit.pvalues)).all()
+
+
+@pytest.mark.parametrize("unit", [1e6, 1e9])
+def test_a_small_penalty_does_not_fit_the_rounding_between_copies(on, rng, unit):
+    a = rng.integers(1, 100, 20_000) * unit
+    y = a / unit + rng.normal(size=20_000)
+    slope = reference_fit(a[:, None], y)[0][0]
+    with warnings.catch_warnings(action="ignore", category=gl.RankWarning):  # the penalty is itself near rounding
+        assert_close(gl.ols(on(np.c_[a, a]), on(y), alpha=1.0).coef, slope / 2, 1e-9)

@@ -58,9 +58,7 @@ assert not {"cupy", "numba", "scipy", "sklearn", "dask", "matplotlib"} & set(sys
 def test_docstring_examples(public):
     assert ">>>" in public.__doc__
     members = [
-        member
-        for name, member in vars(public).items()
-        if not name.startswith("_") and inspect.isfunction(member)
+        member for name, member in vars(public).items() if not name.startswith("_") and inspect.isfunction(member)
     ]
     for documented in [public, *members]:
         names = {"gl": gl, "np": np, "plot": plot}
@@ -76,9 +74,7 @@ def test_snippets_run_and_links_lead_somewhere(page, tmp_path):
     text = page.read_text()
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists(), target
-    snippets = [
-        code for code in re.findall(r"```python\n(.*?)```", text, re.S) if not code.startswith("# Needs")
-    ]
+    snippets = [code for code in re.findall(r"```python\n(.*?)```", text, re.S) if not code.startswith("# Needs")]
     if snippets:
         run_python(f"import os; os.chdir({str(tmp_path)!r})\n" + "\n".join(snippets))
 

@@ -80,9 +80,7 @@ def test_partial_fit_goes_on_from_fit_and_from_a_pickle(singular):
         whole = type(model)(**model.get_params()).fit(x, x[:, 0])
         resumed = pickle.loads(pickle.dumps(model.fit(x[:21], x[:21, 0]).partial_fit(x[21:30], x[21:30, 0])))
         name = "coef_" if hasattr(whole, "coef_") else "explained_variance_"
-        assert_close(
-            getattr(resumed.partial_fit(x[30:], x[30:, 0]), name), getattr(whole, name), 1e-12, 1e-14
-        )
+        assert_close(getattr(resumed.partial_fit(x[30:], x[30:, 0]), name), getattr(whole, name), 1e-12, 1e-14)
 
 
 @pytest.mark.parametrize("model", [gl.PCA(), gl.LinearRegression()])

@@ -107,9 +107,7 @@ def test_values_whose_squares_leave_the_range(on, rng, dtype, size, standardize)
 def test_signs_do_not_depend_on_row_order_when_loadings_tie(on, rng):
     x = rng.normal(size=(300, 2)) @ [[1, 0.6], [0, 1]]
     shuffled = np.stack([rng.permutation(x) for _ in range(20)])
-    assert_close(
-        gl.pca(on(shuffled), standardize=True).components, np.tile([[1, 1], [1, -1]], (20, 1, 1)) / 2**0.5
-    )
+    assert_close(gl.pca(on(shuffled), standardize=True).components, np.tile([[1, 1], [1, -1]], (20, 1, 1)) / 2**0.5)
 
 
 def test_wide_data(on, rng):

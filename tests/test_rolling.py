@@ -26,9 +26,7 @@ def assert_each_window_matches(fit, x, y, weights, window, intercept=True, alpha
 
 @pytest.mark.parametrize("route", ["sums", "scan", "windows"])
 @pytest.mark.parametrize("gaps", [0, 0.2])
-@pytest.mark.parametrize(
-    ("window", "room"), [(7, 2**19), (7, 200), (20, 9), (None, 2**19), (None, 9), (45, 2**19)]
-)
+@pytest.mark.parametrize(("window", "room"), [(7, 2**19), (7, 200), (20, 9), (None, 2**19), (None, 9), (45, 2**19)])
 def test_each_window_equals_its_own_fit(on, rng, monkeypatch, window, room, gaps, route):
     for device in ("CPU", "GPU"):
         monkeypatch.setattr(namespaces, f"_{device}_BLOCK_ENTRIES", room)
@@ -55,9 +53,7 @@ def test_statistics_and_predictions(on, rng, cov_type):
     each = [gl.ols(x[i - 9 : i + 1], y[i - 9 : i + 1], cov_type=cov_type, device="cpu") for i in range(9, 30)]
     for name in ("stderr", "intercept_stderr", "rsquared", "pvalues"):
         assert_close(host(getattr(fit, name))[9:], [getattr(own, name) for own in each], 1e-10)
-    assert_close(
-        host(fit.predict(on(x)))[9:], [own.predict(x[9 + i, None])[0] for i, own in enumerate(each)], 1e-10
-    )
+    assert_close(host(fit.predict(on(x)))[9:], [own.predict(x[9 + i, None])[0] for i, own in enumerate(each)], 1e-10)
 
 
 @pytest.mark.parametrize("window", [50, 1000])
@@ -81,9 +77,7 @@ def test_ill_conditioned_windows(on, rng):
     u = rng.normal(size=400)
     x = np.c_[u, u + 1e-7 * rng.normal(size=400)]
     y = x @ [1.0, 2]
-    assert_close(
-        host(gl.rolling_ols(on(x), on(y), 150).coef)[-1], exact_fit(x[-150:], y[-150:], None, True)[0], 1e-7
-    )
+    assert_close(host(gl.rolling_ols(on(x), on(y), 150).coef)[-1], exact_fit(x[-150:], y[-150:], None, True)[0], 1e-7)
 
 
 def test_windows_without_variation_are_rank_deficient(on):

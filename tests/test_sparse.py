@@ -103,9 +103,7 @@ def test_cur_keeps_c_and_r_sparse(sparse, rng, method):
     assert gl.cur(sparse(a), 50, 80, method=method).relative_error < 1e-14
 
 
-@pytest.mark.parametrize(
-    "kind", [sp.coo_array, sp.csc_matrix, sp.lil_array, sp.dok_array, sp.bsr_array, sp.csr_matrix]
-)
+@pytest.mark.parametrize("kind", [sp.coo_array, sp.csc_matrix, sp.lil_array, sp.dok_array, sp.bsr_array, sp.csr_matrix])
 def test_every_format(rng, kind):
     a = rng.integers(0, 3, (30, 6))
     assert_close(gl.pca(kind(a)).explained_variance, reference_pca(a)[0])

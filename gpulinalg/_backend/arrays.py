@@ -1,6 +1,7 @@
 """Arrays in from the caller's container, and back out in the same kind."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import array_api_compat
@@ -13,6 +14,7 @@ from .namespaces import Array, DType, Namespace, in_memory, is_cupy, is_numpy, n
 
 _DLPACK_CPU_KINDS = (1, 3)  # ordinary and pinned host memory
 _DLPACK_CUDA = 2
+_WITHOUT_LONG_DOUBLE = {"g": "d", "G": "D"}  # which CuPy lacks
 
 
 def _is_tensor(value: object) -> bool:
@@ -46,6 +48,8 @@ def _check_numeric(array: Array, name: str) -> None:
 
 def _through_numpy(value: Any, name: str) -> Array:
     try:
+        holds_masks = isinstance(value, list | tuple) and any(isinstance(v, np.ma.MaskedArray) for v in value)
+        value = np.ma.stack(value) if holds_masks else value
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is ragged; give all of its rows the same length.") from error
@@ -80,6 +84,11 @@ def location(array: Array) -> str:
     return f"cuda:{array.device.id}" if is_cupy(array) else str(array.device)
 
 
+def at_home(array: Array) -> AbstractContextManager[Any]:
+    """For work on an input where it lies, which may be another GPU than the one that computes."""
+    return array.device if location(array).startswith("cuda") else nullcontext()  # type: ignore[no-any-return]
+
+
 def move(array: Array, xp: Namespace, device: Any) -> Array:
     """The array in this namespace and on this device."""
     array = in_memory(array)
@@ -90,8 +99,9 @@ def move(array: Array, xp: Namespace, device: Any) -> Array:
     if array_api_compat.is_cupy_namespace(xp):
         import cupy
 
+        array = array if is_cupy(array) else to_host(array)
         with device:
-            return cupy.asarray(array if is_cupy(array) else to_host(array))
+            return cupy.asarray(array, _WITHOUT_LONG_DOUBLE.get(array.dtype.char))
     return xp.asarray(to_host(array), device=device)
 
 
@@ -101,7 +111,9 @@ def move_sparse(matrix: Any, xp: Namespace) -> Any:
         return matrix.get() if is_cupy(matrix.data) else matrix
     from cupyx.scipy.sparse import csr_matrix
 
-    return csr_matrix(matrix)
+    matrix = matrix.tocsr()
+    parts = (xp.asarray(part) for part in (matrix.data, matrix.indices, matrix.indptr))
+    return csr_matrix(tuple(parts), shape=matrix.shape)
 
 
 def way_back(original: Any, array: Array) -> Callable[[Array], Array]:
@@ -117,7 +129,8 @@ def way_back(original: Any, array: Array) -> Callable[[Array], Array]:
         if _is_tensor(original):
             library = array_api_compat.array_namespace(original)
             # DLPack takes neither scalars nor, in every library, odd strides.
-            return library.from_dlpack(xp.asarray(result).copy(order="C"))
+            with at_home(array):
+                return library.from_dlpack(xp.asarray(result).copy(order="C"))
         return result[()] if xp is np and result.ndim == 0 else result
 
     return convert

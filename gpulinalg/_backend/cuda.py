@@ -55,8 +55,7 @@ def require(index: int | None) -> int:
         return int(cupy.cuda.runtime.getDevice())
     if index >= count:
         raise DeviceUnavailableError(
-            f"device is 'cuda:{index}', but the last GPU here is 'cuda:{count - 1}'. "
-            "Check CUDA_VISIBLE_DEVICES."
+            f"device is 'cuda:{index}', but the last GPU here is 'cuda:{count - 1}'. Check CUDA_VISIBLE_DEVICES."
         )
     return index
 

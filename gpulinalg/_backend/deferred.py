@@ -77,9 +77,7 @@ class Deferred:
         """Slices with step 1, None, an ellipsis, and integers that are not negative."""
         index = list(index) if isinstance(index, tuple) else [index]
         gap = index.index(...) if ... in index else len(index)
-        index[gap : gap + 1] = [slice(None)] * (
-            self.ndim - sum(i is not None and i is not ... for i in index)
-        )
+        index[gap : gap + 1] = [slice(None)] * (self.ndim - sum(i is not None and i is not ... for i in index))
         old, extents, axes = iter(self.axes), list(self.extents), []
         for entry in index:
             axis = None if entry is None else next(old)
@@ -99,6 +97,8 @@ class Deferred:
     def _dense(self, piece: Any) -> Any:
         piece = piece.compute() if is_dask(piece) else piece
         piece = piece.toarray() if is_sparse(piece) else piece
+        if np.ma.is_masked(piece):
+            return np.where(piece.mask, np.nan, piece.data)
         return np.asarray(piece) if isinstance(self.like, np.ndarray) else piece
 
     def read(self) -> Any:

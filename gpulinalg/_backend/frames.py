@@ -35,14 +35,10 @@ def frame_to_numpy(value: Any, name: str) -> Array | None:
     for column, dtype in schema.items():
         if not (dtype.is_numeric() or dtype == nw.Boolean):
             place = name if is_series else f"{name}'s column {column!r}"
-            raise TypeError(
-                f"{place} holds {dtype} values, not numbers; encode it as numbers or leave it out."
-            )
+            raise TypeError(f"{place} holds {dtype} values, not numbers; encode it as numbers or leave it out.")
     single = all(dtype == nw.Float32 for dtype in schema.values())
     if nw.dependencies.is_pandas_dataframe(value) or nw.dependencies.is_pandas_series(value):
-        return value.to_numpy(
-            np.float32 if single else np.float64, na_value=np.nan
-        )  # a view, where it can be
+        return value.to_numpy(np.float32 if single else np.float64, na_value=np.nan)  # a view, where it can be
     kind = nw.Float32 if single else nw.Float64
     return (wrapped.cast(kind) if is_series else wrapped.select(nw.all().cast(kind))).to_numpy()
 
@@ -60,12 +56,8 @@ def check_same_index(**inputs: Any) -> None:
     """Rows are matched by position, which would be silently wrong for pandas objects in different orders."""
     if (pandas := sys.modules.get("pandas")) is None:
         return
-    indexed = [
-        (name, v.index) for name, v in inputs.items() if isinstance(v, pandas.DataFrame | pandas.Series)
-    ]
+    indexed = [(name, v.index) for name, v in inputs.items() if isinstance(v, pandas.DataFrame | pandas.Series)]
     for name, index in indexed[1:]:
         if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
             first = indexed[0][0]
-            raise ValueError(
-                f"{name}'s index differs from {first}'s; align them with {name}.loc[{first}.index]."
-            )
+            raise ValueError(f"{name}'s index differs from {first}'s; align them with {name}.loc[{first}.index].")

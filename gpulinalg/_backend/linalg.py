@@ -35,6 +35,11 @@ def sum_rows(a: Array) -> Array:
     return (full((1, a.shape[-2]), 1, a, a.dtype) @ a)[..., 0, :]
 
 
+def row_squares(a: Array) -> Array:
+    """The squared norm of each row. On CuPy `vecdot` is a tiny matrix product for each."""
+    return namespace(a).sum(a * a, axis=-1) if is_cupy(a) else namespace(a).vecdot(a, a)
+
+
 def norms(a: Array, axis: int) -> Array:
     xp = namespace(a)
     return xp.sqrt(xp.sum(a * a, axis=axis))
@@ -44,7 +49,7 @@ def power_of_two_near(magnitude: Array) -> Array:
     """A power of two within a factor of two of each finite magnitude, and 1 for zero."""
     xp = namespace(magnitude)
     exponent = xp.floor(xp.log2(xp.where(magnitude > 0, magnitude, 1.0)))
-    index = xp.astype(xp.clip(exponent, float(_LEAST_EXPONENT), 1023.0), xp.int64) - _LEAST_EXPONENT
+    index = xp.astype(xp.minimum(xp.maximum(exponent, float(_LEAST_EXPONENT)), 1023.0), xp.int64) - _LEAST_EXPONENT
     # A table, because a GPU's pow need not be exact.
     return xp.reshape(xp.take(from_host(_POWERS_OF_TWO, magnitude), xp.reshape(index, (-1,))), index.shape)
 

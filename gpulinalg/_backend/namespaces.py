@@ -1,6 +1,7 @@
 """Telling arrays apart, and creating them beside one another."""
 
 import sys
+from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 import array_api_compat
@@ -89,5 +90,6 @@ def take(array: Array, indices: Array, axis: int = 0) -> Array:
     if isinstance(array, Deferred):
         return array.take(to_host(indices), axis)
     if is_numpy(array) or is_cupy(array):
-        return array[(slice(None),) * axis + (indices,)]
+        with array.device if is_cupy(array) else nullcontext():
+            return array[(slice(None),) * axis + (indices,)]
     return namespace(array).take(array, indices, axis=axis)

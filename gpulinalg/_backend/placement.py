@@ -76,10 +76,7 @@ class Placement:
         """Bring pieces of large arrays here in turn, each array in the dtype beside it."""
         if self.on_gpu:
             return cuda.upload(
-                [
-                    (in_memory(array) if namespace(array) is np else self.put(array), dtype)
-                    for array, dtype in piece
-                ]
+                [(in_memory(array) if namespace(array) is np else self.put(array), dtype) for array, dtype in piece]
                 for piece in pieces
             )
         return ([self.put(array, dtype) for array, dtype in piece] for piece in pieces)
@@ -118,8 +115,7 @@ def place(
     check_same_index(**inputs)
     first_name = next(iter(inputs))
     arrays: dict[str, Array] = {
-        name: None if value is None and name != first_name else as_array(value, name)
-        for name, value in inputs.items()
+        name: None if value is None and name != first_name else as_array(value, name) for name, value in inputs.items()
     }
     first = arrays[first_name]
     if request is None:

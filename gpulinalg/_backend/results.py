@@ -19,9 +19,7 @@ class Result:
         for field in fields(self):
             if field.repr:
                 value = getattr(self, field.name)
-                text = (
-                    f"<{' x '.join(map(str, value.shape))}>" if getattr(value, "ndim", 0) else _scalar(value)
-                )
+                text = f"<{' x '.join(map(str, value.shape))}>" if getattr(value, "ndim", 0) else _scalar(value)
                 shown.append(f"{field.name}={text}")
         return f"{type(self).__name__}({', '.join(shown)})"
 

@@ -44,9 +44,7 @@ def run_in_threads(work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> li
     queued: deque[Future[Outcome]] = deque()
     try:
         for task in tasks:
-            queued.append(
-                _pool(size).submit(copy_context().run, work, task)
-            )  # the context has NumPy's error state
+            queued.append(_pool(size).submit(copy_context().run, work, task))  # the context has NumPy's error state
             if len(queued) > _QUEUED_PER_THREAD * size:
                 outcomes.append(queued[0].result())
                 queued.popleft()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend.linalg import minimum_norm_solution
-from .._backend.namespaces import Array, cast, to_host
+from .._backend.namespaces import EPS, Array, cast, to_host
 from .._backend.placement import place
 from .._backend.validation import check_count, check_flag, check_non_negative, check_option, check_workspace
 from .._sources.matrix import Matrix
@@ -19,6 +19,7 @@ from .sketch import generator
 _LEAST_SUBTRACTED_DOUBLE, _LEAST_SUBTRACTED_SINGLE = 1e-6, 1e-2
 # The search for a tolerance starts at this many picks and doubles, so it costs about two decompositions.
 _FIRST_TRIAL = 16
+_LEAST_TOLERANCE = 16 * EPS  # an exact decomposition still shows an error of a few roundings
 # Scales within this factor of 1 go into the stored factors, which cannot then overflow even in float32.
 _LARGEST_UNIT = 2.0**100
 
@@ -36,9 +37,7 @@ def _decompose(a: Matrix, columns: Side, rows: Side) -> _Decomposition:
     if not a.total_squares:
         return _Decomposition(columns, rows, core, 0.0)
     squared_error = 1 - float(xp.sum(core * core)) / a.total_squares
-    if squared_error < (
-        _LEAST_SUBTRACTED_DOUBLE if a.product_dtype == xp.float64 else _LEAST_SUBTRACTED_SINGLE
-    ):
+    if squared_error < (_LEAST_SUBTRACTED_DOUBLE if a.product_dtype == xp.float64 else _LEAST_SUBTRACTED_SINGLE):
         squared_error = a.squared_distance(columns.basis @ core, rows.basis) / a.total_squares
     return _Decomposition(columns, rows, core, squared_error)
 
@@ -57,9 +56,8 @@ def _error_curve(a: Matrix, parts: _Decomposition) -> Array:
     return np.sqrt(parts.squared_error + left_out)
 
 
-def _fewest_within(
-    a: Matrix, tol: float, most_columns: int, most_rows: int, strategy: Strategy
-) -> _Decomposition:
+def _fewest_within(a: Matrix, tol: float, most_columns: int, most_rows: int, strategy: Strategy) -> _Decomposition:
+    tol = max(tol, _LEAST_TOLERANCE, float(a.where.xp.finfo(a.dtype).eps))
     trial = _FIRST_TRIAL
     while True:
         counts = min(trial, most_columns), min(trial, most_rows)
@@ -75,9 +73,7 @@ def _fewest_within(
         within = np.argwhere(_error_curve(a, best) <= tol) + 1
         c, r = map(int, min(within, key=sum, default=counts))
         if (c, r) != counts:
-            prefix = _decompose(
-                a, side_of(a, best.columns.indices[:c], 1), side_of(a, best.rows.indices[:r], 0)
-            )
+            prefix = _decompose(a, side_of(a, best.columns.indices[:c], 1), side_of(a, best.rows.indices[:r], 0))
             best = prefix if prefix.squared_error <= tol**2 else best
         if strategy.method != "greedy" or max(c, r) == 1:
             return best
@@ -98,11 +94,7 @@ def _strategy(a: Matrix, method: str, sample: bool, rank: int | None, rng: Any) 
 
 def _counts(a: Matrix, n_columns: int | None, n_rows: int | None, are_caps: bool = False) -> tuple[int, int]:
     m, n = a.shape
-    c = (
-        n
-        if are_caps and n_columns is None
-        else check_count(n_columns, "n_columns", n, "the number of columns")
-    )
+    c = n if are_caps and n_columns is None else check_count(n_columns, "n_columns", n, "the number of columns")
     r = m if n_columns is None else min(c, m)
     r = r if n_rows is None else check_count(n_rows, "n_rows", m, "the number of rows")
     if not are_caps:
@@ -147,13 +139,9 @@ def scored_columns(
             scores = shares(a, method, strategy.rank or min(count, a.shape[0]), strategy.rng)[1]
             return to_host(pick_by_score(scores, count, strategy.rng if sample else None)), to_host(scores)
         columns, _ = select(a, count, 1, strategy)
-        directions = columns.basis @ nested_directions(
-            columns.coordinates, float(where.xp.finfo(a.dtype).eps)
-        )
+        directions = columns.basis @ nested_directions(columns.coordinates, float(where.xp.finfo(a.dtype).eps))
         indices, scores = to_host(columns.indices), np.zeros(a.shape[1])
-        scores[indices] = to_host(where.xp.sum(a.transposed_times(directions) ** 2, axis=0)) / (
-            a.total_squares or 1.0
-        )
+        scores[indices] = to_host(where.xp.sum(a.transposed_times(directions) ** 2, axis=0)) / (a.total_squares or 1.0)
         return indices, scores
 
 
@@ -179,7 +167,8 @@ def cur(
         How many to pick. `n_rows` defaults to `n_columns`, or to m if that is less.
     tol : float, optional
         Pick as few as it can for this relative error. The counts are then caps; if they stop it short,
-        ``relative_error`` is above `tol`. One of `n_columns` and `tol` is required.
+        ``relative_error`` is above `tol`. A `tol` below rounding means rounding.
+        One of `n_columns` and `tol` is required.
     method : {"greedy", "pivoted_qr", "deim", "influence", "norm", "leverage"}
         "greedy" picks whatever most lowers the error, then tries exchanges. The last three pick by
         `influence_scores`.
@@ -208,9 +197,7 @@ def cur(
     ((200, 3), (3, 40))
     """
     if n_columns is None and tol is None:
-        raise ValueError(
-            "n_columns and tol are both None; pass how many columns to pick, or the error to reach."
-        )
+        raise ValueError("n_columns and tol are both None; pass how many columns to pick, or the error to reach.")
     with place(device, progress=progress, A=A) as (where, (array,)):
         a = Matrix(where, array)
         strategy = _strategy(a, method, sample, rank, rng)

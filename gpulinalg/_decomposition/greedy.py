@@ -6,7 +6,7 @@ to everything else. The picks therefore live in `size + count` dimensions: one m
 
 import numpy as np
 
-from .._backend.linalg import invert_upper, qr
+from .._backend.linalg import invert_upper, qr, row_squares
 from .._backend.namespaces import Array, full, identity, namespace, take, to_host
 from .sketch import Candidates
 
@@ -35,19 +35,17 @@ class _Selection:
         self.complement = identity(self.size + count, self.inside)
         self.positions = xp.arange(total, device=self.inside.device)
         self.taken = full((total,), False, self.inside, xp.bool)
-        self.left = (
-            xp.vecdot(self.inside, self.inside) + self.outside
-        )  # squared norms outside the picks' span
+        self.left = row_squares(self.inside) + self.outside  # squared norms outside the picks' span
         self.noise = noise**2 * self.left + (noise**2 / total) ** 2 * xp.max(self.left)
         self._measure(None if target is None else self.inside @ target.T)
 
     def _measure(self, reached: Array | None) -> None:
-        self.reach = self.left if reached is None else self.xp.vecdot(reached, reached)
+        self.reach = self.left if reached is None else row_squares(reached)
         self.floor = self.xp.maximum(self.noise, _DOWNDATE_LIMIT * self.left)
 
     def recompute(self) -> None:
         residual = self.inside @ self.complement[: self.size, :]
-        self.left = self.xp.vecdot(residual, residual) + self.outside
+        self.left = row_squares(residual) + self.outside
         self._measure(None if self.target is None else residual @ (self.target @ self.complement).T)
 
     def _project(self, vector: Array) -> Array:
@@ -69,9 +67,7 @@ class _Selection:
         """Take the best free candidate. Gives its index (1,), its vector, and that outside the others' span."""
         xp = self.xp
         gain = self.left if self.target is None else xp.abs(self.reach) / self.left
-        best = xp.argmax(
-            xp.where(self.taken, -2.0, xp.where(self.left > self.floor, gain, -1.0)), keepdims=True
-        )
+        best = xp.argmax(xp.where(self.taken, -2.0, xp.where(self.left > self.floor, gain, -1.0)), keepdims=True)
         self.taken |= self.positions == best
         private = xp.sqrt(xp.take(self.outside, best)) * self.slots[slot, :]
         vector = xp.concat([take(self.inside, best)[0, :], private])
@@ -143,9 +139,7 @@ def greedy(candidates: Candidates, target: Array, count: int, steps: set[int]) -
     exchanged = _exchange(selection, indices, vectors) if 1 < count < candidates.inside.shape[0] else None
     if exchanged is None:
         return first
-    chosen = Candidates(
-        take(candidates.inside, exchanged), xp.take(candidates.outside, exchanged), candidates.noise
-    )
+    chosen = Candidates(take(candidates.inside, exchanged), xp.take(candidates.outside, exchanged), candidates.noise)
     again, order, _ = _forward(chosen, target, count, steps)
     # The second run measures the exchanged picks afresh, so rounding in the exchanges cannot make things worse.
     return xp.where(again.missed() <= missed, xp.take(exchanged, xp.concat(order)), first)

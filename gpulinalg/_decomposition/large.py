@@ -142,9 +142,7 @@ def by_row_products(
         unit_error = summation_error(_RUN_COLUMNS) if dtype == xp.float64 else epsilon(request.like)
         error = unit_error * (float(values[0]) + float(trace) - columns.total)
         # Centring takes one dimension away, so the last component is null whatever the data.
-        wanted = min(
-            request.keep(values[None, :] / (columns.total or 1.0)), int(columns.moments.count[0]) - 1
-        )
+        wanted = min(request.keep(values[None, :] / (columns.total or 1.0)), int(columns.moments.count[0]) - 1)
         smallest = float(values[max(wanted - 1, 0)])
         if resolved := smallest * request.allowed_error > error and smallest > columns.noise:
             break
@@ -178,14 +176,8 @@ def by_iteration(
         best = vectors[:size, :].T
         residual = image @ best - basis @ best * values[:size]
         floor = _PRODUCT_ROUNDINGS * EPS * values[0]
-        misfit = xp.sqrt(sum_rows(residual * residual))[:count] / (
-            RESIDUAL_TOLERANCE * xp.abs(values[:count]) + floor
-        )
-        if (
-            not (worst := float(xp.max(misfit))) > 1
-            or basis.shape[1] == p
-            or iteration == _MOST_ITERATIONS - 1
-        ):
+        misfit = xp.sqrt(sum_rows(residual * residual))[:count] / (RESIDUAL_TOLERANCE * xp.abs(values[:count]) + floor)
+        if not (worst := float(xp.max(misfit))) > 1 or basis.shape[1] == p or iteration == _MOST_ITERATIONS - 1:
             break
         if basis.shape[1] >= _MOST_BLOCKS * size:
             keep = vectors[: _KEPT_BLOCKS * size, :].T

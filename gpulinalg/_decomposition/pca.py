@@ -50,14 +50,13 @@ def component_rule(n_components: Any, most: int, p: int, eps: float) -> tuple[in
         return int(namespace(mask).count_nonzero(mask))
 
     if isinstance(n_components, str):
-        check_option(n_components, "n_components", ("kaiser",))
+        if n_components != "kaiser":
+            raise ValueError(f"n_components is {n_components!r}; pass a count, a share below 1, or 'kaiser'.")
         return most, lambda shares: min(max(count_true(shares * p > 1 + slack), 1), most)
     if isinstance(n_components, Real) and not isinstance(n_components, Integral):
         share = float(n_components)
         if not 0 < share < 1:
-            raise ValueError(
-                f"n_components is {share}; a share must lie between 0 and 1, and a count be an int."
-            )
+            raise ValueError(f"n_components is {share}; a share must lie between 0 and 1, and a count be an int.")
 
         def reaching_share(shares: Array) -> int:
             short = namespace(shares).cumulative_sum(shares, axis=1) < share * (1 - slack)
@@ -66,9 +65,7 @@ def component_rule(n_components: Any, most: int, p: int, eps: float) -> tuple[in
         return most, reaching_share
     count = most
     if n_components is not None:
-        count = check_count(
-            n_components, "n_components", most, "the smaller of the numbers of rows and columns"
-        )
+        count = check_count(n_components, "n_components", most, "the smaller of the numbers of rows and columns")
     return count, lambda _: count
 
 
@@ -104,18 +101,14 @@ def checked_table(where: Placement, x: Array, weights: Array | None, missing: st
 
 
 def raise_for_bad_input(x: Array, weights: Array | None, missing: str | None) -> None:
-    raise_for_bad_value(
-        {"X": (x, slice(None))}, None if weights is None else weights_as_columns(weights, x), missing
-    )
+    raise_for_bad_value({"X": (x, slice(None))}, None if weights is None else weights_as_columns(weights, x), missing)
 
 
 def require_weight(total: float, weighted: bool) -> None:
     if total <= 1 and not weighted:
         raise ValueError(f"X has {total:.0f} complete rows; a variance needs at least 2.")
     if total <= 1:
-        raise ValueError(
-            f"weights sum to {total or 'zero'}; they are frequencies, so they must sum to more than 1."
-        )
+        raise ValueError(f"weights sum to {total or 'zero'}; they are frequencies, so they must sum to more than 1.")
 
 
 def first_route(solver: str, x: Array, n_components: Any) -> str:
@@ -223,12 +216,8 @@ def pca(
         if not math.prod(table.batch):
             raise ValueError(f"X has shape {x.shape}; the batch needs at least one member.")
         if table.batch and not isinstance(n_components, Integral | None):
-            raise ValueError(
-                f"n_components is {n_components!r}; a batch needs a count, the same for every member."
-            )
-        request = Request(
-            *component_rule(n_components, min(n, p), p, epsilon(table.like)), standardize, table.like
-        )
+            raise ValueError(f"n_components is {n_components!r}; a batch needs a count, the same for every member.")
+        request = Request(*component_rule(n_components, min(n, p), p, epsilon(table.like)), standardize, table.like)
         route = first_route(solver, x, n_components)
         try:
             if route in ("gram", "randomized"):

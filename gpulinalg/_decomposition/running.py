@@ -43,9 +43,7 @@ def axes_of_rows(stored: dict[str, Any], n_components: Any, standardize: bool) -
     require_weight(float(triangle.weight[0]), weighted=triangle.weight[0] != rows)
     p = triangle.r.shape[2]
     most = min(rows, p)
-    request = Request(
-        *component_rule(n_components, most, p, epsilon(summary.like)), standardize, summary.like
-    )
+    request = Request(*component_rule(n_components, most, p, epsilon(summary.like)), standardize, summary.like)
     with np.errstate(all="ignore"):
         return principal_axes(from_factor(*triangle.scaled(), request), request, all_weighty=True)
 
@@ -55,9 +53,7 @@ def start_with_rows(
 ) -> tuple[dict[str, Any], Axes | None]:
     """The summary of tall data, and its axes too if the one pass over it resolves them."""
     with _rows(X, weights, device) as table:
-        request = Request(
-            *component_rule(n_components, table.p, table.p, epsilon(table.like)), standardize, table.like
-        )
+        request = Request(*component_rule(n_components, table.p, table.p, epsilon(table.like)), standardize, table.like)
         (stack,) = table.stacks()
         scatter = gram.summarize(stack.read, centre=True)
         spectrum, accurate = from_one_pass(scatter, request)

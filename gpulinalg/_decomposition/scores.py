@@ -108,12 +108,8 @@ def influence_scores(
     """
     check_option(method, "method", SCORE_METHODS)
     if method == "leverage" and rank is None:
-        raise ValueError(
-            "rank is None, but method='leverage' needs it; pass how many singular vectors count."
-        )
+        raise ValueError("rank is None, but method='leverage' needs it; pass how many singular vectors count.")
     with place(device, single_read=method != "leverage", A=A) as (where, (array,)):
         a = Matrix(where, array)
         rows, columns = shares(a, method, check_rank(a, method, rank) or 0, generator(rng))
-        return InfluenceScores(
-            where.give(cast(rows, a.dtype)), where.give(cast(columns, a.dtype)), method, where.name
-        )
+        return InfluenceScores(where.give(cast(rows, a.dtype)), where.give(cast(columns, a.dtype)), method, where.name)

@@ -78,8 +78,6 @@ def select(a: Matrix, n_columns: int, n_rows: int, strategy: Strategy) -> tuple[
         if method == "greedy":
             chosen = side_of(a, greedy(seen.columns, seen.core, n_columns, steps), axis=1)
             # The rows need only capture what the columns kept.
-            return chosen, side_of(
-                a, greedy(seen.rows, chosen.basis.T @ seen.rows.inside, n_rows, steps), axis=0
-            )
+            return chosen, side_of(a, greedy(seen.rows, chosen.basis.T @ seen.rows.inside, n_rows, steps), axis=0)
         columns, rows = pivoted(seen.columns, n_columns, steps), pivoted(seen.rows, n_rows, steps)
     return side_of(a, columns, axis=1), side_of(a, rows, axis=0)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend.linalg import svd
+from .._backend.linalg import row_squares, svd
 from .._backend.namespaces import EPS, Array, identity, namespace
 from .._backend.placement import Placement
 from .._sources.matrix import Matrix
@@ -61,11 +61,7 @@ def sketch(a: Matrix, picks: int, rng: np.random.Generator, power_steps: int = 0
         size = min(size, _DIRECTIONS_PER_PICK * picks + _EXTRA_DIRECTIONS)
     complete = size == min(m, n)
     like = a.row_squares
-    rows = (
-        a.times(identity(n, like) if size == n else random_directions(a.where, n, size, rng))
-        if size < m
-        else None
-    )
+    rows = a.times(identity(n, like) if size == n else random_directions(a.where, n, size, rng)) if size < m else None
     for _ in range(1 if complete else 1 + power_steps):
         columns = a.transposed_times(identity(m, like) if rows is None else orthonormalize(rows)[0])
         v, core = orthonormalize(columns)
@@ -75,7 +71,7 @@ def sketch(a: Matrix, picks: int, rng: np.random.Generator, power_steps: int = 0
     noise = max(float(xp.finfo(a.dtype).eps), 8 * eps, 32 * EPS)
 
     def candidates(inside: Array, squares: Array) -> Candidates:
-        outside = squares - xp.vecdot(inside, inside)
+        outside = squares - row_squares(inside)
         return Candidates(
             inside,
             xp.where((outside > _OUTSIDE_ROUNDINGS * eps * squares) & (not complete), outside, 0.0),

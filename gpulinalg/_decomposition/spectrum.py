@@ -67,9 +67,7 @@ def from_scatter(scatter: Scatter, request: Request, all_zero: Array | None = No
     error = rounding * (values[:, 0] / total)
     shares = values / total[:, None]
     smallest = values[:, request.keep(shares) - 1]
-    accurate = (
-        sound & (rounding > floor) & (smallest * request.allowed_error > error) & (smallest > sum_last(noise))
-    )
+    accurate = sound & (rounding > floor) & (smallest * request.allowed_error > error) & (smallest > sum_last(noise))
     values = xp.where(values > NULL_EIGENVALUE * error[:, None], values, 0.0)[:, : request.wanted]
     shares = xp.where(values > 0, shares[:, : request.wanted], 0.0)
     return Spectrum(scatter.weight, mean, scale, xp.sqrt(values), shares, components), accurate
@@ -149,9 +147,7 @@ def from_factor(factor: Factor, scales: Scales, request: Request) -> Spectrum:
         r = xp.concat([r, full((r.shape[0], request.wanted - r.shape[1], r.shape[2]), 0, r)], axis=1)
     _, values, components = svd(r)
     noise = xp.maximum(noise, FACTOR_NOISE * size) * relative
-    values = xp.where(
-        values > xp.maximum(norms(components * noise[:, None, :], -1), EPS * values[:, :1]), values, 0.0
-    )
+    values = xp.where(values > xp.maximum(norms(components * noise[:, None, :], -1), EPS * values[:, :1]), values, 0.0)
     total = xp.sum(r * r, axis=(1, 2))[:, None]
     values = values[:, : request.wanted]
     return Spectrum(

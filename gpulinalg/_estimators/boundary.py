@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._backend.arrays import as_array, location, require_real, working_dtype
 from .._backend.deferred import is_dask, is_sparse, is_stored
 from .._backend.devices import requested_device
-from .._backend.frames import check_same_index, column_names, labels_to_numpy
+from .._backend.frames import check_same_columns, check_same_index, column_names, labels_to_numpy
 from .._backend.namespaces import Array, to_host
 from .._backend.placement import place
 from .._backend.validation import check_columns, check_matrix
@@ -32,23 +32,25 @@ def _is_for_our_checks(X: Any) -> bool:
 
 def on_host(value: Any) -> Array:
     """Targets, labels or predictions as a NumPy array."""
+    if np.ma.is_masked(value):
+        raise ValueError("y has masked entries, which count as NaN; leave their rows out.")
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         return to_host(as_array(value, "y"))
     return None if value is None else np.asarray(labels_to_numpy(value))
 
 
-def checked(
-    estimator: Any, X: Any, y: Any = NO_TARGET, *, reset: bool, fitting: bool = True, **options: Any
-) -> Any:
+def checked(estimator: Any, X: Any, y: Any = NO_TARGET, *, reset: bool, fitting: bool = True, **options: Any) -> Any:
     """`validate_data`. A fit finds bad values by itself, which saves a pass."""
     check_same_index(X=X, y=y)
+    if reset:
+        estimator._columns = column_names(X)
+    elif not hasattr(estimator, "feature_names_in_"):  # scikit-learn checks only names that are strings
+        check_same_columns(X, estimator._columns)
     if not _is_for_our_checks(X):
         X = as_array(X, "X") if isinstance(X, np.ma.MaskedArray) else X
         y = on_host(y) if hasattr(y, "__dlpack__") else y
         formats = {"accept_sparse": "csr", "dtype": "numeric" if hasattr(X, "dtype") else np.float64}
-        return validate_data(
-            estimator, X, y, reset=reset, ensure_all_finite=not fitting, **formats, **options
-        )
+        return validate_data(estimator, X, y, reset=reset, ensure_all_finite=not fitting, **formats, **options)
     if column_names(X) is None:
         check_matrix(as_array(X, "X"), "X", batched=False)
     return validate_data(estimator, X, y, reset=reset, skip_check_array=True)
@@ -69,9 +71,7 @@ def device_for(estimator: Any, X: Any) -> str | None:
 
 
 def seed_of(random_state: Any) -> Any:
-    return (
-        random_state.randint(2**31 - 1) if isinstance(random_state, np.random.RandomState) else random_state
-    )
+    return random_state.randint(2**31 - 1) if isinstance(random_state, np.random.RandomState) else random_state
 
 
 @contextmanager
@@ -80,9 +80,7 @@ def all_or_nothing(estimator: Any, afresh: bool) -> Iterator[Any]:
     draft = copy(estimator)
     if afresh:
         draft.__dict__ = {
-            k: v
-            for k, v in vars(draft).items()
-            if not k.endswith("_") and k not in ("_summary", "_deviation")
+            k: v for k, v in vars(draft).items() if not k.endswith("_") and k not in ("_summary", "_deviation")
         }
     yield draft
     estimator.__dict__ = draft.__dict__
@@ -96,9 +94,7 @@ def apply(
         require_real(X=x)
         check_columns(x, "X", matrix.shape[0])
         dtype = working_dtype(where.xp, x, matrix)
-        result = affine(
-            where, x, "X", *(None if a is None else where.put(a, dtype) for a in (matrix, before, after))
-        )
+        result = affine(where, x, "X", *(None if a is None else where.put(a, dtype) for a in (matrix, before, after)))
         return where.give(result[..., 0] if squeeze else result)
 
 
@@ -123,11 +119,7 @@ class Incremental(Estimator):
         raise NotImplementedError
 
     def __getattr__(self, name: str) -> Any:
-        if (
-            name in self._results
-            and vars(self).get("_summary") is not None
-            and self._results[0] not in vars(self)
-        ):
+        if name in self._results and vars(self).get("_summary") is not None and self._results[0] not in vars(self):
             self._finish()
         return object.__getattribute__(self, name)
 

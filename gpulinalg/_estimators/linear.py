@@ -80,19 +80,13 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
 
     def _options(self) -> Options:
         if self.positive:
-            raise ValueError(
-                "positive is True, which is not supported; use scikit-learn's LinearRegression for that."
-            )
+            raise ValueError("positive is True, which is not supported; use scikit-learn's LinearRegression for that.")
         rcond = None if self.tol is None else check_non_negative(self.tol, "tol")
-        return check_options(
-            self.fit_intercept, self.alpha, "raise", None, "nonrobust", None, rcond, self.solver
-        )
+        return check_options(self.fit_intercept, self.alpha, "raise", None, "nonrobust", None, rcond, self.solver)
 
     def _add(self, stored: dict[str, Any] | None, X: Any, y: Any, weights: Any) -> None:
         if stored is not None and stored["centre"] != self.fit_intercept:
-            raise ValueError(
-                "fit_intercept has changed since the earlier rows; start again with fit or a clone."
-            )
+            raise ValueError("fit_intercept has changed since the earlier rows; start again with fit or a clone.")
         summary = running.add_rows(stored, X, y, weights, self._options(), device_for(self, X))
         self._summary = summary | {"centre": self.fit_intercept, "flat": len(np.shape(y)) == 1}
 
@@ -135,9 +129,7 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows, of any number, to those seen so far. Shapes are as in `fit`."""
         if self.solver != "auto":
-            raise ValueError(
-                f"solver is {self.solver!r}, but partial_fit keeps no rows to choose for; use 'auto'."
-            )
+            raise ValueError(f"solver is {self.solver!r}, but partial_fit keeps no rows to choose for; use 'auto'.")
         with all_or_nothing(self, afresh=False) as new:
             X, y = checked(new, X, y, reset="_summary" not in vars(new), multi_output=True, y_numeric=True)
             new._add(new._summary_so_far(), X, y, checked_weights(sample_weight, X))

@@ -141,9 +141,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         results = {f"{name}_": None if (a := getattr(axes, name)) is None else a[0] for name in names}
         variances, shares = axes.explained_variance[0], axes.explained_variance_ratio[0]
         left_out = min(self.n_samples_, self.n_features_in_) - len(variances)
-        rest = (
-            variances[0] / shares[0] * max(1 - shares.sum(dtype=float), 0) if left_out and shares[0] else 0.0
-        )
+        rest = variances[0] / shares[0] * max(1 - shares.sum(dtype=float), 0) if left_out and shares[0] else 0.0
         extras = {
             "noise_variance_": rest / max(left_out, 1),
             "n_components_": len(variances),
@@ -162,9 +160,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
             x, weights, device = as_array(X, "X"), checked_weights(sample_weight, X), device_for(self, X)
             solver, new.n_samples_, new._summary, axes = _SOLVERS[self.svd_solver], x.shape[0], None, None
             if first_route(solver, x, self.n_components) == "auto":
-                new._summary, axes = running.start_with_rows(
-                    X, weights, self.n_components, self.standardize, device
-                )
+                new._summary, axes = running.start_with_rows(X, weights, self.n_components, self.standardize, device)
             elif solver == "svd":
                 new._summary = running.add_rows(None, X, weights, device)
             else:
@@ -174,12 +170,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
                     "rng": seed_of(self.random_state),
                 }
                 fit = pca(X, self.n_components, weights=weights, device=device, **options)
-                axes = Axes(
-                    *(
-                        None if (a := getattr(fit, name)) is None else on_host(a)[None]
-                        for name in Axes._fields
-                    )
-                )
+                axes = Axes(*(None if (a := getattr(fit, name)) is None else on_host(a)[None] for name in Axes._fields))
             new._set_results(axes or running.axes_of_rows(new._summary, self.n_components, self.standardize))
         return self
 
@@ -188,9 +179,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         self._check_parameters()
         with all_or_nothing(self, afresh=False) as new:
             X = checked(new, X, reset="_summary" not in vars(new))
-            component_rule(
-                self.n_components, new.n_features_in_, new.n_features_in_, 0.0
-            )  # a bad count fails now
+            component_rule(self.n_components, new.n_features_in_, new.n_features_in_, 0.0)  # a bad count fails now
             weights = checked_weights(sample_weight, X)
             new._summary = running.add_rows(new._summary_so_far(), X, weights, device_for(self, X))
             new.n_samples_ = new._summary["rows"]
@@ -217,9 +206,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         """The covariance (p, p) of the probabilistic PCA model, in the data's units."""
         check_is_fitted(self)
         excess = np.maximum(self.explained_variance_ - self.noise_variance_, 0)
-        covariance = self.components_.T * excess @ self.components_ + self.noise_variance_ * np.eye(
-            self.n_features_in_
-        )
+        covariance = self.components_.T * excess @ self.components_ + self.noise_variance_ * np.eye(self.n_features_in_)
         return covariance * np.outer(self._column_scale(), self._column_scale())
 
     def get_precision(self) -> Any:

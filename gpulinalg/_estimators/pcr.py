@@ -90,9 +90,7 @@ class _PCR(Estimator):
     ) -> tuple[_Fit, Array, Array]:
         whole = self._fit_rows(X, targets, "kaiser", train, test)
         splits = [_split(train, rng) for _ in range(check_count(self.n_splits, "n_splits"))]
-        return whole, *_loss_table(
-            [self._fit_rows(X, targets, len(whole.slopes), *split) for split in splits], loss
-        )
+        return whole, *_loss_table([self._fit_rows(X, targets, len(whole.slopes), *split) for split in splits], loss)
 
     def _fit(self, X: Any, targets: Array, loss: Loss) -> None:
         check_consistent_length(range(X.shape[0]), targets)
@@ -108,9 +106,7 @@ class _PCR(Estimator):
         )
         if len(penalties) > 1:
             held, subsets, losses = self._search(X, targets, *_split(rows, rng), loss, rng)
-            self.penalty_ = min(
-                penalties, key=lambda penalty: held.loss(_best(subsets, losses, penalty), loss)
-            )
+            self.penalty_ = min(penalties, key=lambda penalty: held.loss(_best(subsets, losses, penalty), loss))
         fit, self.subsets_, self.losses_ = self._search(X, targets, rows, rows[:0], loss, rng)
         self.subset_ = np.flatnonzero(_best(self.subsets_, self.losses_, self.penalty_))
         self.mean_, self.level_ = fit.mean, fit.level

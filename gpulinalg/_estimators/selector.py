@@ -86,7 +86,7 @@ class CURSelector(SelectorMixin, Estimator):
     def transform(self, X: Any) -> Any:
         """The picked columns (m, k) of `X` (m, p), in its array type."""
         if column_names(X) is not None:
-            return super().transform(X)
+            return super().transform(self._checked_for_use(X))
         X, kept = self._checked_for_use(X), np.sort(self.indices_)
         if is_sparse(X) or is_dask(X):
             return (X.tocsr() if is_sparse(X) else X)[:, kept]

@@ -50,6 +50,17 @@ class Block(NamedTuple):
             return count, count
         return cast(xp.count_nonzero(self.weights, axis=1), xp.float64), xp.sum(self.weights, axis=1)
 
+    def mean(self) -> Array:
+        """Of [x | y], (members, m) and float64. A constant column's is exact, so shifting by it leaves zeros."""
+        xp = namespace(self.x)
+        values = cast(self.zero_unused(xp.concat([self.x, self.y], axis=2)), xp.float64)
+        weights = full(values.shape[:2], 1, values) if self.weights is None else self.weights
+        total = xp.sum(weights, axis=1, keepdims=True)
+        shares = (weights / xp.where(total > 0, total, 1.0))[:, None, :]
+        first = shares @ values
+        values -= first
+        return (first + shares @ values)[:, 0, :]
+
     def without_gaps(self) -> "Block":
         """The same block, with weight zero on each row that holds a NaN."""
         xp = namespace(self.x)
@@ -57,9 +68,7 @@ class Block(NamedTuple):
         for span in self.row_spans():
             x, y, given = self.rows(span)
             gap = xp.any(xp.isnan(x), axis=2) | xp.any(xp.isnan(y), axis=2)
-            weights[:, span] = (
-                cast(~gap, xp.float64) if given is None else xp.where(gap | xp.isnan(given), 0.0, given)
-            )
+            weights[:, span] = cast(~gap, xp.float64) if given is None else xp.where(gap | xp.isnan(given), 0.0, given)
         return self._replace(weights=weights)
 
 

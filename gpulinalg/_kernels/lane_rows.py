@@ -102,9 +102,7 @@ def _weigh_tile(rows: Rows, members: Members, begin: int, end: int, tile: Pointe
 
 
 @inlined
-def load_tile(
-    rows: Rows, members: Members, begin: int, end: int, shift: Pointer, tile: Pointer
-) -> tuple[Lanes, Lanes]:
+def load_tile(rows: Rows, members: Members, begin: int, end: int, shift: Pointer, tile: Pointer) -> tuple[Lanes, Lanes]:
     """Gives the number of rows in use and their weight."""
     x, y, weights, _, p, k, centre, drop = rows
     for j in range(p):
@@ -144,9 +142,7 @@ def _add_three(out: Pointer, a: Lanes, b: Lanes, c: Lanes) -> None:
 
 
 @inlined
-def _add_products(
-    tile: Pointer, height: int, width: int, products: Pointer, upcoming: int, share: int
-) -> None:
+def _add_products(tile: Pointer, height: int, width: int, products: Pointer, upcoming: int, share: int) -> None:
     """Add to the 3 x 3 blocks on and below the diagonal, each summed in registers."""
     for i in range(0, width, 3):
         for j in range(0, i + 1, 3):
@@ -176,9 +172,7 @@ def carve(scratch: int, rows: Rows) -> tuple[Pointer, Pointer, Pointer]:
 
 
 @inlined
-def sum_rows(
-    rows: Rows, members: Members, shift: Pointer, tile: Pointer, products: Pointer
-) -> tuple[Lanes, Lanes]:
+def sum_rows(rows: Rows, members: Members, shift: Pointer, tile: Pointer, products: Pointer) -> tuple[Lanes, Lanes]:
     """Fill `shift` and the lower triangle of `products`. Gives the number of rows in use and their weight."""
     x, n, width = rows[0], rows[3], tile_width(rows)
     find_shift(rows, members, shift, products)

@@ -64,27 +64,19 @@ def inlined(function: Function) -> Function:
 def _vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if kind in (_lanes, _mask):
         return value
-    first = builder.insert_element(
-        _VECTOR(None), context.cast(builder, value, kind, types.float64), _INT32(0)
-    )
+    first = builder.insert_element(_VECTOR(None), context.cast(builder, value, kind, types.float64), _INT32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INT32, WIDTH)(None))
 
 
-def _define(
-    functions: list[Any], operands: list[tuple[Any, ...]], result: Any, emit: Callable[..., Any]
-) -> None:
+def _define(functions: list[Any], operands: list[tuple[Any, ...]], result: Any, emit: Callable[..., Any]) -> None:
     """Give each function, for these classes of operand types, the code `emit(builder, *vectors)`."""
 
     def infer(*kinds: Any) -> Any:
-        fits = any(
-            len(kinds) == len(classes) and all(map(isinstance, kinds, classes)) for classes in operands
-        )
+        fits = any(len(kinds) == len(classes) and all(map(isinstance, kinds, classes)) for classes in operands)
         return result if fits else None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(
-            builder, *(_vector(context, builder, *pair) for pair in zip(values, signature.args, strict=True))
-        )
+        return emit(builder, *(_vector(context, builder, *pair) for pair in zip(values, signature.args, strict=True)))
 
     typers = {1: lambda a: infer(a), 2: lambda a, b: infer(a, b), 3: lambda a, b, c: infer(a, b, c)}
     for function in functions:
@@ -96,9 +88,7 @@ def _define(
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *values: Any) -> Any:
         kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64"), values
-        )
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64"), values)
 
     return emit
 
@@ -120,9 +110,7 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
         [getattr(operator, _name), getattr(operator, f"i{_name}")],
         _TWO,
         _lanes,
-        lambda builder, a, b, instruction=_instruction: getattr(builder, instruction)(
-            a, b, flags=["contract"]
-        ),
+        lambda builder, a, b, instruction=_instruction: getattr(builder, instruction)(a, b, flags=["contract"]),
     )
 for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
     _define(
@@ -132,12 +120,8 @@ for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.i
         lambda builder, a, b, sign=_sign: builder.fcmp_ordered(sign, a, b),
     )
 _define([operator.ne], _TWO, _mask, lambda builder, a, b: builder.fcmp_unordered("!=", a, b))
-_define(
-    [operator.and_, operator.iand], [(_MaskType, _MaskType)], _mask, lambda builder, a, b: builder.and_(a, b)
-)
-_define(
-    [operator.or_, operator.ior], [(_MaskType, _MaskType)], _mask, lambda builder, a, b: builder.or_(a, b)
-)
+_define([operator.and_, operator.iand], [(_MaskType, _MaskType)], _mask, lambda builder, a, b: builder.and_(a, b))
+_define([operator.or_, operator.ior], [(_MaskType, _MaskType)], _mask, lambda builder, a, b: builder.or_(a, b))
 _define([operator.invert], [(_MaskType,)], _mask, lambda builder, a: builder.xor(a, _BITS([1] * WIDTH)))
 _define([operator.neg], _ONE, _lanes, lambda builder, a: builder.fneg(a))
 _define([abs], _ONE, _lanes, _llvm("fabs"))
@@ -154,9 +138,7 @@ _define(
     [any_lane],
     [(_MaskType,)],
     types.boolean,
-    lambda builder, a: builder.icmp_unsigned(
-        "!=", builder.bitcast(a, ir.IntType(WIDTH)), ir.IntType(WIDTH)(0)
-    ),
+    lambda builder, a: builder.icmp_unsigned("!=", builder.bitcast(a, ir.IntType(WIDTH)), ir.IntType(WIDTH)(0)),
 )
 
 
@@ -248,9 +230,7 @@ def load(view: View, members: Members, i: int, j: int) -> Lanes:
 
 
 @inlined
-def load_column(
-    view: View, members: Members, begin: int, end: int, j: int, shift: Lanes, out: Pointer
-) -> None:
+def load_column(view: View, members: Members, begin: int, end: int, j: int, shift: Lanes, out: Pointer) -> None:
     """Rows `begin` to `end` of column j, less `shift`."""
     starts, step = _starts(view, members), view[2]
     offset = begin * step + j * view[3]

@@ -62,9 +62,7 @@ def _traits_of(gpu: int) -> tuple[int, bool]:
     import cupy
 
     attributes = cupy.cuda.Device(gpu).attributes
-    return attributes["MultiProcessorCount"], attributes[
-        "SingleToDoublePrecisionPerfRatio"
-    ] <= _FAST_DOUBLE_RATIO
+    return attributes["MultiProcessorCount"], attributes["SingleToDoublePrecisionPerfRatio"] <= _FAST_DOUBLE_RATIO
 
 
 def traits() -> tuple[int, bool]:
@@ -75,11 +73,7 @@ def traits() -> tuple[int, bool]:
 def launch(kernel: Kernel, tasks: int, tasks_per_block: int, threads: int, arguments: Sequence[Any]) -> None:
     """Run on the current device and stream. Integers and flags go as `long long`, and floats as `double`."""
     typed = tuple(
-        np.int64(value)
-        if isinstance(value, int)
-        else np.float64(value)
-        if isinstance(value, float)
-        else value
+        np.int64(value) if isinstance(value, int) else np.float64(value) if isinstance(value, float) else value
         for value in arguments
     )
     compiled(kernel)((-(-tasks // tasks_per_block),), (threads,), typed)

@@ -38,9 +38,7 @@ def join(parts: Sequence[Solved]) -> Solved:
     if len(parts) == 1:
         return parts[0]
     rank = namespace(parts[0].rank).concat([part.rank for part in parts])
-    return Solved(
-        concat_members([part.fit for part in parts]), rank, most_careful(part.solver for part in parts)
-    )
+    return Solved(concat_members([part.fit for part in parts]), rank, most_careful(part.solver for part in parts))
 
 
 def finish_failed(fit: Fit, p: int, solve_again: Callable[[Array], Solved] | None) -> Solved:
@@ -62,12 +60,7 @@ def solve_stack(stack: Stack, options: Options, solver: str, like: Array) -> tup
     xp = namespace(like)
 
     def carefully(chosen: Array) -> Solved:
-        return join(
-            [
-                orthogonal.solve(part.read, options, solver, like)
-                for part in stack.select(chosen, options.drop)
-            ]
-        )
+        return join([orthogonal.solve(part.read, options, solver, like) for part in stack.select(chosen, options.drop)])
 
     if stack.is_wide and solver == "auto" and isinstance(stack.read, SparseRows):
         return sparse_wide.solve(stack.read, options, like), False
@@ -96,20 +89,14 @@ def _no_members(table: Table) -> Solved:
 
 def warn_of_hard_problems(status: Array, stacklevel: int) -> None:
     xp = namespace(status)
-    deficient, failed = (
-        int(xp.count_nonzero(status == int(s))) for s in (Status.RANK_DEFICIENT, Status.FAILED)
-    )
+    deficient, failed = (int(xp.count_nonzero(status == int(s))) for s in (Status.RANK_DEFICIENT, Status.FAILED))
     total, notes = math.prod(status.shape), []
     if deficient:
         notes.append(f"{deficient} of {total} problems are rank-deficient and got the minimum-norm solution")
     if failed:
-        notes.append(
-            f"{failed} of {total} problems are beyond the solver asked for and are NaN; try solver='auto'"
-        )
+        notes.append(f"{failed} of {total} problems are beyond the solver asked for and are NaN; try solver='auto'")
     if notes:
-        warnings.warn(
-            f"{', and '.join(notes)}. See the result's status.", RankWarning, stacklevel=stacklevel + 1
-        )
+        warnings.warn(f"{', and '.join(notes)}. See the result's status.", RankWarning, stacklevel=stacklevel + 1)
 
 
 def solver_for(table: Table, solver: str) -> str:
@@ -125,7 +112,5 @@ def solve_table(table: Table, options: Options, solver: str) -> tuple[Solved, bo
     check_workspace(min(table.n, table.p), "This problem", "reduce its columns first, for example with pca")
     if solver == "cholesky":
         check_workspace(table.p, "solver='cholesky'", "use solver='auto'")
-    parts, all_ok = zip(
-        *table.map_stacks(lambda stack, like: solve_stack(stack, options, solver, like)), strict=True
-    )
+    parts, all_ok = zip(*table.map_stacks(lambda stack, like: solve_stack(stack, options, solver, like)), strict=True)
     return join(parts), all(all_ok)

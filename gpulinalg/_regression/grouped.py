@@ -39,9 +39,7 @@ def _batch_problem(problem: Problem, rows_by_group: Array, starts: Array, sizes:
 
     def gather(array: Array) -> Array:
         own = namespace(array)
-        return problem.where.put(
-            own.reshape(take(array, move(rows, own, array.device)), (-1, length, array.shape[1]))
-        )
+        return problem.where.put(own.reshape(take(array, move(rows, own, array.device)), (-1, length, array.shape[1])))
 
     here = problem.where.xp
     weights = None if problem.weights is None else cast(gather(problem.weights), here.float64)
@@ -94,7 +92,7 @@ def grouped_ols(
     check_same_index(X=X, groups=groups)
     with place(device, X=X, y=y, weights=weights) as (where, (x, y, weights)):
         check_matrix(x, "X", batched=False)
-        problem, xp, home = Problem.checked(where, x, y, weights, options), where.xp, namespace(x)
+        problem, xp = Problem.checked(where, x, y, weights, options), where.xp
         (n, p), k = x.shape, problem.y.shape[1]
         labels, codes = factorize(groups)
         if len(codes) != n:
@@ -102,8 +100,8 @@ def grouped_ols(
         sizes = np.bincount(codes)
         starts = np.cumsum(sizes) - sizes
         # Sorting keys that hold the row number too is several times faster than a stable argsort.
-        keys = move(codes, home, x.device) * n + home.arange(n, device=x.device)
-        rows_by_group = home.sort(keys, stable=False) % n
+        keys = where.put(codes) * n + xp.arange(n, device=where.device)
+        rows_by_group = xp.sort(keys, stable=False) % n
 
         arrays: dict[str, list[Array]] = {}
         batches, used = list(_batches(sizes, where.load_entries // (p + k))), set()
@@ -114,9 +112,7 @@ def grouped_ols(
             used.add(solved.solver)
             for name, values in statistics(problem, solved).items():
                 values = xp.reshape(values, (len(batch), -1, *values.shape[2:]))
-                arrays.setdefault(name, []).append(
-                    xp.broadcast_to(values, (len(batch), k, *values.shape[2:]))
-                )
+                arrays.setdefault(name, []).append(xp.broadcast_to(values, (len(batch), k, *values.shape[2:])))
         order = where.put(np.argsort(np.concatenate(batches)))
         by_group = {name: take(xp.concat(parts), order) for name, parts in arrays.items()}
         if xp.any(by_group["status"]):

@@ -15,14 +15,14 @@ _COUNTED_RANGE = 4
 def _distinct_objects(labels: Array) -> tuple[Array, Array]:
     """By hashing, since sorting millions of Python objects is slow."""
     seen: dict[Any, int] = {}
-    codes = np.fromiter((seen.setdefault(label, len(seen)) for label in labels), np.int64, len(labels))
-    distinct = np.fromiter(seen, object, len(seen))
     try:
+        codes = np.fromiter((seen.setdefault(label, len(seen)) for label in labels), np.int64, len(labels))
+        distinct = np.fromiter(seen, object, len(seen))
         if any(label is None or label != label for label in seen):
             raise ValueError
         order = np.argsort(distinct)
     except (TypeError, ValueError):
-        kinds = ", ".join(sorted({type(label).__name__ for label in seen}))
+        kinds = ", ".join(sorted({type(label).__name__ for label in labels}))
         raise ValueError(
             f"groups has missing labels or labels that cannot be sorted ({kinds}); use one kind."
         ) from None
@@ -32,6 +32,8 @@ def _distinct_objects(labels: Array) -> tuple[Array, Array]:
 def factorize(groups: Any) -> tuple[Array, Array]:
     """The sorted distinct labels, and each row's position among them. On the host."""
     labels = np.asarray(to_numpy(labels_to_numpy(groups)))
+    if isinstance(groups, list | tuple) and labels.dtype.kind in "Uf" and labels.tolist() != list(groups):
+        labels = np.array(groups, object)  # NumPy made one type of them, and changed some
     if labels.ndim != 1:
         raise ValueError(f"groups has shape {labels.shape}; pass one label for each row.")
     if labels.dtype == object:
@@ -45,22 +47,18 @@ def factorize(groups: Any) -> tuple[Array, Array]:
     ):
         above_least = labels.astype(np.int64, copy=False) - labels.min()
         present = np.bincount(above_least) > 0
-        return (np.flatnonzero(present) + labels.min()).astype(labels.dtype), (np.cumsum(present) - 1)[
-            above_least
-        ]
+        return (np.flatnonzero(present) + labels.min()).astype(labels.dtype), (np.cumsum(present) - 1)[above_least]
     return np.unique(labels, return_inverse=True)
 
 
 def positions_of(groups: Any, known: Array) -> Array:
     distinct, codes = factorize(groups)
     if known.dtype.kind == "M":
-        distinct = distinct.astype(
-            known.dtype if distinct.dtype.kind != "M" else np.result_type(distinct, known)
-        )
+        distinct = distinct.astype(known.dtype if distinct.dtype.kind != "M" else np.result_type(distinct, known))
         known = known.astype(distinct.dtype)
     position = {label: i for i, label in enumerate(known)}
     if unknown := [label for label in distinct if label not in position]:
         raise ValueError(
-            f"groups holds {unknown[0]}, which was not fitted; leave out the rows of such groups."
+            f"groups holds {np.asarray(unknown[0]).item()!r}, which was not fitted; leave out the rows of such groups."
         )
     return np.array([position[label] for label in distinct], np.int64)[codes]

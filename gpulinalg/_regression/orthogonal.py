@@ -105,6 +105,16 @@ def _by_qr(factor: Factor, r: Array, rhs: Array, noise: Array, x_scale: Array) -
     )
 
 
+def _without_null_rows(r: Array, rhs: Array, noise: Array) -> tuple[Array, Array]:
+    """Zero the directions that are only rounding, which a small penalty would otherwise fit as signal."""
+    xp = namespace(r)
+    u, s, _ = svd(r / noise[:, None, :])
+    underflows = xp.any((norms(r, -2) == 0) & xp.any(r != 0, axis=1), axis=1, keepdims=True)  # so noise is unknown
+    null = (s <= 1) & ~underflows
+    kept = xp.where(xp.any(null, axis=1)[:, None, None], xp.where(null[:, :, None], 0.0, u.mT), identity(s.shape[1], s))
+    return kept @ r, kept @ rhs
+
+
 def _wide_ridge(factor: Factor, penalty_root: Array) -> _Solution:
     """Ridge as a minimum-norm problem in the coefficients and the residuals, with no p x p matrix."""
     xp = namespace(factor.r)
@@ -124,8 +134,10 @@ def solve_factor(
     _, q, p = factor.r.shape
     r, rhs = factor.r, factor.rhs
     penalty_root = options.alpha**0.5 / scales.root_weight / scales.x
+    if options.alpha:
+        r, rhs = _without_null_rows(r, rhs, _noise(factor, r, options.rcond, like))
     if options.alpha and q < p:
-        solution = _wide_ridge(factor, penalty_root)
+        solution = _wide_ridge(factor._replace(r=r, rhs=rhs), penalty_root)
     else:
         if options.alpha:
             r, rhs, _ = reduce_rows(
@@ -173,12 +185,8 @@ def solve_factor(
             spread=finish(xp.where(solution.identified, spread / scales.root_weight, xp.nan)),
         )
     if options.cov_type != "nonrobust" and read is not None:
-        errors = robust_errors(
-            read, factor.mean, factor.weight, solution.inverse_root, coef, options, scales.apply
-        )
-        errors *= (
-            scales.y[:, :, None] / xp.concat([scales.x, xp.ones_like(scales.root_weight)], axis=1)[:, None, :]
-        )
+        errors = robust_errors(read, factor.mean, factor.weight, solution.inverse_root, coef, options, scales.apply)
+        errors *= scales.y[:, :, None] / xp.concat([scales.x, xp.ones_like(scales.root_weight)], axis=1)[:, None, :]
         fit = fit._replace(robust_errors=finish(xp.where(solution.identified[:, None, :], errors, xp.nan)))
     return Solved(fit, cast(solution.rank, xp.int32), used)
 

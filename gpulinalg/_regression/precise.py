@@ -38,9 +38,7 @@ def _gradient(read: Reader, scales: Scales, unknowns: dd.Pair) -> tuple[dd.Pair,
 
     def of_block(unscaled: Block) -> tuple[dd.Pair, Array]:
         block = scales.apply(unscaled)
-        return reduce(
-            _add_sums, (_residual_sums(block.rows(span), unknowns) for span in spans(block.x.shape[1], rows))
-        )
+        return reduce(_add_sums, (_residual_sums(block.rows(span), unknowns) for span in spans(block.x.shape[1], rows)))
 
     return fold(read, of_block, _add_sums)
 

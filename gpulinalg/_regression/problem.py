@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from .._backend.arrays import require_real, working_dtype
+from .._backend.arrays import at_home, require_real, working_dtype
 from .._backend.errors import UnusableValueError
 from .._backend.namespaces import Array, DType, in_memory, namespace, spans
 from .._backend.placement import Placement
@@ -65,7 +65,8 @@ def _has_nan(where: Placement, y: Array) -> bool:
     if is_partitioned(y):
         return any(map_parts(where, lambda here, _, part: _has_nan(here, part), [y], axis=0))
     rows = spans(y.shape[-2], where.load_length(y, -2, math.prod(y.shape) // y.shape[-2]))
-    return any(bool(xp.any(xp.isnan(in_memory(y[..., span, :])))) for span in rows)
+    with at_home(y):
+        return any(bool(xp.any(xp.isnan(in_memory(y[..., span, :])))) for span in rows)
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,7 @@ class Problem:
     weight_axes: slice
 
     @classmethod
-    def checked(
-        cls, where: Placement, x: Array, y: Array, weights: Array | None, options: Options
-    ) -> "Problem":
+    def checked(cls, where: Placement, x: Array, y: Array, weights: Array | None, options: Options) -> "Problem":
         check_matrix(x, "X")
         y, single = targets_as_columns(x, y, "X", "y")
         require_real(X=x, y=y, weights=weights)
@@ -138,5 +137,5 @@ class Problem:
             raise
 
     def check_some_weight(self) -> None:
-        if self.weights is not None and not namespace(self.weights).any(in_memory(self.weights)):
+        if self.weights is not None and not self.where.xp.any(self.where.put(self.weights)):
             raise ValueError("weights are all zero, which leaves no rows; give some row a positive weight.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._backend.arrays import require_real, working_dtype
-from .._backend.frames import check_same_columns
+from .._backend.frames import check_same_columns, check_same_index
 from .._backend.namespaces import Array, block_entries, cast, take
 from .._backend.placement import Placement, place
 from .._backend.results import Result
@@ -159,6 +159,7 @@ class RegressionResult(Result):
         """
         if (groups is None) != (self.groups is None):
             raise ValueError("groups is needed to predict from a grouped fit, and only from that.")
+        check_same_index(X=X, groups=groups)
         with place("auto", single_read=True, X=X) as (where, (x,)):
             require_real(X=x)
             check_same_columns(X, self.feature_names)

@@ -25,11 +25,7 @@ def _plan(n: int, p: int, k: int, window: int, separate: bool, room: int) -> lis
     targets = min(k, max(room // (run * per_target), 1 if separate else p))
     targets = -(-k // -(-k // targets))  # in equal parts
     runs = max(room // (run * (targets * per_target + per_design)), 1) if run == window else 1
-    return [
-        (range(rows.start, rows.stop, run), some)
-        for rows in spans(n, runs * run)
-        for some in spans(k, targets)
-    ]
+    return [(range(rows.start, rows.stop, run), some) for rows in spans(n, runs * run) for some in spans(k, targets)]
 
 
 def _roll(problem: Problem, window: int, first_full: int, solver: str) -> tuple[dict[str, Array], str]:
@@ -59,9 +55,7 @@ def _roll(problem: Problem, window: int, first_full: int, solver: str) -> tuple[
         return solved.solver
 
     tasks = _plan(n, p, k, window, separate, _TASK_SIZE * block_entries(like))
-    return arrays, most_careful(
-        run_blas_in_threads(solve, tasks) if is_numpy(like) else list(map(solve, tasks))
-    )
+    return arrays, most_careful(run_blas_in_threads(solve, tasks) if is_numpy(like) else list(map(solve, tasks)))
 
 
 def rolling_ols(

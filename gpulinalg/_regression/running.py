@@ -22,9 +22,7 @@ def add_rows(
         check_workspace(min(x.shape), "A running summary", "reduce the columns first, for example with pca")
         problem = Problem.checked(where, x, y, weights, options)
         if stored is not None and problem.y.shape[1] != stored["rhs"].shape[2]:
-            raise ValueError(
-                f"y has {problem.y.shape[1]} targets, but earlier rows had {stored['rhs'].shape[2]}."
-            )
+            raise ValueError(f"y has {problem.y.shape[1]} targets, but earlier rows had {stored['rhs'].shape[2]}.")
         with problem.locating_bad_values():
             return with_rows(stored, problem.table(), options.centre)
 

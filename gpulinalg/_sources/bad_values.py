@@ -39,9 +39,7 @@ def _first(is_bad: Mask, array: Array, *context: Array) -> tuple[tuple[int, ...]
         if bad.any():
             within = np.unravel_index(np.argmax(bad), bad.shape)
             starts = [*(span.start for span in index), 0]
-            position = tuple(
-                int(s + i) if n > 1 else 0 for s, i, n in zip(starts, within, array.shape, strict=True)
-            )
+            position = tuple(int(s + i) if n > 1 else 0 for s, i, n in zip(starts, within, array.shape, strict=True))
             return position, np.broadcast_to(pieces[0], bad.shape)[within]
     return None
 
@@ -65,9 +63,7 @@ def raise_for_bad_value(
     if weights is not None:
         found = _first(lambda w: (w < 0) | (np.isinf(w) if drop else ~np.isfinite(w)), weights[0])
         if found:
-            raise ValueError(
-                f"{_describe('weights', found, weights[1])}; weights must be finite and not negative."
-            )
+            raise ValueError(f"{_describe('weights', found, weights[1])}; weights must be finite and not negative.")
 
     def is_bad(values: Array, *weight: Array) -> Array:
         bad = np.isinf(values) if drop else ~np.isfinite(values)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from .._backend.arrays import move, move_sparse, require_real, working_dtype
+from .._backend.arrays import at_home, move, move_sparse, require_real, working_dtype
 from .._backend.deferred import is_sparse, source_is
 from .._backend.namespaces import Array, DType, as_float64, block_entries, cast, full, namespace, spans, take
 from .._backend.placement import Placement
@@ -26,9 +26,7 @@ def _reciprocal_power_of_two(size: float) -> float:
     return math.ldexp(1.0, min(-math.frexp(size)[1], 1023))
 
 
-def _map_runs(
-    where: Placement, a: Array, dtype: DType, function: Callable[..., Any], beside: list[Array]
-) -> list[Any]:
+def _map_runs(where: Placement, a: Array, dtype: DType, function: Callable[..., Any], beside: list[Array]) -> list[Any]:
     """`function(run, *the same rows of the arrays beside)` for each dense or sparse run of rows."""
     if is_partitioned(a):
         parts = map_parts(
@@ -130,9 +128,7 @@ class Matrix:
     def transposed_times(self, b: Array) -> Array:
         """`A.T @ b`."""
         b, after = self._split_scale(b)
-        parts = self._map(
-            lambda run, rows: as_float64(run.T @ rows if is_sparse(run) else (rows.T @ run).T), b
-        )
+        parts = self._map(lambda run, rows: as_float64(run.T @ rows if is_sparse(run) else (rows.T @ run).T), b)
         return sum(parts[1:], parts[0]) * after
 
     def squared_distance(self, left: Array, right: Array) -> float:
@@ -154,11 +150,10 @@ class Matrix:
         """Actual rows or columns, unscaled and in the working dtype. Those of a sparse matrix are sparse."""
         indices = move(indices, namespace(self._a), self._a.device)
         if source_is(is_sparse, self._a):
-            return self._a.source[(*[slice(None)] * axis, indices)].astype(self.dtype)
+            with at_home(self._a):
+                return self._a.source[(*[slice(None)] * axis, indices)].astype(self.dtype)
         return self.where.put(take(self._a, indices, axis), self.dtype)
 
     def scaled(self, taken: Array) -> Array:
         """What `take` gave, as a dense float64 part of `scale * A`."""
-        return (
-            self.where.put(taken.toarray() if is_sparse(taken) else taken, self.where.xp.float64) * self.scale
-        )
+        return self.where.put(taken.toarray() if is_sparse(taken) else taken, self.where.xp.float64) * self.scale

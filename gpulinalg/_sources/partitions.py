@@ -22,10 +22,8 @@ def _run_part(function: PartFunction, device: str, span: slice, views: list[Any]
     with on_one_core(), place(device, **inputs) as (where, arrays):
         for position, view in enumerate(views):
             if view is not None:  # the chunk still has its source's axes
-                whole = Deferred.of(chunks[position])
-                arrays[position] = (
-                    view(whole) if isinstance(arrays[position], Deferred) else view(whole).read()
-                )
+                array = arrays[position]
+                arrays[position] = view(array) if isinstance(array, Deferred) else view(Deferred.of(array)).read()
         return function(where, span, *arrays)
 
 
@@ -38,9 +36,7 @@ def _tasks(where: Placement, function: PartFunction, arrays: Sequence[Array], ax
     import dask
 
     first = next(
-        array
-        for array in arrays
-        if is_partitioned(array) and array.shape[axis] == max(a.shape[axis] for a in arrays)
+        array for array in arrays if is_partitioned(array) and array.shape[axis] == max(a.shape[axis] for a in arrays)
     )
     lengths = tuple(length for length in first.source.chunks[first.axes[axis]] if length)
     runs = [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
@@ -48,9 +44,7 @@ def _tasks(where: Placement, function: PartFunction, arrays: Sequence[Array], ax
     def parts(array: Array) -> list[Any]:
         shared = array.shape[axis] < runs[-1].stop
         if is_partitioned(array):
-            chunks = [
-                lengths if own == array.axes[axis] and not shared else -1 for own in range(array.source.ndim)
-            ]
+            chunks = [lengths if own == array.axes[axis] and not shared else -1 for own in range(array.source.ndim)]
             pieces = list(array.source.rechunk(tuple(chunks)).to_delayed().ravel())
             return pieces * len(runs) if shared else pieces
         pieces = [array if shared else array[(*[slice(None)] * axis, run, ...)] for run in runs]

@@ -16,9 +16,7 @@ from .partitions import is_partitioned
 _LEAST_ROWS = 16
 
 
-def row_runs(
-    where: Placement, a: Array, dtype: DType, rows: int | None = None
-) -> Iterator[tuple[slice, Array]]:
+def row_runs(where: Placement, a: Array, dtype: DType, rows: int | None = None) -> Iterator[tuple[slice, Array]]:
     """Yield (span, a[..., span, :]), dense, on the device and in this dtype.
 
     By default an array that is there already comes whole. One that is stored in chunks comes in whole chunks.

@@ -31,18 +31,14 @@ class RunningSummary(NamedTuple):
     rows: int  # seen, whatever their weights
 
     @classmethod
-    def of_rows(
-        cls, table: Table, read: Reader, centre: bool, scatter: Scatter | None = None
-    ) -> "RunningSummary":
+    def of_rows(cls, table: Table, read: Reader, centre: bool, scatter: Scatter | None = None) -> "RunningSummary":
         """Raises `UnusableValueError` on bad values."""
         p, single = table.p, _is_single(table)
         triangle, allowed = None, _ALLOWED_ERROR_SINGLE if single else _ALLOWED_ERROR_DOUBLE
         if scatter is not None:
             triangle = triangle_of_scatter(map_scatter(to_host, scatter), allowed)
         if triangle is None:
-            on_device = fold(
-                read, lambda block: triangle_of(block, centre), merge_triangles, ROWS_PER_COLUMN * p
-            )
+            on_device = fold(read, lambda block: triangle_of(block, centre), merge_triangles, ROWS_PER_COLUMN * p)
             triangle = map_fields(to_host, on_device)
         return cls(triangle, single, table.n)
 

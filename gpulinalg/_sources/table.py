@@ -120,9 +120,7 @@ class Table:
         present = [True, self.k > 0, len(self._arrays) > 2]
         return [array for (array, _), there in zip(self._arrays, present, strict=False) if there], present
 
-    def map_stacks(
-        self, function: Callable[[Stack, Array], Any], most_members: int | None = None
-    ) -> list[Any]:
+    def map_stacks(self, function: Callable[[Stack, Array], Any], most_members: int | None = None) -> list[Any]:
         """`function(stack, like)` for each stack. A batch on Dask is split among the workers."""
         (arrays, present), dtype, drop = self.given(), self.dtype, self.drop
         if not any(is_partitioned(a) and a.shape[0] > 1 for a in arrays if self.batch):
@@ -171,10 +169,7 @@ class Table:
             yield block.without_gaps() if self.drop else block
 
     def _load(self, indices: Iterable[Index]) -> Iterator[Block]:
-        pieces = (
-            [(_cut(array, index), dtype) for array, dtype in self._arrays]
-            for index in self.where.shown(indices)
-        )
+        pieces = ([(_cut(array, index), dtype) for array, dtype in self._arrays] for index in self.where.shown(indices))
         if all(self.where.holds(array, dtype) for array, dtype in self._arrays):
             return (self._flatten([array for array, _ in piece]) for piece in pieces)
         return map(self._flatten, self.where.load(pieces))

@@ -78,9 +78,7 @@ def test_work_follows_the_current_stream(cupy, rng, shape):
         assert_close(gl.lstsq(a, b).solution, 1)
 
 
-@pytest.mark.parametrize(
-    ("shape", "reads"), [((64, 20, 3), 1), ((200_000, 40), 2), ((50, 200, 40), 2)], ids=str
-)
+@pytest.mark.parametrize(("shape", "reads"), [((64, 20, 3), 1), ((200_000, 40), 2), ((50, 200, 40), 2)], ids=str)
 def test_a_well_conditioned_call_waits_only_for_its_status(cupy, rng, shape, reads):
     """Counted by PyTorch's profiler, which sees every CUDA call in the process."""
     profiler = pytest.importorskip("torch.profiler")
@@ -135,9 +133,7 @@ def test_millions_of_small_eigenproblems(cupy):
 @pytest.mark.parametrize("library", ["torch", "jax.numpy"])
 def test_device_tensors_come_back_as_they_came(rng, library):
     xp = pytest.importorskip(library)
-    x = xp.asarray(
-        rng.normal(size=(9, 20, 2)).astype("f4"), **({"device": "cuda"} if library == "torch" else {})
-    )
+    x = xp.asarray(rng.normal(size=(9, 20, 2)).astype("f4"), **({"device": "cuda"} if library == "torch" else {}))
     fit = gl.ols(x, x[..., 0] + x[..., 1])
     assert (type(fit.coef), fit.coef.device, fit.device) == (type(x), x.device, "cuda:0")
     assert_close(fit.coef, 1, 1e-5)

@@ -59,14 +59,10 @@ def uses_of(roots):
             for alias in node.names
         }
         keywords = {
-            id(node.func): [k.arg for k in node.keywords if k.arg]
-            for node in nodes
-            if isinstance(node, ast.Call)
+            id(node.func): [k.arg for k in node.keywords if k.arg] for node in nodes if isinstance(node, ast.Call)
         }
         for node in nodes:
-            if isinstance(node, ast.Attribute | ast.Name) and re.fullmatch(
-                r"[\w.]+", name := ast.unparse(node)
-            ):
+            if isinstance(node, ast.Attribute | ast.Name) and re.fullmatch(r"[\w.]+", name := ast.unparse(node)):
                 name = re.sub(r"^.*\.xp\.", "xp.", imported.get(name, name))
                 if name.partition(".")[0] in roots:
                     yield name, keywords.get(id(node), [])
@@ -76,11 +72,7 @@ def resolve(name):
     root, *rest = name.split(".")
     found = importlib.import_module("array_api_compat.cupy" if root == "xp" else root)
     for part in rest:
-        found = (
-            getattr(found, part)
-            if hasattr(found, part)
-            else importlib.import_module(f"{found.__name__}.{part}")
-        )
+        found = getattr(found, part) if hasattr(found, part) else importlib.import_module(f"{found.__name__}.{part}")
     return found
 
 

@@ -45,9 +45,7 @@ def build(source, sanitizer="", bug=""):
         _, right, wrong = BUGS[bug]
         assert text.count(right) == 1, f"the planted bug {bug!r} no longer fits {source.name}"
         text = text.replace(right, wrong)
-    exports = [
-        f"EXPORT_KERNEL({i}, {kernel.name})" for i, kernel in enumerate(KERNELS) if kernel.source == source
-    ]
+    exports = [f"EXPORT_KERNEL({i}, {kernel.name})" for i, kernel in enumerate(KERNELS) if kernel.source == source]
     code = "\n".join([_HEADER.read_text(), text, *exports])
     flags = ["-std=c++20", "-O1", "-g1", "-w", "-shared", "-fPIC", "-fcf-protection=none", "-fno-gnu-unique"]
     flags += ["-Wl,-Bsymbolic", *([f"-fsanitize={sanitizer}"] if sanitizer else [])]

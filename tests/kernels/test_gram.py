@@ -19,9 +19,7 @@ def assert_within_rounding(scatter, x, y, weights, centre, eps):
     assert_equal(scatter.count, np.count_nonzero(w, axis=1))
     assert_close(scatter.weight, w.sum(1), 1e-13)
     assert (rounding < 100 * eps * squares).all()
-    assert (
-        abs(host(scatter.products) - exact[:, :p]) < 8 * np.sqrt(rounding[:, :p, None] * rounding[:, None])
-    ).all()
+    assert (abs(host(scatter.products) - exact[:, :p]) < 8 * np.sqrt(rounding[:, :p, None] * rounding[:, None])).all()
     assert (abs(host(scatter.target_squares) - squares[:, p:]) < 8 * rounding[:, p:]).all()
     deviation = np.sqrt(squares / w.sum(1)[:, None])
     assert (abs(host(scatter.mean) - mean) <= 8 * eps * deviation + 4e-16 * abs(mean)).all()

@@ -39,9 +39,7 @@ def assert_matches_lapack(fit, x, y, weights, options):
         if options.statistics:
             used = w != 0
             design, target = np.c_[x[m], np.ones(len(w))][used], y[m, used, t].astype(float)
-            covariance = np.linalg.inv(
-                (design.T * w[used]) @ design + np.diag([options.alpha] * len(coef) + [0])
-            )
+            covariance = np.linalg.inv((design.T * w[used]) @ design + np.diag([options.alpha] * len(coef) + [0]))
             total = w[used] @ (target - np.average(target, weights=w[used])) ** 2
             assert_close(fit.intercept[m, t], intercept, 0, 10 * tolerance * np.linalg.norm(coef))
             assert_close(fit.spread[m], np.diag(covariance) ** 0.5, 10 * tolerance)
@@ -50,9 +48,7 @@ def assert_matches_lapack(fit, x, y, weights, options):
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
-@pytest.mark.parametrize(
-    "shape", [(37, 5, 1), (19, 33, 8), (9, 41, 9), (9, 50, 17), (9, 67, 32), (2, 90, 33)], ids=str
-)
+@pytest.mark.parametrize("shape", [(37, 5, 1), (19, 33, 8), (9, 41, 9), (9, 50, 17), (9, 67, 32), (2, 90, 33)], ids=str)
 def test_plain(block, rng, shape, dtype):
     x, y = problems(rng, *shape, dtype=dtype)
     assert_matches_lapack(solve(block(x, y), Options()), x, y, None, Options())
@@ -122,9 +118,7 @@ def test_hard_members_fail_alone(block, rng):
     y[12] = 0
     with np.errstate(all="ignore"):
         fit = map_fields(host, solve(block(x, y, weights), WITH_INTERCEPT._replace(min_nobs=6)))
-    assert_equal(
-        fit.status, [Status.OK, *[Status.FAILED] * 9, Status.NO_DATA, Status.NO_DATA, Status.OK, Status.OK]
-    )
+    assert_equal(fit.status, [Status.OK, *[Status.FAILED] * 9, Status.NO_DATA, Status.NO_DATA, Status.OK, Status.OK])
     assert np.isnan(fit.coef[1:12]).all()
     assert_equal(fit.coef[12], 0)
     for m in (0, 13):

@@ -1,8 +1,8 @@
 """Eigendecomposition of a stack of symmetric float64 matrices, (members, p, p).
 
-Contract: gives at least the first `count` eigenvalues in descending order, (members, any), and the first `count` eigenvectors as
-rows, (members, count, p), with their signs fixed. Errors are a few roundings of the largest eigenvalue, at
-any scale. The status of a matrix that is not finite is that its eigenvalues are NaN.
+Contract: gives at least the first `count` eigenvalues in descending order, (members, any), and the first `count`
+eigenvectors as rows, (members, count, p), with their signs fixed. Errors are a few roundings of the largest
+eigenvalue, at any scale. The status of a matrix that is not finite is that its eigenvalues are NaN.
 """
 
 from ..._backend.namespaces import Array

@@ -10,9 +10,7 @@ from . import portable
 def eigh(matrices: Array, count: int) -> tuple[Array, Array]:
     p = matrices.shape[1]
     if np.isfinite(matrices).all():
-        values, vectors = scipy.linalg.eigh(
-            matrices[0].T, subset_by_index=(p - count, p - 1), check_finite=False
-        )
+        values, vectors = scipy.linalg.eigh(matrices[0].T, subset_by_index=(p - count, p - 1), check_finite=False)
         if len(values) == count:  # LAPACK can return fewer from a tight cluster
             return values[None, ::-1], portable.with_fixed_signs(vectors.T[None, ::-1])
     return portable.eigh(matrices, count)

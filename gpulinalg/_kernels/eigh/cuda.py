@@ -10,9 +10,7 @@ from . import portable
 _MOST_COLUMNS = 8  # whose matrix and eigenvectors fit in one thread's registers
 _THREADS = 128
 
-KERNELS = [
-    Kernel(Path(__file__).with_name("jacobi.cu"), f"jacobi_eigh<{p}>") for p in range(1, _MOST_COLUMNS + 1)
-]
+KERNELS = [Kernel(Path(__file__).with_name("jacobi.cu"), f"jacobi_eigh<{p}>") for p in range(1, _MOST_COLUMNS + 1)]
 
 
 def eigh(matrices: Array, count: int) -> tuple[Array, Array]:

@@ -45,18 +45,14 @@ def summarize(read: Reader, centre: bool, double: bool = False) -> Scatter:
 
 def summarize_scaled(read: Reader, scales: Scales) -> Scatter:
     """Centred, in float64, and with nothing that can overflow."""
-    return fold(
-        read, lambda block: _scatter_of_block(scales.apply(block), True, True), merge, LEAST_PRODUCT_ROWS
-    )
+    return fold(read, lambda block: _scatter_of_block(scales.apply(block), True, True), merge, LEAST_PRODUCT_ROWS)
 
 
 def _moments_of_block(block: Block) -> Scatter:
     (_, n, p), shifted_moments = block.x.shape, portable.shifted_moments
     if use_cpu_twin(block.x):
         from .cpu_moments import shifted_moments
-    parts = [
-        portable.rough_mean(block._replace(x=block.x[:, :, span]), True) for span in spans(p, _SAMPLE_COLUMNS)
-    ]
+    parts = [portable.rough_mean(block._replace(x=block.x[:, :, span]), True) for span in spans(p, _SAMPLE_COLUMNS)]
     shift = namespace(block.x).concat(parts, axis=1)
     linear, squares = shifted_moments(block, shift)
     sums = Sums(*block.count_and_weight(), shift, linear, full((1, 0, p), 0, shift), squares)
@@ -67,9 +63,7 @@ def moments(read: Reader) -> Scatter:
     """Means and centred squares alone, with no p x p matrix: x's columns are the result's targets."""
 
     def of_part(part: Reader) -> Scatter:
-        return (
-            part.moments() if isinstance(part, SparseRows) else reduce(merge, map(_moments_of_block, part()))
-        )
+        return part.moments() if isinstance(part, SparseRows) else reduce(merge, map(_moments_of_block, part()))
 
     return across(read, of_part, merge)
 

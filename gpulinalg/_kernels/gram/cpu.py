@@ -72,6 +72,4 @@ def scatter(block: Block, centre: bool, double: bool) -> Scatter:
         return cpu_lanes.scatter(block, centre)
     if not few_targets or n < SINGLE_RUN_ROWS:
         return portable.scatter(block, centre)
-    return concat_scatters(
-        [_scatter_of_member(block.members(span), centre, double) for span in spans(members, 1)]
-    )
+    return concat_scatters([_scatter_of_member(block.members(span), centre, double) for span in spans(members, 1)])

@@ -21,9 +21,7 @@ from .scatter import Scatter
 
 
 @compiled
-def _scatter_members(
-    start: int, stop: int, scratch: int, rows: Rows, unit_error: float, out: tuple[View, ...]
-) -> None:
+def _scatter_members(start: int, stop: int, scratch: int, rows: Rows, unit_error: float, out: tuple[View, ...]) -> None:
     count_out, weight_out, shift_out, offset_out, products_out, squares_out, rounding_out = out
     p, m, centre, width = rows[4], rows[4] + rows[5], rows[6], tile_width(rows)
     tile, matrix, shift = carve(scratch, rows)
@@ -53,9 +51,7 @@ def _scatter_members(
 def scatter(block: Block, centre: bool) -> Scatter:
     (members, n, p), m = block.x.shape, block.width
     # Members are the fastest axis, so that NumPy's later work on these short rows runs in long loops.
-    arrays = [
-        np.empty((members, *shape), order="F") for shape in [(), (), (m,), (m,), (p, m), (m - p,), (m,)]
-    ]
+    arrays = [np.empty((members, *shape), order="F") for shape in [(), (), (m,), (m,), (p, m), (m - p,), (m,)]]
     arguments = rows_of(block, centre, drop=False), summation_error(n), tuple(map(view_of, arrays))
     run_on_members(_scatter_members, members, n * m, scratch_lanes(block, vectors=1), *arguments)
     return Scatter._make([*arrays, SMALLEST_NORMAL])

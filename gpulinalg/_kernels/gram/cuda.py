@@ -19,9 +19,7 @@ _NARROW_TASKS, _WIDE_TASKS, _LEAST_SEGMENT_ROWS = 24, 2, 256
 
 
 def _narrow(scalar: str, tiles: int, weighted: bool) -> Kernel:
-    return Kernel(
-        Path(__file__).with_name("narrow.cu"), f"narrow_sums<{scalar}, {tiles}, {str(weighted).lower()}>"
-    )
+    return Kernel(Path(__file__).with_name("narrow.cu"), f"narrow_sums<{scalar}, {tiles}, {str(weighted).lower()}>")
 
 
 def _wide(scalar: str, weighted: bool) -> Kernel:
@@ -109,12 +107,7 @@ def scatter(block: Block, centre: bool, double: bool) -> Scatter:
     if fast_double and p <= _WIDE_COLUMNS and k <= _WIDE_TARGETS:
         return concat_scatters([_by_blocks(block.members(span), centre) for span in block.member_spans()])
     # Above a run's length in columns, the runs' products would take more memory than the rows.
-    if (
-        not (fast_double or double)
-        and block.x.itemsize == 4
-        and members == 1
-        and block.width <= SINGLE_RUN_ROWS
-    ):
+    if not (fast_double or double) and block.x.itemsize == 4 and members == 1 and block.width <= SINGLE_RUN_ROWS:
         sums = portable.shifted_sums(block, centre, block.x.dtype, _product_by_runs)
         return scatter_from_sums(sums, centre, epsilon(block.x), SMALLEST_NORMAL_SINGLE)
     return portable.scatter(block, centre)

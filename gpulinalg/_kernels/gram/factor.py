@@ -1,6 +1,5 @@
 """The summary of rows for hard data: a triangular factor, which keeps the digits that a scatter loses."""
 
-from operator import add
 from typing import NamedTuple
 
 from ..._backend.errors import UnusableValueError
@@ -26,9 +25,7 @@ class Scales(NamedTuple):
         """The scaled block in float64, with zeros in the rows that are left out. This is exact."""
         x = block.zero_unused(block.x) / self.x[:, None, :]
         y = block.zero_unused(block.y) / self.y[:, None, :]
-        return Block(
-            x, y, None if block.weights is None else block.weights / self.root_weight / self.root_weight
-        )
+        return Block(x, y, None if block.weights is None else block.weights / self.root_weight / self.root_weight)
 
 
 class Factor(NamedTuple):
@@ -74,15 +71,19 @@ def find_scales(read: Reader, penalty: float = 0.0) -> Scales:
     return Scales(x_scale, power_of_two_near(largest[:, p:-1]), root_weight, largest[:, :p] == 0)
 
 
-def _scaled_mean(read: Reader, scales: Scales) -> Array:
-    def sums(unscaled: Block) -> Array:
-        block = scales.apply(unscaled)
-        ones = full((*block.x.shape[:2], 1), 1, block.x)
-        weights = ones.mT if block.weights is None else block.weights[:, None, :]
-        return (weights @ namespace(ones).concat([block.x, block.y, ones], axis=2))[:, 0, :]
+def _merge_means(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+    """From (weight, mean) pairs. Equal means stay exact."""
+    xp, weight = namespace(a[0]), a[0] + b[0]
+    share = (b[0] / xp.where(weight > 0, weight, 1.0))[:, None]
+    return weight, xp.where(share > 0.5, b[1] + (a[1] - b[1]) * (1 - share), a[1] + (b[1] - a[1]) * share)
 
-    totals = fold(read, sums, add)
-    return totals[:, :-1] / namespace(totals).where(totals[:, -1:] > 0, totals[:, -1:], 1.0)
+
+def _scaled_mean(read: Reader, scales: Scales) -> Array:
+    def of_block(unscaled: Block) -> tuple[Array, Array]:
+        block = scales.apply(unscaled)
+        return block.count_and_weight()[1], block.mean()
+
+    return fold(read, of_block, _merge_means)[1]
 
 
 def reduce_rows(a: Array, b: Array) -> tuple[Array, Array, Array]:

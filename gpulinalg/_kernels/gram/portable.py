@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from ..._backend.linalg import sum_rows
 from ..._backend.namespaces import Array, DType, as_float64, cast, full, namespace
 from ..block import Block
 from ..tolerances import SMALLEST_NORMAL, blocked_summation_error
@@ -17,17 +16,10 @@ LEAST_PRODUCT_ROWS = 1024
 
 def rough_mean(block: Block, centre: bool) -> Array:
     """(members, m) float64, exactly representable in the block's dtype."""
-    xp = namespace(block.x)
     if not centre:
         return full((block.x.shape[0], block.width), 0, block.x)
     sample = block.rows(slice(None, None, max(block.x.shape[1] // _SAMPLE_ROWS, 1)))
-    values = as_float64(sample.zero_unused(xp.concat([sample.x, sample.y], axis=2)))
-    if sample.weights is None:
-        mean = sum_rows(values) / values.shape[1]
-    else:
-        total = xp.sum(sample.weights, axis=1, keepdims=True)
-        mean = ((sample.weights / xp.where(total > 0, total, 1.0))[:, None, :] @ values)[:, 0, :]
-    return as_float64(cast(mean, block.x.dtype))
+    return as_float64(cast(sample.mean(), block.x.dtype))
 
 
 def shifted_sums(block: Block, centre: bool, dtype: DType, product: Callable[[Array, Array], Array]) -> Sums:

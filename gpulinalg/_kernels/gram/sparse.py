@@ -101,7 +101,9 @@ class SparseRows:
 
     def targets(self, centre: bool) -> tuple[Array, Array]:
         """The shifted, weighted targets, and their shift: the mean, to rounding."""
-        shift = (self._shares * self.root) @ self._y * centre
+        shares = self._shares * self.root * centre
+        shift = shares @ self._y
+        shift = shift + shares @ (self._y - shift)  # which makes a constant's exact
         return (self._y - shift) * self.root[:, None], shift
 
     def _finish(self, shift: Array, linear: Array, products: Array, squares: Array, centre: bool) -> Scatter:

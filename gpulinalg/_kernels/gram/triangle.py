@@ -89,9 +89,7 @@ def triangles_of_rows(block: Block, centre: bool) -> Triangle:
     if not centre:
         factor[:, 0, :] = rows * xp.sqrt(weight)[:, None]
     count = as_float64(weight != 0)
-    return Triangle(
-        count, weight, rows if centre else zeros, zeros, factor[:, :, :p], factor[:, :, p:], zeros[:, p:]
-    )
+    return Triangle(count, weight, rows if centre else zeros, zeros, factor[:, :, :p], factor[:, :, p:], zeros[:, p:])
 
 
 def merge_triangles(a: Triangle, b: Triangle) -> Triangle:

@@ -25,9 +25,7 @@ def _first_row_in_use(block: Block) -> Array:
         return as_float64(xp.concat([block.x[:, :1, :], block.y[:, :1, :]], axis=2))
     rows = block.zero_unused(xp.concat([block.x, block.y], axis=2))
     first = xp.argmax(cast(block.weights != 0, xp.int8), axis=1)[:, None, None]
-    return as_float64(
-        xp.take_along_axis(rows, xp.broadcast_to(first, (rows.shape[0], 1, rows.shape[2])), axis=1)
-    )
+    return as_float64(xp.take_along_axis(rows, xp.broadcast_to(first, (rows.shape[0], 1, rows.shape[2])), axis=1))
 
 
 def _terms(block: Block, shift: Array) -> list[Array]:

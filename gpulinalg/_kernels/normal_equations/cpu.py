@@ -125,9 +125,7 @@ def _solve_members(
     settings: tuple[float, ...],
     out: tuple[View, ...],
 ) -> None:
-    alpha, rcond, unit_error, coef_goal, residual_goal, noise, largest_solve_error, largest_noise_share = (
-        settings
-    )
+    alpha, rcond, unit_error, coef_goal, residual_goal, noise, largest_solve_error, largest_noise_share = settings
     status_out, coef_out, residual_out, intercept_out, total_out, nobs_out, spread_out = out
     p, centre, width = rows[4], rows[6], tile_width(rows)
     tile, matrix, shift = carve(scratch, rows)
@@ -183,9 +181,7 @@ def _solve_members(
                 lost += unit_error * raw_squares[j] * change[j] * change[j]
                 coef[j] += where(pending, change[j], 0.0)
             level, error = level + where(pending, level_change, 0.0), error * solve_error
-            squares = where(
-                pending, residual_squares - residual_sum * per_weight * residual_sum - gain, squares
-            )
+            squares = where(pending, residual_squares - residual_sum * per_weight * residual_sum - gain, squares)
             usable &= (abs(squares) < math.inf) & ~(faint & (magnitude > 0))
             unfinished = (error > coef_goal) & (error * error > EPS * solve_error)
             if is_first:
@@ -219,9 +215,7 @@ def _solve_members(
 def _solver(fixed_p: int) -> Any:
     """For exactly this many columns, or with 0, for any number."""
 
-    def solve_members(
-        start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, settings: Any, out: Any
-    ) -> None:
+    def solve_members(start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, settings: Any, out: Any) -> None:
         x, y, weights, n, p, _, centre, drop = rows
         rows = x, y, weights, n, fixed_p if fixed_p else p, 1, centre, drop
         _solve_members(start, stop, scratch, rows, min_nobs, settings, out)

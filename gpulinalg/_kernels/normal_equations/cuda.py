@@ -20,9 +20,7 @@ def _kernel(scalar: str, tiles: int, weighted: bool) -> Kernel:
     return Kernel(_SOURCE, f"solve_normal_equations<{scalar}, {tiles}, {str(weighted).lower()}>")
 
 
-KERNELS = [
-    _kernel(s, tiles, w) for s in ("float", "double") for tiles in _PROBLEMS_PER_WARP for w in (False, True)
-]
+KERNELS = [_kernel(s, tiles, w) for s in ("float", "double") for tiles in _PROBLEMS_PER_WARP for w in (False, True)]
 
 
 def suits(block: Block) -> bool:

@@ -54,11 +54,7 @@ def _factor(scatter: Scatter, options: Options, goals: Goals) -> _Factored:
     solve_error = scatter.solve_error(variance, options.alpha)
     size_before_centring = squares + scatter.weight[:, None] * scatter.mean[:, :p] ** 2
     noise = goals.noise**2 * size_before_centring + (p * options.rcond**2) * squares
-    usable &= (
-        exists
-        & (solve_error < LARGEST_SOLVE_ERROR)
-        & (xp.sum(variance * noise, axis=1) < LARGEST_NOISE_SHARE)
-    )
+    usable &= exists & (solve_error < LARGEST_SOLVE_ERROR) & (xp.sum(variance * noise, axis=1) < LARGEST_NOISE_SHARE)
     return _Factored(upper * size.mT, inverse_root, variance, solve_error, usable)
 
 
@@ -72,23 +68,17 @@ def _residual(read: Reader, scatter: Scatter, coef: Array, level: Array, centre:
         y = block.zero_unused(block.y - shift[:, :, p:])
         r = y - level - x @ coef
         weighted = r if block.weights is None else r * block.weights[:, :, None]
-        return _Residual(
-            x.mT @ weighted, *(sum_rows(a)[:, None, :] for a in (weighted, weighted * r, xp.abs(y)))
-        )
+        return _Residual(x.mT @ weighted, *(sum_rows(a)[:, None, :] for a in (weighted, weighted * r, xp.abs(y))))
 
     def add(a: _Residual, b: _Residual) -> _Residual:
         return map_fields(operator.add, a, b)
 
     def of_block(block: Block) -> _Residual:
         pieces = [block.rows(span) for span in block.row_spans()]
-        threaded = (
-            is_numpy(coef) and block.y.shape[2] <= p
-        )  # otherwise the partial sums are too large to keep
+        threaded = is_numpy(coef) and block.y.shape[2] <= p  # otherwise the partial sums are too large to keep
         return reduce(add, run_blas_in_threads(sums, pieces) if threaded else map(sums, pieces))
 
-    with_columns, total, squares, magnitude = across(
-        read, lambda part: reduce(add, map(of_block, part())), add
-    )
+    with_columns, total, squares, magnitude = across(read, lambda part: reduce(add, map(of_block, part())), add)
     if centre:
         with_columns = with_columns - scatter.offset[:, :p, None] * total
         squares = squares - total * (total / scatter.weight[:, None, None])
@@ -141,9 +131,7 @@ def solve_scatter(read: Reader | None, scatter: Scatter, options: Options, like:
     def finish(values: Array) -> Array:
         return cast(xp.where(solved[(...,) + (None,) * (values.ndim - 1)], values, xp.nan), like.dtype)
 
-    fit = Fit(
-        status, finish(coef.mT), finish(xp.sqrt(xp.maximum(squares[:, 0, :], 0.0))), None, None, None, None
-    )
+    fit = Fit(status, finish(coef.mT), finish(xp.sqrt(xp.maximum(squares[:, 0, :], 0.0))), None, None, None, None)
     if options.statistics:
         intercept = scatter.shift[:, None, p:] - scatter.shift[:, None, :p] @ coef + level
         at_origin = xp.sum((scatter.mean[:, None, :p] @ inverse_root) ** 2, axis=2)

@@ -27,9 +27,7 @@ def _bartlett_sum(rows: Array, split: int, maxlags: int) -> Array:
     n, total = rows.shape[1], 0.0
     for lag in range(min(maxlags + 1, n)):
         pairs = rows[:, lag:, :] * rows[:, : n - lag, :]
-        total = total + (2 * (1 - lag / (maxlags + 1)) if lag else 1) * (
-            pairs[:, :, split:].mT @ pairs[:, :, :split]
-        )
+        total = total + (2 * (1 - lag / (maxlags + 1)) if lag else 1) * (pairs[:, :, split:].mT @ pairs[:, :, :split])
     return total
 
 
@@ -37,14 +35,10 @@ def _packed(rows: Array, used: Array, to_front: bool) -> tuple[Array, Array]:
     """Lags count the rows in use, so those move together, in their order."""
     xp = namespace(rows)
     order = xp.argsort(-used if to_front else used, axis=1, stable=True)
-    return xp.take_along_axis(rows, xp.broadcast_to(order, rows.shape), axis=1), xp.take_along_axis(
-        used, order, axis=1
-    )
+    return xp.take_along_axis(rows, xp.broadcast_to(order, rows.shape), axis=1), xp.take_along_axis(used, order, axis=1)
 
 
-def _with_ends(
-    variance: Array, first: tuple[Array, Array], last: tuple[Array, Array], maxlags: int
-) -> _Scores:
+def _with_ends(variance: Array, first: tuple[Array, Array], last: tuple[Array, Array], maxlags: int) -> _Scores:
     head, head_used = (a[:, : min(maxlags, a.shape[1]), :] for a in _packed(*first, to_front=True))
     tail, tail_used = (a[:, max(a.shape[1] - maxlags, 0) :, :] for a in _packed(*last, to_front=False))
     return _Scores(variance, head, tail, head_used, tail_used)
@@ -79,11 +73,7 @@ def robust_errors(
 
     def of_block(block: Block) -> _Scores:
         xp, block = namespace(coef), prepare(block)
-        root = (
-            full((*block.x.shape[:2], 1), 1, coef)
-            if block.weights is None
-            else xp.sqrt(block.weights)[:, :, None]
-        )
+        root = full((*block.x.shape[:2], 1), 1, coef) if block.weights is None else xp.sqrt(block.weights)[:, :, None]
         x = block.zero_unused(block.x - x_mean) * root
         residual = block.zero_unused(block.y - mean[:, None, p:]) * root - x @ coef
         whitened = x @ inverse_root

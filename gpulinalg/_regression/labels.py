@@ -58,7 +58,6 @@ def positions_of(groups: Any, known: Array) -> Array:
         known = known.astype(distinct.dtype)
     position = {label: i for i, label in enumerate(known)}
     if unknown := [label for label in distinct if label not in position]:
-        raise ValueError(
-            f"groups holds {np.asarray(unknown[0]).item()!r}, which was not fitted; leave out the rows of such groups."
-        )
+        label = np.asarray(unknown[0]).item()
+        raise ValueError(f"groups holds {label!r}, which was not fitted; leave out the rows of such groups.")
     return np.array([position[label] for label in distinct], np.int64)[codes]

@@ -35,14 +35,14 @@ if [ "$rehearse" = --rehearse ]; then
   device=cpu
 else
   tests=(tests -m cuda)
-  "$python" -c "import xdist" 2>/dev/null && tests+=(-n 4)
+  "$python" -c "import xdist" 2>/dev/null && tests+=(-n auto --maxprocesses 12)
   rows=()
   device=cuda
   step gpu 30 "$python" -c "import gpulinalg; gpulinalg.pca([[0.0], [1.0]], device='cuda')"
 fi
 
 step self-check 90 "$python" -m gpulinalg
-step tests 200 "${pytest[@]}" "${tests[@]}"
+step tests 200 env OPENBLAS_NUM_THREADS=1 "${pytest[@]}" "${tests[@]}"
 # A process for each, since a peer that fails can leave its CUDA context unusable.
 for row in G1 G2 G3 G4 G5 G6; do
   step "$row" 70 "${pytest[@]}" benchmarks "${rows[@]}" -k "$row and $device" --results "$out/benchmarks.jsonl"

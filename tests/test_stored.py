@@ -91,7 +91,10 @@ def test_one_pass_in_whole_chunks(rng, call):
     assert len(starts) > 5
 
 
-def test_progress_shows_a_bar(rng, capsys):
+@pytest.mark.parametrize(
+    ("call", "extra"), [(gl.ols, ()), (gl.grouped_ols, (np.arange(3000) % 7,)), (gl.rolling_ols, (None,))]
+)
+def test_progress_shows_a_bar(rng, capsys, call, extra):
     x = rng.normal(size=(3000, 4))
-    assert_close(gl.pca(x, progress=True).explained_variance, reference_pca(x)[0])
+    assert_close(call(x, x.sum(1), *extra, progress=True).coef[-1], 1)
     assert "100%" in capsys.readouterr().err

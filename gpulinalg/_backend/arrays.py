@@ -86,7 +86,7 @@ def location(array: Array) -> str:
 
 def at_home(array: Array) -> AbstractContextManager[Any]:
     """For work on an input where it lies, which may be another GPU than the one that computes."""
-    return array.device if location(array).startswith("cuda") else nullcontext()  # type: ignore[no-any-return]
+    return array.device if location(array).startswith("cuda") else nullcontext()
 
 
 def move(array: Array, xp: Namespace, device: Any) -> Array:

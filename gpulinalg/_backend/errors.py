@@ -1,6 +1,7 @@
 """The statuses, errors and warnings that users see."""
 
 from enum import IntEnum
+from typing import Any
 
 
 class Status(IntEnum):
@@ -29,6 +30,10 @@ class Status(IntEnum):
     RANK_DEFICIENT = 1
     NO_DATA = 2
     FAILED = 3
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        # CuPy refuses subclasses of int, so `result.status == Status.OK` would raise on a GPU.
+        return getattr(ufunc, method)(*(int(a) if isinstance(a, Status) else a for a in inputs), **options)
 
 
 class DeviceUnavailableError(RuntimeError):

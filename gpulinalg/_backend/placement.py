@@ -27,6 +27,15 @@ _GPU_LOAD_ENTRIES = 2**25
 _STORED_LOAD_ENTRIES = 2**23
 
 
+def with_progress(pieces: Iterable[Any], progress: bool) -> Iterable[Any]:
+    """The pieces of one pass, behind a progress bar if one was asked for."""
+    if not check_flag(progress, "progress"):
+        return pieces
+    from tqdm.auto import tqdm
+
+    return tqdm(list(pieces), desc="gpulinalg", unit="block")  # type: ignore[no-any-return]
+
+
 @dataclass(frozen=True)
 class Placement:
     """The namespace and device that compute. `give` returns a result to the caller's."""
@@ -52,14 +61,6 @@ class Placement:
             return max(self.load_entries // max(entries_each, 1), 1)
         chunk = array.chunk_length(axis)
         return max(max(self.load_entries, _STORED_LOAD_ENTRIES) // max(entries_each * chunk, 1), 1) * chunk
-
-    def shown(self, pieces: Iterable[Any]) -> Iterable[Any]:
-        """The pieces of one pass, behind a progress bar if one was asked for."""
-        if not self.progress:
-            return pieces
-        from tqdm.auto import tqdm
-
-        return tqdm(list(pieces), desc="gpulinalg", unit="block")  # type: ignore[no-any-return]
 
     def holds(self, array: Array, dtype: DType) -> bool:
         """Whether the array can be used as it is, and not a piece at a time."""

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend.linalg import minimum_norm_solution
-from .._backend.namespaces import EPS, Array, cast, to_host
+from .._backend.namespaces import Array, cast, to_host
 from .._backend.placement import place
 from .._backend.validation import check_count, check_flag, check_non_negative, check_option, check_workspace
+from .._kernels.tolerances import FACTOR_NOISE
 from .._sources.matrix import Matrix
 from .bases import nested_directions
 from .cur_result import CURResult
@@ -19,7 +20,6 @@ from .sketch import generator
 _LEAST_SUBTRACTED_DOUBLE, _LEAST_SUBTRACTED_SINGLE = 1e-6, 1e-2
 # The search for a tolerance starts at this many picks and doubles, so it costs about two decompositions.
 _FIRST_TRIAL = 16
-_LEAST_TOLERANCE = 16 * EPS  # an exact decomposition still shows an error of a few roundings
 # Scales within this factor of 1 go into the stored factors, which cannot then overflow even in float32.
 _LARGEST_UNIT = 2.0**100
 
@@ -57,7 +57,7 @@ def _error_curve(a: Matrix, parts: _Decomposition) -> Array:
 
 
 def _fewest_within(a: Matrix, tol: float, most_columns: int, most_rows: int, strategy: Strategy) -> _Decomposition:
-    tol = max(tol, _LEAST_TOLERANCE, float(a.where.xp.finfo(a.dtype).eps))
+    tol = max(tol, FACTOR_NOISE, float(a.where.xp.finfo(a.dtype).eps))  # what an exact decomposition still shows
     trial = _FIRST_TRIAL
     while True:
         counts = min(trial, most_columns), min(trial, most_rows)

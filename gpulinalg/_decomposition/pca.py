@@ -15,7 +15,7 @@ from .._backend.namespaces import Array, cast, epsilon, full, namespace
 from .._backend.placement import Placement, place
 from .._backend.validation import check_count, check_flag, check_matrix, check_option, check_workspace
 from .._kernels import gram
-from .._kernels.block import concat_members, map_fields
+from .._kernels.block import concat_members, map_fields, nan_unless
 from .._kernels.gram.sparse import SparseRows
 from .._sources.bad_values import raise_for_bad_value
 from .._sources.partitions import is_partitioned
@@ -89,7 +89,7 @@ def principal_axes(spectrum: Spectrum, request: Request, all_weighty: bool) -> A
     if not all_weighty:
         enough = spectrum.weight > 1
         status = xp.where(enough, status, int(Status.NO_DATA))
-        axes = map_fields(lambda a: xp.where(enough[(...,) + (None,) * (a.ndim - 1)], a, xp.nan), axes)
+        axes = map_fields(partial(nan_unless, enough), axes)
     return map_fields(lambda a: cast(a, like.dtype), axes)._replace(status=status)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from .._backend.linalg import cholesky, diagonal, invert_upper, norms, sum_last, svd
-from .._backend.namespaces import EPS, Array, epsilon, full, namespace
+from .._backend.namespaces import EPS, Array, epsilon, full, is_numpy, namespace
 from .._kernels import gram
 from .._kernels.block import Reader, concat_members, map_fields, overwrite_members
 from .._kernels.eigh import eigh
@@ -96,9 +96,9 @@ def _from_graded_scatter(scatter: Scatter, request: Request) -> Spectrum | None:
 def from_one_pass(scatter: Scatter, request: Request) -> Judged:
     xp, squares = namespace(request.like), diagonal(scatter.products)
     # The least eigenvalue is not above the diagonal's least entry, which may already rule out the eigensolver.
-    hopeless = squares.shape == (1, request.wanted) and bool(
-        xp.min(squares) * request.allowed_error < xp.max(scatter.rounding)
-    )
+    # On a GPU, waiting to find out would cost more than it saves.
+    hopeless = is_numpy(squares) and squares.shape == (1, request.wanted)
+    hopeless = hopeless and bool(xp.min(squares) * request.allowed_error < xp.max(scatter.rounding))
     judged = None if hopeless else from_scatter(scatter, request)
     if judged and (squares.shape[0] > 1 or judged[1][0]):
         return judged

@@ -116,3 +116,9 @@ def overwrite_members(target: Record, mask: Array, values: Record) -> None:
     for old, new in zip(target, values, strict=True):
         if old is not None:
             old[mask] = new
+
+
+def nan_unless(kept: Array, values: Array) -> Array:
+    """NaN for the members outside a mask."""
+    xp = namespace(values)
+    return xp.where(kept[(...,) + (None,) * (values.ndim - 1)], values, xp.nan)

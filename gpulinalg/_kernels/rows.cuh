@@ -56,12 +56,11 @@ __device__ __forceinline__ Shift<T, TILES> find_shift(const Rows<T>& rows, bool 
 }
 
 // Call visit(x, y, weight) on each fragment of shifted rows in [begin, end). A row that is left out, or
-// past the end, is all zeros. A negative weight becomes NaN.
-template <typename T, int TILES, bool WEIGHTED, typename Visit>
+// past the end, is all zeros. A negative weight becomes NaN. AHEAD fragments are loaded before the first is
+// used, which keeps the memory busy at the price of registers.
+template <typename T, int TILES, bool WEIGHTED, int AHEAD, typename Visit>
 __device__ __forceinline__ void visit_rows(const Rows<T>& rows, const Shift<T, TILES>& shift, Index begin, Index end,
                                            Visit visit) {
-  // Fragments loaded before the first is used, to keep the memory busy.
-  constexpr int AHEAD = (TILES == 1 ? 8 : 4) / (WEIGHTED || TILES * sizeof(T) == 32 ? 2 : 1);
   const T* x = rows.x + (begin + fragment_row()) * rows.x_row + fragment_column() * rows.x_column;
 #pragma unroll 1
   for (Index row = begin; row < end; row += 4 * AHEAD) {
@@ -114,7 +113,8 @@ template <typename T, int TILES, bool WEIGHTED>
 __device__ __forceinline__ RowSums<TILES> sum_rows(const Rows<T>& rows, const Shift<T, TILES>& shift, Index begin,
                                                    Index end) {
   RowSums<TILES> sums = {};
-  visit_rows<T, TILES, WEIGHTED>(rows, shift, begin, end, [&](const double (&x)[TILES], double y, double weight) {
+  constexpr int AHEAD = (TILES == 1 ? 8 : 4) / (WEIGHTED ? 2 : 1);
+  visit_rows<T, TILES, WEIGHTED, AHEAD>(rows, shift, begin, end, [&](const double (&x)[TILES], double y, double weight) {
     double weighted[TILES];
 #pragma unroll
     for (int t = 0; t < TILES; ++t) {

@@ -9,7 +9,7 @@ import numpy as np
 from .._backend.arrays import move
 from .._backend.frames import check_same_index
 from .._backend.namespaces import Array, cast, namespace, spans, take
-from .._backend.placement import place
+from .._backend.placement import place, with_progress
 from .._backend.validation import check_matrix
 from .driver import most_careful, solve_table, warn_of_hard_problems
 from .labels import factorize
@@ -64,6 +64,7 @@ def grouped_ols(
     rcond: float | None = None,
     solver: str = "auto",
     device: str | None = None,
+    progress: bool = False,
 ) -> RegressionResult:
     """Fit one linear regression for each group of rows.
 
@@ -73,7 +74,7 @@ def grouped_ols(
     y : array, (n,) or (n, k)
     groups : array, (n,)
         Integers, strings, dates or categories, in any order. Rows keep their order within a group.
-    weights, fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver, device
+    weights, fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver, device, progress
         As in `ols`.
 
     Returns
@@ -105,7 +106,7 @@ def grouped_ols(
 
         arrays: dict[str, list[Array]] = {}
         batches, used = list(_batches(sizes, where.load_entries // (p + k))), set()
-        for batch in batches:
+        for batch in with_progress(batches, progress):
             with problem.locating_bad_values():
                 table = _batch_problem(problem, rows_by_group, starts[batch], sizes[batch]).table()
                 solved, _ = solve_table(table, options, solver)

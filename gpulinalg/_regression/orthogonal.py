@@ -5,7 +5,7 @@ from typing import NamedTuple
 from .._backend.errors import Status
 from .._backend.linalg import diagonal, invert_upper, minimum_norm_solution, norms, solve_upper, svd
 from .._backend.namespaces import Array, cast, full, identity, namespace
-from .._kernels.block import Reader
+from .._kernels.block import Reader, nan_unless
 from .._kernels.gram.factor import Factor, Scales, factorize, find_scales, reduce_rows
 from .._kernels.normal_equations.contract import Fit, Options, goals_for
 from .._kernels.normal_equations.sandwich import robust_errors
@@ -166,8 +166,7 @@ def solve_factor(
     status = xp.where(enough, cast(deficient, xp.int8) * int(when_deficient), int(Status.NO_DATA))
 
     def finish(values: Array) -> Array:
-        solved = (status <= int(Status.RANK_DEFICIENT))[(...,) + (None,) * (values.ndim - 1)]
-        return cast(xp.where(solved, values, xp.nan), like.dtype)
+        return cast(nan_unless(status <= int(Status.RANK_DEFICIENT), values), like.dtype)
 
     def in_target_units(squares: Array) -> Array:
         return finish(xp.sqrt(squares) * scales.y * scales.root_weight)

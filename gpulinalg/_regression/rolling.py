@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from .._backend.errors import Status
 from .._backend.namespaces import Array, block_entries, full, is_numpy, spans
-from .._backend.placement import place
+from .._backend.placement import place, with_progress
 from .._backend.threads import run_blas_in_threads
 from .._backend.validation import check_count, check_matrix
 from .._kernels.gram.factor import find_scales
@@ -18,17 +19,20 @@ from .windows import Windows
 _TASK_SIZE, _LONG_RUN = 2, 4
 
 
-def _plan(n: int, p: int, k: int, window: int, separate: bool, room: int) -> list[tuple[range, slice]]:
-    """Tasks of bounded memory: the first rows of some runs, and some targets."""
+def _plan(n: int, p: int, k: int, window: int, first: int, separate: bool, room: int) -> list[tuple[range, slice]]:
+    """Tasks of bounded memory: the first rows of some runs, from row `first` on, and some targets."""
     run = min(window, n, max(_LONG_RUN * room // (p * (p + 1)), 1))
     per_target, per_design = (p * (p + 1), 0) if separate else (p, p * p)
     targets = min(k, max(room // (run * per_target), 1 if separate else p))
     targets = -(-k // -(-k // targets))  # in equal parts
     runs = max(room // (run * (targets * per_target + per_design)), 1) if run == window else 1
-    return [(range(rows.start, rows.stop, run), some) for rows in spans(n, runs * run) for some in spans(k, targets)]
+    whole = (n - first) // run * run
+    starts = [range(first + rows.start, first + rows.stop, run) for rows in spans(whole, runs * run) if whole]
+    starts += [range(first + whole, n, n - first - whole)] if first + whole < n else []
+    return [(some_starts, some_targets) for some_starts in starts for some_targets in spans(k, targets)]
 
 
-def _roll(problem: Problem, window: int, first_full: int, solver: str) -> tuple[dict[str, Array], str]:
+def _roll(problem: Problem, window: int, first_full: int, solver: str, progress: bool) -> tuple[dict[str, Array], str]:
     """The statistics, each (n, k, ...), and the most careful solver used."""
     xp, options = problem.where.xp, problem.options._replace(drop=False)
     (n, p), k = problem.x.shape, problem.y.shape[1]
@@ -42,7 +46,7 @@ def _roll(problem: Problem, window: int, first_full: int, solver: str) -> tuple[
     def solve(task: tuple[range, slice]) -> str:
         starts, targets = task
         part = block.members(targets) if separate else block._replace(y=block.y[:, :, targets])
-        solved = Windows(part, window, first_full, options, like, starts).solve(solver)
+        solved = Windows(part, window, options, like, starts).solve(solver)
         for name, values in statistics(problem, solved).items():
             rest = values.shape[2:]
             if separate:
@@ -51,11 +55,16 @@ def _roll(problem: Problem, window: int, first_full: int, solver: str) -> tuple[
                 # Targets are the fastest axis, as they are in the solves.
                 empty = xp.empty((n, *rest, k), dtype=values.dtype, device=like.device)
                 arrays.setdefault(name, xp.moveaxis(empty, -1, 1))
-            arrays[name][starts.start : starts.stop, targets, ...] = values[: starts.stop - starts.start, ...]
+            arrays[name][starts.start : starts.stop, targets, ...] = values
         return solved.solver
 
-    tasks = _plan(n, p, k, window, separate, _TASK_SIZE * block_entries(like))
-    return arrays, most_careful(run_blas_in_threads(solve, tasks) if is_numpy(like) else list(map(solve, tasks)))
+    plan = _plan(n, p, k, window, min(first_full, n - 1), separate, _TASK_SIZE * block_entries(like))
+    tasks: Any = with_progress(plan, progress)
+    used = most_careful(run_blas_in_threads(solve, tasks) if is_numpy(like) else map(solve, tasks))
+    for name, array in arrays.items():
+        warming_up = xp.nan if array.dtype == problem.dtype else int(Status.NO_DATA) if name == "status" else 0
+        array[: min(first_full, n), ...] = warming_up
+    return arrays, used
 
 
 def rolling_ols(
@@ -73,6 +82,7 @@ def rolling_ols(
     rcond: float | None = None,
     solver: str = "auto",
     device: str | None = None,
+    progress: bool = False,
 ) -> RegressionResult:
     """Fit one linear regression for each row, on the window of rows that ends there.
 
@@ -84,7 +94,7 @@ def rolling_ols(
         The number of rows in a window, counting those that are dropped. None takes all rows so far.
     min_nobs : int, optional
         The default is the number of parameters.
-    weights, fit_intercept, alpha, missing, cov_type, maxlags, rcond, solver, device
+    weights, fit_intercept, alpha, missing, cov_type, maxlags, rcond, solver, device, progress
         As in `ols`.
 
     Returns
@@ -110,7 +120,7 @@ def rolling_ols(
             )
         problem = Problem.checked(where, x, y, weights, options)
         with problem.locating_bad_values():
-            arrays, used = _roll(problem, min(length, n), 0 if window is None else length - 1, solver)
+            arrays, used = _roll(problem, min(length, n), 0 if window is None else length - 1, solver, progress)
         problem.check_some_weight()
         warn_of_hard_problems(arrays["status"], stacklevel=2)
         return build_result(problem, arrays, (n,), used, rolling=True)

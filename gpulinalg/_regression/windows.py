@@ -23,11 +23,11 @@ _ROWS_PER_SCANNED_WINDOW = 64
 def _gather(block: Block, rows: Array, members: Array | None = None) -> Block:
     """The rows at these indices, (runs, length), of each member, or of one member per run.
 
-    An index outside the data gives a row of weight zero.
+    A negative index gives a row of weight zero.
     """
-    xp, (count, n, _) = namespace(rows), block.x.shape
-    inside = (rows >= 0) & (rows < n)
-    rows = xp.clip(rows, 0, n - 1)
+    xp, count = namespace(rows), block.x.shape[0]
+    inside = rows >= 0
+    rows = xp.maximum(rows, 0)
 
     def gather(array: Array) -> Array:
         if members is None:
@@ -52,7 +52,6 @@ class Windows:
 
     block: Block
     window: int
-    first_full: int  # the windows that end before this row get no fit
     options: Options
     like: Array
     starts: range  # of the runs; its step is their length
@@ -115,14 +114,7 @@ class Windows:
 
     def solve(self, solver: str) -> Solved:
         """Members are the windows, by member of the block and then by row."""
-        xp, ends = namespace(self.like), self._ends()
         fit = self._by_normal_equations()
-        wanted = (ends >= self.first_full) & (ends < self.block.x.shape[1])
         if solver != "auto" or self.options.cov_type != "nonrobust":
             fit.status[fit.status == int(Status.OK)] = int(Status.FAILED)
-        if not xp.all(wanted):
-            for array in fit:
-                if array is not None and array.dtype == self.like.dtype:
-                    array[~wanted] = xp.nan
-            fit.status[~wanted] = int(Status.NO_DATA)
         return finish_failed(fit, self.block.x.shape[2], partial(self._solve_chosen, solver))

@@ -7,7 +7,7 @@ from functools import partial
 from .._backend.arrays import move_sparse
 from .._backend.deferred import Deferred, is_sparse, source_is
 from .._backend.namespaces import Array, DType, as_float64, block_entries, cast, spans
-from .._backend.placement import Placement, place
+from .._backend.placement import Placement, place, with_progress
 from .._backend.threads import on_one_core
 from .._backend.validation import check_matrix, common_batch
 from .partitions import is_partitioned
@@ -27,7 +27,7 @@ def row_runs(where: Placement, a: Array, dtype: DType, rows: int | None = None) 
     if rows is None or (isinstance(a, Deferred) and a.chunk_length(-2) > 1):
         rows = where.load_length(a, -2, math.prod(a.shape) // max(n, 1))
     runs = spans(n, rows)
-    loaded = where.load([(a[..., span, :], dtype)] for span in where.shown(runs))
+    loaded = where.load([(a[..., span, :], dtype)] for span in with_progress(runs, where.progress))
     return ((span, run) for span, (run,) in zip(runs, loaded, strict=True))
 
 

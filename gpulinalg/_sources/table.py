@@ -10,7 +10,7 @@ from typing import Any
 from .._backend.arrays import is_complex, move_sparse
 from .._backend.deferred import is_sparse, source_is
 from .._backend.namespaces import Array, DType, as_float64, namespace, spans, take
-from .._backend.placement import Placement
+from .._backend.placement import Placement, with_progress
 from .._kernels.block import Block, Reader, map_fields
 from .._kernels.gram.sparse import SparseRows
 from .partitions import is_partitioned, map_parts, merge_parts
@@ -169,7 +169,8 @@ class Table:
             yield block.without_gaps() if self.drop else block
 
     def _load(self, indices: Iterable[Index]) -> Iterator[Block]:
-        pieces = ([(_cut(array, index), dtype) for array, dtype in self._arrays] for index in self.where.shown(indices))
+        shown = with_progress(indices, self.where.progress)
+        pieces = ([(_cut(array, index), dtype) for array, dtype in self._arrays] for index in shown)
         if all(self.where.holds(array, dtype) for array, dtype in self._arrays):
             return (self._flatten([array for array, _ in piece]) for piece in pieces)
         return map(self._flatten, self.where.load(pieces))

@@ -139,3 +139,9 @@ def test_device_tensors_come_back_as_they_came(rng, library):
     assert_close(fit.coef, 1, 1e-5)
     assert_equal(fit.nobs, 20)
     assert_close(fit.predict(x), host(x).sum(2), 0, 1e-5)
+
+
+def test_statuses_compare_with_device_arrays(cupy):
+    statuses = cupy.arange(4, dtype="i1")
+    assert_equal(statuses == gl.Status.NO_DATA, [0, 0, 1, 0])
+    assert_equal(statuses <= gl.Status.RANK_DEFICIENT, [1, 1, 0, 0])

@@ -1,7 +1,7 @@
 """The definition of the symmetric eigendecomposition kernel."""
 
-from ..._backend.linalg import power_of_two_near
-from ..._backend.namespaces import Array, cast, namespace, spans
+from ..._backend.linalg import power_of_two_near, sum_rows
+from ..._backend.namespaces import Array, cast, is_cupy, namespace, spans
 
 # Entries this close to a vector's largest, relatively, tie with it: rounding must not decide a sign.
 SIGN_TIE = 1e-6
@@ -29,6 +29,9 @@ def _decompose(matrices: Array, count: int) -> tuple[Array, Array]:
         values, vectors = (part[None, ...] for part in xp.linalg.eigh(scaled[0, ...]))
     else:
         values, vectors = xp.linalg.eigh(scaled)
+        if is_cupy(scaled):  # cuSOLVER's Jacobi sweeps let the vectors' lengths drift, and the values with them
+            vectors = vectors / xp.sqrt(sum_rows(vectors * vectors))[:, None, :]
+            values = xp.sort(sum_rows(vectors * (scaled @ vectors)), axis=1)
     values = xp.where(finite, xp.flip(values, axis=1) * scale, xp.nan)
     return values, with_fixed_signs(xp.flip(vectors.mT, axis=1)[:, :count, :])
 

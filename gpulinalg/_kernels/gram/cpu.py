@@ -27,7 +27,8 @@ def _sum_span(block: Block, shift: Array, dtype: DType, run_rows: int, span: sli
     p, m = x.shape[2], block.width
     # Following the input's order keeps the copy's inner loop contiguous. So do columns, when they are few.
     by_column = abs(x.strides[1]) < abs(x.strides[2]) or m < 16
-    buffer = np.ones((min(run_rows, span.stop - span.start), m + 1), dtype, order="F" if by_column else "C")
+    buffer = np.empty((min(run_rows, span.stop - span.start), m + 1), dtype, order="F" if by_column else "C")
+    buffer[:, m] = 1
     total, product = np.zeros((m + 1, m + 1)), np.empty((m + 1, m + 1), dtype)
     for start in range(span.start, span.stop, run_rows):
         rows = slice(start, min(start + run_rows, span.stop))
@@ -52,7 +53,7 @@ def _scatter_of_member(block: Block, centre: bool, double: bool) -> Scatter:
     if m > _MOST_THREADED_COLUMNS:
         total = sum_span(slice(0, n))
     else:
-        tasks = spans(n, run_rows * min(_RUNS_PER_TASK, -(-n // (run_rows * 2 * thread_count()))))
+        tasks = spans(n, run_rows * min(_RUNS_PER_TASK, -(-n // (run_rows * thread_count()))))
         # Rounds bound the memory that the tasks' sums take.
         rounds = spans(len(tasks), max(4 * thread_count(), 2**21 // m**2))
         total = sum(sum(run_blas_in_threads(sum_span, tasks[span])) for span in rounds)

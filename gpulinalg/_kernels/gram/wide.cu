@@ -86,16 +86,22 @@ __global__ void __launch_bounds__(WARPS* WARP, 1)
   double tiles[PANEL_TILES][PANEL_TILES][2] = {};
   double(&extras_squared)[2] = tiles[1][0];
 
+  auto stage = [&](int buffer) {
+    if (stages) stager.store(staged[buffer]), stager.load();
+  };
+  // One warp on each scheduler stages the next rows first and multiplies after, and the others the other way
+  // round, so that the tensor cores always have work.
+  const bool stages_first = warp / 4 == 1;
   if (stages) stager.load();
+  stage(0);
   int buffer = 0;
   for (Index done = 0; done < rows; done += STAGED_ROWS, buffer ^= 1) {
-    if (stages) stager.store(staged[buffer]), stager.load();
-    // One barrier is enough: a buffer is next written after the barrier that follows its last read.
+    // One barrier is enough: between two of them, one buffer is only read and the other only written.
     __syncthreads();
-    if (right >= p) continue;
+    if (stages_first) stage(buffer ^ 1);
     // Without tensor cores, the shuffles of unrolled steps would spill registers.
 #pragma unroll(HAS_TENSOR_CORES ? STAGED_ROWS / 4 : 1)
-    for (int step = 0; step < STAGED_ROWS; step += 4) {
+    for (int step = 0; step < STAGED_ROWS && right < p; step += 4) {
       const double* fragment = &staged[buffer][step + fragment_row()][fragment_column()];
       double a[PANEL_TILES];
 #pragma unroll
@@ -115,6 +121,7 @@ __global__ void __launch_bounds__(WARPS* WARP, 1)
         }
       }
     }
+    if (!stages_first) stage(buffer ^ 1);
   }
 
   double* out = sums + (Index)blockIdx.x * size * size;

@@ -9,10 +9,10 @@ constexpr int COLUMNS_PER_LANE = 8, TILE_COLUMNS = COLUMNS_PER_LANE * WARP;
 
 // `by_row` is (column tiles, m) and `by_column` is (row tiles, n).
 template <typename T>
-__global__ void __launch_bounds__(128, 4)
+__global__ void __launch_bounds__(128, 6)
     magnitude_sums(const T* a, Index row_stride, Index column_stride, Index m, Index n, Index tile_rows,
                    Index squared, double scale, double* by_row, double* by_column) {
-  constexpr int AHEAD = 16 / sizeof(T);  // rows loaded before the first is used, to keep the memory busy
+  constexpr int AHEAD = 2;  // rows loaded before the first is used, to keep the memory busy
   const Index column_tiles = (n + TILE_COLUMNS - 1) / TILE_COLUMNS;
   const Index row_tile = warp_in_grid() / column_tiles, column_tile = warp_in_grid() % column_tiles;
   const Index begin = row_tile * tile_rows, end = begin + tile_rows < m ? begin + tile_rows : m;

@@ -14,7 +14,7 @@ struct Layout {
   static constexpr int GROUP_LANES = TILES == 3 ? WARP : COLUMNS;
   static constexpr int PROBLEMS_PER_WARP = WARP / GROUP_LANES;
   // Few enough registers that this many blocks fit, and enough that none spill.
-  static constexpr int BLOCKS_PER_MULTIPROCESSOR = (TILES <= 2 ? 4 : 3) - !HAS_TENSOR_CORES;
+  static constexpr int BLOCKS_PER_MULTIPROCESSOR = HAS_TENSOR_CORES ? (TILES == 1 ? 5 : TILES == 2 ? 4 : 3) : 2;
 };
 
 // One problem's share of shared memory. The residual is at first the shifted target itself.
@@ -63,7 +63,7 @@ __device__ __forceinline__ void read_residual(const Rows<T>& rows, Problem<8 * T
   }
   shift.y = T(problem.y_shift);
   const double level = problem.level;
-  visit_rows<T, TILES, WEIGHTED>(rows, shift, 0, rows.n, [&](const double (&x)[TILES], double y, double weight) {
+  visit_rows<T, TILES, WEIGHTED, 2>(rows, shift, 0, rows.n, [&](const double (&x)[TILES], double y, double weight) {
     double fitted = 0;
 #pragma unroll
     for (int t = 0; t < TILES; ++t) fitted += x[t] * coef[t];

@@ -9,7 +9,7 @@ from ..._backend.linalg import cholesky, diagonal, invert_upper, solve_upper, su
 from ..._backend.namespaces import EPS, Array, cast, full, identity, is_numpy, namespace
 from ..._backend.threads import run_blas_in_threads
 from .. import gram
-from ..block import Block, Reader, across, concat_members, map_fields
+from ..block import Block, Reader, across, concat_members, map_fields, nan_unless
 from ..gram.scatter import Scatter
 from ..tolerances import SMALLEST_NORMAL
 from .contract import LARGEST_NOISE_SHARE, LARGEST_SOLVE_ERROR, Fit, Goals, Options, goals_for
@@ -86,7 +86,7 @@ def _residual(read: Reader, scatter: Scatter, coef: Array, level: Array, centre:
 
 
 def solve_scatter(read: Reader | None, scatter: Scatter, options: Options, like: Array) -> tuple[Fit, bool]:
-    """The fit, and whether it is known to have no FAILED member. Without a reader, one that needs it fails."""
+    """The fit, and whether it is known to be OK throughout. Without a reader, one that needs it fails."""
     xp, goals = namespace(like), goals_for(like)
     p = scatter.products.shape[1]
     upper, inverse_root, variance, solve_error, usable = _factor(scatter, options, goals)
@@ -111,7 +111,8 @@ def solve_scatter(read: Reader | None, scatter: Scatter, options: Options, like:
     goal = xp.maximum(xp.sqrt(EPS * xp.abs(solve_error)), goals.coef)  # or QR's own error, if that is larger
     error = solve_error
     unfinished = unfinished | (error > goal)
-    all_solved = bool(xp.all(usable & ~unfinished))
+    enough = scatter.count >= options.min_nobs
+    all_solved = bool(xp.all(usable & enough & ~unfinished))
     if read is None:
         usable &= ~unfinished
     while read and not all_solved and xp.any(usable & unfinished):
@@ -124,12 +125,11 @@ def solve_scatter(read: Reader | None, scatter: Scatter, options: Options, like:
         error = error * solve_error
         unfinished = error > goal
 
-    enough = scatter.count >= options.min_nobs
     solved = usable & enough
     status = xp.where(enough, cast(~usable, xp.int8) * int(Status.FAILED), int(Status.NO_DATA))
 
     def finish(values: Array) -> Array:
-        return cast(xp.where(solved[(...,) + (None,) * (values.ndim - 1)], values, xp.nan), like.dtype)
+        return cast(values if all_solved else nan_unless(solved, values), like.dtype)
 
     fit = Fit(status, finish(coef.mT), finish(xp.sqrt(xp.maximum(squares[:, 0, :], 0.0))), None, None, None, None)
     if options.statistics:

@@ -42,6 +42,17 @@ def principal_components():
     return found
 
 
+def bootstrap(resamples=200):
+    """Each resample is a set of row weights, so the data is not copied and one call fits them all."""
+    counts = np.random.default_rng(0).multinomial(len(X), np.full(len(X), 1 / len(X)), resamples)
+    fits = gl.ols(X[None], y[None], weights=counts)
+    found = gl.pca(X[None], 1, standardize=True, weights=counts)
+    print(f"\nThe middle 90% of {resamples} bootstrap resamples:")
+    for name, values in {"R-squared": fits.rsquared, "first eigenvalue": found.explained_variance}.items():
+        low, high = np.quantile(values, [0.05, 0.95])
+        print(f"  {name:<24}{low:>8.4f} to {high:.4f}")
+
+
 def columns_and_rows():
     print("\nCUR with 10 columns and 12 rows:")
     fits = {method: gl.cur(X, 10, 12, method=method) for method in ("influence", "norm", "greedy")}
@@ -89,6 +100,8 @@ def draw(found, picks, folder):
 
 
 least_squares()
-components, picked = principal_components(), columns_and_rows()
+components = principal_components()
+bootstrap()
+picked = columns_and_rows()
 like_with_like()
 draw(components, picked, Path(sys.argv[1] if len(sys.argv) > 1 else "figures"))

@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import nullcontext
 from importlib.util import find_spec
 
 import numpy as np
@@ -8,13 +9,17 @@ import pytest
 import gpulinalg as gl
 from gpulinalg._kernels import dispatch
 
+from . import stand_in
 from .support import read_only
+
+# The CUDA route on a GPU, and on the stand-in for CuPy.
+GPUS = [pytest.param("cuda", marks=pytest.mark.cuda), pytest.param("stand-in", marks=pytest.mark.stand_in)]
 
 
 def pytest_runtest_setup(item):
     """CI installs all that these tests need, so there a missing tool is a failure."""
     give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-    if item.get_closest_marker("emulated") and not shutil.which("g++"):
+    if any(map(item.get_closest_marker, ("emulated", "stand_in"))) and not shutil.which("g++"):
         give_up("the CUDA emulator needs g++")
     if item.get_closest_marker("toolkit") and not find_spec("cupy"):
         give_up("needs CuPy and NVRTC: see ci/requirements.txt")
@@ -28,6 +33,12 @@ def _default_settings(monkeypatch):
     monkeypatch.delenv("GPULINALG_KERNELS", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def _cupy_stood_in_for(request):
+    with stand_in.installed() if request.node.get_closest_marker("stand_in") else nullcontext():
+        yield
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
@@ -39,12 +50,12 @@ def converter(name, monkeypatch):
         monkeypatch.setenv("GPULINALG_KERNELS", "portable")
     if name == "cpu":  # the twins, also on inputs that are too small to pay for them
         monkeypatch.setattr(dispatch, "_LEAST_COMPILED_ENTRIES", 0)
-    if name == "host-to-cuda":
+    if name.startswith("host-to"):
         monkeypatch.setenv("GPULINALG_DEVICE", "cuda")
     if name == "strict":
         xp = pytest.importorskip("array_api_strict")
         return lambda a: xp.asarray(np.asarray(a), device=xp.Device("device1"))
-    if name.startswith("cuda"):
+    if name.startswith(("cuda", "stand-in")):
         import cupy
 
         if os.environ.get("EXACT_GPU_ALLOCATIONS"):  # for compute-sanitizer
@@ -58,8 +69,9 @@ def converter(name, monkeypatch):
         "portable",
         "cpu",
         "strict",
-        pytest.param("cuda", marks=pytest.mark.cuda),
+        *GPUS,
         pytest.param("host-to-cuda", marks=pytest.mark.cuda),
+        pytest.param("host-to-stand-in", marks=pytest.mark.stand_in),
     ]
 )
 def on(request, monkeypatch):

@@ -181,6 +181,12 @@ def test_a_tolerance_of_zero_stops_at_the_rank(on, rng):
     assert gl.cur(on(rng.normal(size=(30, 3)) @ rng.normal(size=(3, 12))), tol=0).U.shape == (3, 3)
 
 
+def test_a_tolerance_of_zero_allows_for_the_rounding_of_a_gpu(on, rng):
+    """The noise stands for that rounding, which was above 16 roundings on an H200."""
+    a = rng.normal(size=(30, 3)) @ rng.normal(size=(3, 12))
+    assert gl.cur(on(a * (1 + 1e-14 * rng.normal(size=a.shape))), tol=0).U.shape == (3, 3)
+
+
 def test_counts_cap_a_tolerance(on):
     fit = gl.cur(on(WDBC), 3, tol=1e-9)
     assert fit.U.shape == (3, 3)

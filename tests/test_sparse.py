@@ -8,16 +8,17 @@ import gpulinalg as gl
 from gpulinalg._backend import placement
 from gpulinalg._kernels import dispatch
 
+from .conftest import GPUS
 from .support import assert_close, assert_equal, host, reference_fit, reference_pca
 
 
-@pytest.fixture(params=["portable", "cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.fixture(params=["portable", "cpu", *GPUS])
 def sparse(request, monkeypatch):
     """Makes a matrix sparse, and treats it as too large to be read in one block."""
     for name in ("CPU", "GPU", "STORED"):
         monkeypatch.setattr(placement, f"_{name}_LOAD_ENTRIES", 500)
     monkeypatch.setattr(dispatch, "_LEAST_COMPILED_ENTRIES", 0 if request.param == "cpu" else np.inf)
-    if request.param != "cuda":
+    if request.param in ("portable", "cpu"):
         return sp.csr_array
     monkeypatch.setenv("GPULINALG_DEVICE", "cuda")
     from cupyx.scipy.sparse import csr_matrix

@@ -6,12 +6,13 @@ import pytest
 import gpulinalg as gl
 from gpulinalg._backend import placement
 
+from .conftest import GPUS
 from .support import assert_close, assert_equal, reference_fit, reference_pca
 
 
-@pytest.fixture(autouse=True, params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.fixture(autouse=True, params=["cpu", *GPUS])
 def _small_loads(request, monkeypatch):
-    monkeypatch.setenv("GPULINALG_DEVICE", request.param)
+    monkeypatch.setenv("GPULINALG_DEVICE", "cpu" if request.param == "cpu" else "cuda")
     for name in ("CPU", "GPU", "STORED"):
         monkeypatch.setattr(placement, f"_{name}_LOAD_ENTRIES", 1000)
 

@@ -10,6 +10,7 @@ import pytest
 
 from gpulinalg._kernels.launch import COMPILE_OPTIONS, source_text
 
+from .. import stand_in
 from ..emulator import KERNELS
 from ..support import ROOT, run_python
 
@@ -109,6 +110,24 @@ def test_every_cupy_name_and_keyword_exists():
 def test_every_method_that_we_call_on_cupys_objects_exists(name, keywords):
     method = resolve(name)
     assert all(accepts(method, keyword) for keyword in keywords)
+
+
+def test_the_stand_in_offers_nothing_that_cupy_lacks():
+    def public_names(path, thing):
+        for name in (name for name in dir(thing) if not name.startswith("_")):
+            yield f"{path}.{name}"
+            member = getattr(thing, name)
+            if inspect.isclass(member) and member.__module__.startswith(stand_in.__name__):
+                yield from public_names(f"{path}.{name}", member)
+
+    offered = {
+        name for path, module in stand_in.MODULES.items() if "compat" not in path for name in public_names(path, module)
+    }
+    assert "cupy.ndarray.mT" in offered
+    on_other_formats = {"cupyx.scipy.sparse.csr_matrix.row"}
+    set_by_init = {f"cupyx.scipy.sparse.csr_matrix.{name}" for name in ("data", "indices", "indptr")}
+    for name in offered - on_other_formats - set_by_init:
+        resolve(name)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from gpulinalg._kernels import dispatch, launch
 from gpulinalg._kernels.block import Block
 
 from .. import emulator
-from ..conftest import converter
+from ..conftest import GPUS, converter
 
 
 @pytest.fixture(
@@ -16,8 +16,9 @@ from ..conftest import converter
         "cpu",
         "strict",
         pytest.param("emulated", marks=pytest.mark.emulated),
-        pytest.param("cuda", marks=pytest.mark.cuda),
+        *GPUS,
         pytest.param("cuda-portable", marks=pytest.mark.cuda),
+        pytest.param("stand-in-portable", marks=pytest.mark.stand_in),
         pytest.param("cuda-without-tensor-cores", marks=pytest.mark.cuda),
     ]
 )

@@ -1,0 +1,127 @@
+"""The stand-in behaves as CuPy does where that differs from NumPy."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from ..stand_in import counting
+from ..support import assert_equal, host
+
+pytestmark = pytest.mark.stand_in
+
+
+@pytest.fixture
+def cupy():
+    import cupy
+
+    return cupy
+
+
+@pytest.fixture
+def stack(cupy):
+    return cupy.asarray(np.tile([[4.0, 2], [2, 2]], (5, 1, 1)))
+
+
+def triangular_solve(a, b):
+    from cupyx.scipy.linalg import solve_triangular
+
+    return solve_triangular(a, b)
+
+
+REFUSED = {
+    "a host operand": (lambda _, a: a + np.ones(2), TypeError),
+    "a host operand first": (lambda _, a: np.ones(2) @ a, TypeError),
+    "a host value": (lambda _, a: a.__setitem__(0, np.ones((2, 2))), TypeError),
+    "conversion to NumPy": (lambda _, a: np.asarray(a), TypeError),
+    "long double": (lambda cupy, _: cupy.asarray(np.ones(2, "g")), ValueError),
+    "solve that broadcasts": (lambda cupy, a: cupy.linalg.solve(a, a[:1]), ValueError),
+    "solve_triangular that broadcasts": (lambda _, a: triangular_solve(a[:1], a), ValueError),
+    "stacked lstsq": (lambda cupy, a: cupy.linalg.lstsq(a, a), np.linalg.LinAlgError),
+    "tall svd": (lambda cupy, _: cupy.linalg.svd(cupy.ones((100_000, 2))), RuntimeError),
+    "eigh of huge entries": (lambda cupy, a: cupy.linalg.eigh(a * 1e200), RuntimeError),
+    "eigh of millions": (lambda cupy, _: cupy.linalg.eigh(cupy.ones((2_000_000, 1, 1))), RuntimeError),
+    "DLPack from the host": (lambda cupy, _: cupy.from_dlpack(np.ones(2)), TypeError),
+    "errstate": (lambda cupy, _: cupy.errstate, AttributeError),
+    "to_device": (lambda _, a: a.to_device, AttributeError),
+    "__array_namespace__": (lambda _, a: a.__array_namespace__, AttributeError),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refusals(cupy, stack, name):
+    call, error = REFUSED[name]
+    with pytest.raises(error):
+        call(cupy, stack)
+
+
+def test_failures_are_silent_and_spoil_only_their_member(cupy, stack):
+    stack[1, 1, 1], stack[2, 1, 1] = -1, 0
+    factors = host(cupy.linalg.cholesky(stack))
+    assert np.isfinite(factors).all()
+    assert_equal(factors[0], [[2, 0], [1, 1]])
+    assert_equal(np.isfinite(host(triangular_solve(stack, stack))).all((1, 2)), [1, 1, 0, 1, 1])
+    stack[3] = np.nan
+    assert_equal(np.isnan(host(cupy.linalg.eigh(stack)[0])).any(1), [0, 0, 0, 1, 0])
+
+
+def test_answers_that_differ_from_numpys(cupy, stack):
+    from cupyx.scipy.sparse import csr_matrix
+
+    a, sparse = cupy.arange(3), csr_matrix(scipy.sparse.eye(3))
+    assert_equal(a[cupy.asarray([4, -5])], [1, 1])
+    assert_equal(cupy.take(a, cupy.asarray([5])), [2])
+    assert_equal(cupy.full(1, 1e-40, "f4") * 1e10, 0)
+    assert_equal((sparse.T @ sparse).toarray(), 0)
+    assert triangular_solve(stack.astype("f4"), stack).dtype == np.float32
+    assert (cupy.cumsum(cupy.ones(99)) != cupy.cumsum(cupy.ones(99))).any()
+
+
+def test_work_happens_on_the_current_gpu_of_the_thread(cupy, stack):
+    import array_api_compat.cupy as xp
+
+    assert xp.zeros(1, device=cupy.cuda.Device(1)).device.id == 0
+    with cupy.cuda.Device(1), ThreadPoolExecutor(1) as pool:
+        assert stack[0].T.device.id == pool.submit(cupy.ones, 1).result().device.id == 0
+        assert cupy.asarray(stack).device.id == 1
+        with pytest.raises(ValueError, match="different from the current device"):
+            stack + 1
+
+
+def test_a_copy_on_a_stream_is_made_only_when_waited_for(cupy):
+    target, stream = cupy.empty(2), cupy.cuda.Stream(non_blocking=True)
+    target.set(np.ones(2), stream=stream)
+    assert np.isnan(target.get()).all()
+    stream.synchronize()
+    assert_equal(target, 1)
+
+
+def test_memory_is_free_once_its_last_view_is(cupy):
+    pool = cupy.cuda.MemoryPool()
+    pool.set_limit(size=1000)
+    with cupy.cuda.using_allocator(pool.malloc):
+        view = cupy.ones(100)[:1]
+        with pytest.raises(MemoryError):
+            cupy.ones(100)
+        del view
+        assert cupy.ones(100).nbytes == 800
+
+
+@pytest.mark.parametrize(
+    ("work", "launches", "waits"),
+    [
+        (lambda cupy, a: cupy.reshape(a, (5, 4))[1:].T, 0, 0),
+        (lambda cupy, a: cupy.reshape(a.mT, (5, 4)), 1, 0),
+        (lambda _, a: bool((a * a > 0).all()), 3, 1),
+        (lambda _, a: a[a > 3], 2, 1),
+        (lambda cupy, a: cupy.linalg.cholesky(a), 1, 0),
+        (lambda cupy, a: cupy.linalg.qr(a), 5, 0),
+        (lambda cupy, a: cupy.linalg.svd(a), 1, 0),
+        (lambda cupy, a: cupy.linalg.svd(cupy.tile(a, (1, 17, 1))), 6, 0),
+    ],
+)
+def test_launches_and_waits_are_counted(cupy, stack, work, launches, waits):
+    with counting() as counts:
+        work(cupy, stack)
+    assert (counts.launches, counts.waits) == (launches, waits)

@@ -1,0 +1,195 @@
+"""The device array, and the two kinds of operation on it: kernels and views."""
+
+import numpy as np
+
+from .runtime import Device, count, current, require_current
+
+_DTYPES = "?bBhHiIlLqQefdFD"
+
+
+class ndarray:
+    __slots__ = ("_host", "_memory")
+    __array_priority__ = 100
+    __hash__ = None
+
+    def __init__(self, host, memory=None):
+        """Takes `host` over, as new memory on the current GPU unless it is a view of some."""
+        self._host = np.asarray(host)
+        if self._host.dtype.char not in _DTYPES:
+            raise ValueError(f"Unsupported dtype {self._host.dtype}")
+        self._memory = memory or current.allocate(self._host.nbytes)
+
+    @property
+    def device(self):
+        return Device(self._memory.gpu)
+
+    @property
+    def __cuda_array_interface__(self):
+        return self._host.__array_interface__
+
+    def __dlpack__(self, **_):
+        raise BufferError("The stand-in's memory cannot be lent to another library.")
+
+    def __dlpack_device__(self):
+        return 2, self._memory.gpu
+
+    def __array__(self, dtype=None, copy=None):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        if any(hasattr(a, "__array_ufunc__") and not isinstance(a, ndarray | np.ndarray) for a in inputs):
+            return NotImplemented
+        return elementwise(getattr(ufunc, method))(*inputs, **options)
+
+    def __reduce__(self):
+        return ndarray, (self.get(),)
+
+    def __repr__(self):
+        return f"<on GPU {self._memory.gpu}: {self._host!r}>"
+
+    def __format__(self, specification):
+        return format(self.get(), specification)
+
+    def __len__(self):
+        return len(self._host)
+
+    def get(self):
+        count(waits=1)
+        return self._host.copy()
+
+    def set(self, arr, stream=None):
+        if (arr.shape, arr.dtype) != (self.shape, self.dtype):
+            raise ValueError(f"{arr.dtype} {arr.shape} cannot be set to {self.dtype} {self.shape}")
+        count(launches=1)
+        if stream is None:
+            self._host[...] = arr
+        else:
+            stream._queued.append(lambda: np.copyto(self._host, arr))
+
+    def astype(self, dtype, copy=True):
+        return self if not copy and self.dtype == dtype else kernel(np.ndarray.astype)(self, dtype)
+
+    def __getitem__(self, key):
+        key, gathers = self._index(key)
+        if not gathers:
+            return ndarray(self._host[key], self._memory)
+        return kernel(lambda host: host[key])(self)
+
+    def __setitem__(self, key, value):
+        on_device(self)[self._index(key)[0]] = _operand(value)
+        count(launches=1)
+
+    def _index(self, key):
+        """The key for NumPy, and whether it holds arrays. An array's entries wrap silently when out of range."""
+        parts = list(key) if isinstance(key, tuple) else [key]
+        if not any(part is ... for part in parts):
+            parts.append(...)  # so that one entry is a view too
+        parts = [np.asarray(on_device(p)) if isinstance(p, ndarray | np.ndarray | list) else p for p in parts]
+        masks = [isinstance(part, np.ndarray) and part.dtype == bool for part in parts]
+        widths = [p.ndim if mask else int(p is not None and p is not ...) for p, mask in zip(parts, masks, strict=True)]
+        axis = 0
+        for position, part in enumerate(parts):
+            if isinstance(part, np.ndarray) and not masks[position]:
+                parts[position] = part % max(self.shape[axis], 1)
+            axis += self.ndim - sum(widths) if part is ... else widths[position]
+        count(waits=sum(masks))
+        return tuple(parts), any(isinstance(part, np.ndarray) for part in parts)
+
+
+def on_device(value):
+    """An array's entries, for work on the current GPU. Other values pass."""
+    if isinstance(value, ndarray):
+        require_current(value._memory.gpu)
+        return value._host
+    return value
+
+
+def _operand(value):
+    if isinstance(value, list | tuple):
+        return type(value)(map(_operand, value))
+    is_int_subclass = isinstance(value, int) and type(value) not in (int, bool)
+    if isinstance(value, np.ndarray) or is_int_subclass:
+        raise TypeError(f"Unsupported type {type(value)}")
+    return on_device(value)
+
+
+def _as_new_arrays(result):
+    if isinstance(result, tuple):
+        return tuple(map(_as_new_arrays, result))
+    return ndarray(result)
+
+
+def kernel(function, launches=1, waits=0):
+    """A function that takes only arrays of the current GPU, writes new ones, and never warns."""
+
+    def run(*arguments, **options):
+        with np.errstate(all="ignore"):
+            result = function(*map(_operand, arguments), **{name: _operand(v) for name, v in options.items()})
+        count(launches, waits)
+        return _as_new_arrays(result)
+
+    return run
+
+
+def _flushed(value):
+    if getattr(value, "dtype", None) != np.float32:
+        return value
+    return np.where(abs(value) < np.finfo(np.float32).tiny, value * np.float32(0), value)
+
+
+def elementwise(ufunc):
+    """CuPy's results are in C order, and it takes float32 denormals for zero."""
+    return kernel(lambda *operands, **options: _flushed(ufunc(*map(_flushed, operands), order="C", **options)))
+
+
+def view(function):
+    """A function that shares its first argument's memory if it can, from any GPU, and otherwise copies it."""
+
+    def run(array, *arguments, **options):
+        if not isinstance(array, ndarray):
+            raise TypeError(f"Unsupported type {type(array)}")
+        result = function(array._host, *arguments, **options)
+        if np.may_share_memory(result, array._host) or not result.size:
+            return ndarray(result, array._memory)
+        return kernel(lambda _: result)(array)
+
+    return run
+
+
+def _define_operators():
+    def define(name, ufunc):
+        def in_place(self, other):
+            result = ufunc(self, other)
+            np.copyto(self._host, result._host, casting="same_kind")
+            return self
+
+        # As in CuPy, they go through NumPy, which lets the other operand take over.
+        setattr(ndarray, f"__{name}__", lambda self, other: ufunc(self, other))
+        if hasattr(np.ndarray, f"__i{name}__"):
+            setattr(ndarray, f"__r{name}__", lambda self, other: ufunc(other, self))
+            setattr(ndarray, f"__i{name}__", in_place)
+
+    arithmetic = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"}
+    others = {"mod": "remainder", "pow": "power", "matmul": "matmul", "and": "bitwise_and", "or": "bitwise_or"}
+    comparisons = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}
+    for name, ufunc in (arithmetic | others | comparisons | {"eq": "equal", "ne": "not_equal"}).items():
+        define(name, getattr(np, ufunc))
+    for name, ufunc in {"neg": np.negative, "abs": np.absolute, "invert": np.invert}.items():
+        setattr(ndarray, f"__{name}__", elementwise(ufunc))
+    for convert in (bool, int, float):
+        setattr(ndarray, f"__{convert.__name__}__", lambda self, convert=convert: convert(self.get()))
+
+
+def _define_methods():
+    for name in ("dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides"):
+        setattr(ndarray, name, property(lambda self, name=name: getattr(self._host, name)))
+    for name in ("T", "mT"):
+        setattr(ndarray, name, property(view(lambda host, name=name: getattr(host, name))))
+    for name in ("ravel", "reshape", "transpose"):
+        setattr(ndarray, name, view(getattr(np.ndarray, name)))
+    for name in ("all", "any", "argmax", "copy", "max", "mean", "min", "round", "sum", "var"):
+        setattr(ndarray, name, kernel(getattr(np.ndarray, name)))
+
+
+_define_operators()
+_define_methods()

@@ -1,0 +1,109 @@
+"""The functions at CuPy's top level. One that is missing here may be added if CuPy has it."""
+
+import threading
+
+import numpy as np
+
+from gpulinalg._kernels.launch import source_text
+
+from .. import emulator
+from .array import elementwise, kernel, ndarray, on_device, view
+from .runtime import count, current, require_current
+
+# fmt: off
+_SAME_AS_NUMPYS = (
+    "bool_", "broadcast_shapes", "complex128", "complex64", "dtype", "finfo", "float16", "float32", "float64", "iinfo",
+    "inf", "int16", "int32", "int64", "int8", "integer", "intp", "isdtype", "issubdtype", "nan", "uint16", "uint32",
+    "uint64", "uint8",
+)
+_ELEMENTWISE = (
+    "abs", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "conj", "copysign", "floor",
+    "hypot", "invert", "isfinite", "isnan", "left_shift", "log2", "matmul", "maximum", "minimum", "power",
+    "right_shift", "sqrt",
+)
+_KERNELS = (
+    "all", "any", "arange", "argmax", "argsort", "concatenate", "count_nonzero", "eye", "full", "max", "min", "ones",
+    "ones_like", "repeat", "round", "sort", "stack", "sum", "tile", "trace", "triu", "where", "zeros", "zeros_like",
+)
+_VIEWS = ("broadcast_to", "diagonal", "expand_dims", "flip", "imag", "moveaxis", "real", "reshape", "swapaxes")
+# fmt: on
+
+_one_kernel_at_a_time = threading.Lock()  # the emulator's scheduler is global
+
+
+def empty_pinned(shape, dtype=float):
+    """Filled with what no right answer holds, so that reading memory before writing it shows."""
+    return np.full(shape, np.nan if np.dtype(dtype).kind in "fc" else 99, dtype)
+
+
+def array(obj, dtype=None, copy=True):
+    if isinstance(obj, ndarray):
+        if not copy and obj.device.id == current.gpu and dtype in (None, obj.dtype):
+            return obj
+        obj = obj._host
+    count(launches=1)
+    host = np.array(obj, dtype)
+    return ndarray(host.astype(host.dtype.newbyteorder("="), copy=False))
+
+
+def _cumsum(a, axis=None, dtype=None):
+    """Sums of floats differ by a rounding from run to run."""
+    sums = np.cumsum(a, axis, dtype)
+    if sums.dtype.kind == "f":
+        sums *= 1 + np.finfo(sums.dtype).eps * np.random.default_rng().integers(-1, 2, sums.shape)
+    return sums
+
+
+def _take_along_axis(a, indices, axis):
+    return np.take_along_axis(a, indices % a.shape[axis], axis)
+
+
+def _result_type(*arrays_and_dtypes):
+    return np.result_type(*(a.dtype if isinstance(a, ndarray) else a for a in arrays_and_dtypes))
+
+
+def _from_dlpack(tensor, /):
+    if not isinstance(tensor, ndarray):
+        raise TypeError("CPU arrays cannot be directly imported to CuPy.")
+    return tensor
+
+
+class RawModule:
+    """Its kernels belong to the GPU that was current when it was made."""
+
+    def __init__(self, *, code, options, name_expressions):
+        self._code, self._names, self._gpu = code, name_expressions, current.gpu
+
+    def get_function(self, name):
+        (found,) = (listed for listed in emulator.KERNELS if listed.name == name and name in self._names)
+        assert self._code == source_text(found.source)
+        emulated = emulator.compiled(found)
+
+        def launch(grid, block, arguments):
+            require_current(self._gpu)
+            assert not any(isinstance(argument, np.ndarray) for argument in arguments), "a host pointer"
+            count(launches=1)
+            with _one_kernel_at_a_time:
+                emulated(grid, block, [on_device(argument) for argument in arguments])
+
+        return launch
+
+
+NAMES = (
+    {name: getattr(np, name) for name in _SAME_AS_NUMPYS}
+    | {name: elementwise(getattr(np, name)) for name in _ELEMENTWISE}
+    | {name: kernel(getattr(np, name)) for name in _KERNELS}
+    | {name: view(getattr(np, name)) for name in _VIEWS}
+    | {
+        "RawModule": RawModule,
+        "array": array,
+        "asarray": lambda a, dtype=None: array(a, dtype, copy=False),
+        "cumsum": kernel(_cumsum),
+        "empty": kernel(empty_pinned, launches=0),
+        "from_dlpack": _from_dlpack,
+        "nonzero": kernel(np.nonzero, waits=1),
+        "result_type": _result_type,
+        "take": kernel(lambda a, indices, axis=None: np.take(a, indices, axis, mode="wrap")),
+        "take_along_axis": kernel(_take_along_axis),
+    }
+)

@@ -1,0 +1,106 @@
+"""cuSOLVER as CuPy offers it: failures are silent, batch axes do not broadcast, and some stacks are loops."""
+
+import math
+
+import numpy as np
+import scipy.linalg
+
+from .array import kernel
+from .runtime import CUDARuntimeError, count
+
+_MOST_BATCHED_SOLVE, _MOST_BATCHED_SVD = 256, 32
+# The sizes and the entry at which users have seen these routines fail.
+_FAILING_SVD_ROWS, _FAILING_EIGH_SIDE, _FAILING_EIGH_STACK, _FAILING_EIGH_ENTRY = 100_000, 25_001, 2_000_000, 1e150
+# A stack's Jacobi sweeps put its eigenvalues some tens of roundings off on an H200. Here the vectors' lengths do it.
+_JACOBI_ROUNDINGS = 24
+
+
+def _count_loop(a):
+    count(launches=max(math.prod(a.shape[:-2]) - 1, 0))
+
+
+def _each_matrix(function, *stacks):
+    results = np.empty(stacks[-1].shape, stacks[-1].dtype)
+    for index in np.ndindex(results.shape[:-2]):
+        results[index] = function(*(stack[index] for stack in stacks))
+    return results
+
+
+def _or_nan(decompose, a):
+    """A matrix that is not finite gets NaN, where LAPACK would raise for the whole stack."""
+    finite = np.isfinite(a).all((-2, -1))
+    parts = decompose(np.where(finite[..., None, None], a, 0))
+    return tuple(np.where(np.expand_dims(finite, tuple(range(finite.ndim, p.ndim))), p, np.nan) for p in parts)
+
+
+def _cholesky(a):
+    """A failure leaves the factor half done, which may well be finite."""
+    factor = scipy.linalg.get_lapack_funcs("potrf", dtype=a.dtype)
+    return _each_matrix(lambda matrix: factor(matrix, lower=True)[0], a)
+
+
+def _qr(a, mode="reduced"):
+    _count_loop(a)
+    return np.linalg.qr(a, mode)
+
+
+def _svd(a, full_matrices=True, compute_uv=True):
+    if a.shape[-2] >= _FAILING_SVD_ROWS:
+        raise CUDARuntimeError("CUSOLVER_STATUS_INVALID_VALUE")
+    u, s, vt = _or_nan(lambda finite: np.linalg.svd(finite, full_matrices), a)
+    if max(a.shape[-2:]) > _MOST_BATCHED_SVD:
+        _count_loop(a)
+    return (u, s, vt) if compute_uv else s
+
+
+def _eigh(a):
+    too_large = a.shape[-1] >= _FAILING_EIGH_SIDE or math.prod(a.shape[:-2]) >= _FAILING_EIGH_STACK
+    if too_large or (abs(a) >= _FAILING_EIGH_ENTRY).any():
+        raise CUDARuntimeError("CUSOLVER_STATUS_INVALID_VALUE")
+    values, vectors = _or_nan(np.linalg.eigh, a)
+    if a.ndim == 2:
+        return values, vectors
+    roundings = np.random.default_rng(0).uniform(-_JACOBI_ROUNDINGS, _JACOBI_ROUNDINGS, values.shape)
+    length = (1 + np.finfo(values.dtype).eps * roundings).astype(values.dtype)
+    return values * length**2, vectors * length[..., None, :]
+
+
+def _require_same_batch(a, b):
+    if a.shape[:-1] != b.shape[:-1]:
+        raise ValueError(f"incompatible batch count or dimensions: {a.shape} and {b.shape}")
+
+
+def _solve(a, b):
+    _require_same_batch(a, b)
+    if a.shape[-1] > _MOST_BATCHED_SOLVE:
+        _count_loop(a)
+    factor, substitute = scipy.linalg.get_lapack_funcs(("getrf", "getrs"), (a, b))
+    return _each_matrix(lambda matrix, rhs: substitute(*factor(matrix)[:2], rhs)[0], a, b.astype(factor.dtype))
+
+
+def _lstsq(a, b, rcond=None):
+    if a.ndim != 2:
+        raise np.linalg.LinAlgError(f"{a.ndim}-dimensional array given. Array must be two-dimensional")
+    return np.linalg.lstsq(a, b, rcond)
+
+
+@kernel
+def solve_triangular(a, b, trans=0, lower=False):
+    """`b` is cast to `a`'s dtype, and a zero on the diagonal is divided by."""
+    _require_same_batch(a, b)
+    substitute = scipy.linalg.get_blas_funcs("trsm", dtype=a.dtype)
+    return _each_matrix(lambda t, rhs: substitute(1, t, rhs, lower=lower, trans_a=trans), a, b.astype(a.dtype))
+
+
+NAMES = {
+    name: kernel(function)
+    for name, function in {
+        "cholesky": _cholesky,
+        "eigh": _eigh,
+        "lstsq": _lstsq,
+        "norm": np.linalg.norm,
+        "qr": _qr,
+        "solve": _solve,
+        "svd": _svd,
+    }.items()
+}

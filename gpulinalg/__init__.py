@@ -5,11 +5,11 @@ import typing as _typing
 
 from ._backend.devices import available_devices, use_device
 from ._backend.errors import ConvergenceWarning, DeviceUnavailableError, RankWarning, Status
-from ._decomposition.cur import cur, cur_error_curve
-from ._decomposition.cur_result import CURResult
-from ._decomposition.pca import pca
-from ._decomposition.pca_result import PCAResult
-from ._decomposition.scores import InfluenceScores, influence_scores
+from ._cur.cur import cur, cur_error_curve
+from ._cur.result import CURResult
+from ._cur.scores import InfluenceScores, influence_scores
+from ._pca.pca import pca
+from ._pca.result import PCAResult
 from ._regression.grouped import grouped_ols
 from ._regression.lstsq import LstsqResult, lstsq
 from ._regression.ols import ols

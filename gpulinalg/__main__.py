@@ -2,17 +2,19 @@
 
 import platform
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib import metadata
 
 import numpy as np
 
 from . import __version__
 from ._backend import cuda
+from ._backend.array_types import Array
 from ._backend.devices import available_devices, gpu_index
 from ._backend.errors import DeviceUnavailableError
-from ._backend.namespaces import Array, to_host
-from ._backend.placement import Placement, place
+from ._backend.namespaces import to_host
+from ._backend.noise import precision_of
+from ._backend.placement import Placement, placed
 from ._kernels import eigh, gram, influence, normal_equations
 from ._kernels.block import Block
 from ._kernels.eigh import portable as portable_eigh
@@ -21,16 +23,7 @@ from ._kernels.influence import portable as portable_influence
 from ._kernels.normal_equations import portable as portable_normal_equations
 from ._kernels.normal_equations.contract import Options
 
-_PACKAGES = (
-    "numpy",
-    "scipy",
-    "numba",
-    "array-api-compat",
-    "scikit-learn",
-    "cupy",
-    "cupy-cuda12x",
-    "cupy-cuda13x",
-)
+_PACKAGES = ("numpy", "scipy", "numba", "array-api-compat", "scikit-learn", "cupy", "cupy-cuda12x", "cupy-cuda13x")
 # Two right versions differ by a few roundings; a wrong one differs in the first digits.
 _MOST_ROUNDINGS = 1000
 
@@ -43,25 +36,23 @@ def _comparisons(where: Placement, dtype: str) -> Iterator[tuple[str, Array, Arr
         data = where.put((rng.normal(size=(members, n, p + 1)) + 1).astype(dtype))
         return Block(data[:, :, :p], data[:, :, p:], None)
 
-    many, tall, options = block(2501, 45, 5), block(1, 9001, 41), Options(centre=True)
-    fits = normal_equations.solve(many, options), portable_normal_equations.solve(many, options)
+    many, tall = block(2501, 45, 5), block(1, 9001, 41)
+    options = Options(centre=True, precision=precision_of(many.x))
+    fits = normal_equations.solve(many, options)[0], portable_normal_equations.solve(many, options)[0]
     yield "normal_equations", fits[0].coef, fits[1].coef
     for name, rows in [("gram, tall", tall), ("gram, batched", many)]:
         scatter = portable_gram.scatter(rows, centre=True).products
-        yield name, gram.summarize([rows].copy, centre=True).products, scatter
+        yield name, gram.scatter(rows, centre=True).products, scatter
     matrices = scatter[:, :, :-1]
     yield "eigh", eigh.eigh(matrices, 1)[0], portable_eigh.eigh(matrices, 1)[0]
-    sums: list[Callable[..., tuple[Array, Array]]] = [
-        influence.magnitude_sums,
-        portable_influence.magnitude_sums,
-    ]
+    sums = influence.magnitude_sums, portable_influence.magnitude_sums
     tuned, portable = (where.xp.concat(version(tall.x[0], True, 1.0)) for version in sums)
     yield "influence", tuned, portable
 
 
 def _check(device: str) -> bool:
     passed = True
-    with place(device, X=0.0) as (where, _):
+    with placed(device, np.empty(0, "f8"), progress=False) as where:
         for dtype in ("float32", "float64"):
             for name, tuned, portable in _comparisons(where, dtype):
                 difference = abs(to_host(tuned - portable)).max() / abs(to_host(portable)).max()

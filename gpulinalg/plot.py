@@ -3,28 +3,29 @@
 Each function draws on `ax`, or on a new figure, and returns the Axes.
 """
 
-from typing import Any
+from typing import Literal
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ._backend.arrays import as_array
-from ._backend.namespaces import Array, to_host
+from ._backend.array_types import Foreign, HostArray
+from ._backend.namespaces import to_host
 from ._backend.validation import check_count, check_matrix, check_option
-from ._decomposition.cur_result import CURResult
-from ._decomposition.pca_result import PCAResult
-from ._decomposition.scores import InfluenceScores
-from ._regression.labels import factorize
+from ._cur.result import CURResult
+from ._cur.scores import InfluenceScores
+from ._labels.keys import factorize
+from ._pca.result import PCAResult
+from ._sources.entrance import as_source
 
 __all__ = ["cur_error", "influence", "predictions", "scores", "scree"]
 
 _MOST_CURVES = 5
 
 
-def _values(value: Any, name: str) -> Array:
-    return to_host(as_array(value, name))
+def _values(value: Foreign, name: str) -> HostArray:
+    return to_host(as_source(value, name).read())
 
 
 def _axes(ax: Axes | None, xlabel: str, ylabel: str, counts: bool = True) -> Axes:
@@ -35,7 +36,7 @@ def _axes(ax: Axes | None, xlabel: str, ylabel: str, counts: bool = True) -> Axe
     return ax
 
 
-def _shares(result: PCAResult) -> Array:
+def _shares(result: PCAResult) -> HostArray:
     if result.components.ndim != 2:
         raise ValueError("result holds a batch of fits; plot the PCA of one data set.")
     return _values(result.explained_variance_ratio, "result")
@@ -65,8 +66,8 @@ def scree(result: PCAResult, *, ax: Axes | None = None) -> Axes:
 
 def scores(
     result: PCAResult,
-    X: Any,
-    labels: Any = None,
+    X: Foreign,
+    labels: Foreign = None,
     *,
     components: tuple[int, int] = (0, 1),
     ax: Axes | None = None,
@@ -104,7 +105,11 @@ def scores(
 
 
 def influence(
-    scores: InfluenceScores, picks: CURResult | None = None, *, of: str = "columns", ax: Axes | None = None
+    scores: InfluenceScores,
+    picks: CURResult | None = None,
+    *,
+    of: Literal["columns", "rows"] = "columns",
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot the influence of each column or row, with a decomposition's picks marked.
 
@@ -132,7 +137,9 @@ def influence(
     return ax
 
 
-def cur_error(curve: Any, A: Any, *, against: str = "columns", ax: Axes | None = None) -> Axes:
+def cur_error(
+    curve: Foreign, A: Foreign, *, against: Literal["columns", "rows"] = "columns", ax: Axes | None = None
+) -> Axes:
     """Plot CUR's error against one count, for a few values of the other, beside the SVD's lower bound.
 
     Parameters
@@ -167,7 +174,7 @@ def cur_error(curve: Any, A: Any, *, against: str = "columns", ax: Axes | None =
     return ax
 
 
-def predictions(actual: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
+def predictions(actual: Foreign, predicted: Foreign, *, ax: Axes | None = None) -> Axes:
     """Plot actual and predicted values against the sample's index.
 
     Parameters

@@ -6,7 +6,7 @@ from scipy.linalg import qr
 from sklearn.datasets import load_breast_cancer, load_digits
 
 import gpulinalg as gl
-from gpulinalg._decomposition import sketch
+from gpulinalg._cur import sketch
 
 from .support import LAYOUTS, assert_close, assert_equal, host, with_singular_values
 

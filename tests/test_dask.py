@@ -31,14 +31,14 @@ def x(rng):
 @pytest.fixture
 def _nothing_gathered(monkeypatch):
     """Fails if the client reads a run of the rows."""
-    from gpulinalg._backend.deferred import Deferred
+    from gpulinalg._sources.stored import Stored
 
     def read(self):
-        assert not isinstance(self.source, da.Array), "rows were brought to the client"
+        assert not isinstance(self.data, da.Array), "rows were brought to the client"
         return original(self)
 
-    original = Deferred.read
-    monkeypatch.setattr(Deferred, "read", read)
+    original = Stored.read
+    monkeypatch.setattr(Stored, "read", read)
 
 
 @pytest.mark.usefixtures("_nothing_gathered")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import gpulinalg as gl
-from gpulinalg._decomposition import large
+from gpulinalg._pca import iteration
 
 from .support import assert_close, host, reference_pca, with_singular_values
 
@@ -52,7 +52,7 @@ def test_iteration_reaches_its_tolerance(on, rng, spectrum):
 
 
 def test_iteration_warns_if_it_falls_short(rng, monkeypatch):
-    monkeypatch.setattr(large, "_MOST_ITERATIONS", 2)
+    monkeypatch.setattr(iteration, "_MOST_ITERATIONS", 2)
     with pytest.warns(gl.ConvergenceWarning, match="relative residual") as caught:
         gl.pca(rng.normal(size=(300, 250)), 5, solver="randomized")
     assert caught[0].filename == __file__

@@ -18,11 +18,14 @@ from .support import ROOT, run_python
 
 LAYERS = {
     "_backend": 0,
-    "_kernels": 1,
-    "_sources": 2,
-    "_regression": 3,
-    "_decomposition": 3,
-    "_estimators": 4,
+    "_labels": 1,
+    "_kernels": 2,
+    "_sources": 3,
+    "_summaries": 4,
+    "_regression": 5,
+    "_pca": 5,
+    "_cur": 5,
+    "_estimators": 6,
 }
 PUBLIC = [getattr(module, name) for module in (gl, plot) for name in module.__all__]
 

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 
 import gpulinalg as gl
-from gpulinalg._sources import running
+from gpulinalg._summaries import running
 
 from .support import (
     assert_close,

@@ -5,7 +5,7 @@ import pytest
 
 import gpulinalg as gl
 from gpulinalg._backend import namespaces
-from gpulinalg._regression import windows
+from gpulinalg._summaries import windows
 
 from .support import assert_close, assert_equal, exact_fit, host, reference_fit
 

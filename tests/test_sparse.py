@@ -78,7 +78,7 @@ def test_wide_components_beyond_the_row_products_are_found_or_warned_of(sparse, 
     x = mostly_zero(rng, 40, 300)
     x[:, 0] *= 1e9
     assert_close(gl.pca(sparse(x), 3).explained_variance, reference_pca(x)[0][:3], 1e-6)
-    monkeypatch.setattr("gpulinalg._decomposition.pca._MOST_DENSIFIED", 0)
+    monkeypatch.setattr("gpulinalg._pca.row_products._MOST_DENSIFIED", 0)
     with pytest.warns(gl.ConvergenceWarning, match="standardize"):
         gl.pca(sparse(x), 3)
 

@@ -1,27 +1,35 @@
 """Arrays in from the caller's container, and back out in the same kind."""
 
-from collections.abc import Callable
+import sys
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 import array_api_compat
 import numpy as np
 
 from . import cuda
-from .deferred import Deferred, is_dask, is_sparse, is_stored
-from .frames import frame_to_numpy
-from .namespaces import Array, DType, Namespace, in_memory, is_cupy, is_numpy, namespace, to_host
+from .array_types import Array, Device, DType, Foreign, Namespace
+from .namespaces import NUMPY, is_cupy, is_numpy, namespace, to_host
 
 _DLPACK_CPU_KINDS = (1, 3)  # ordinary and pinned host memory
 _DLPACK_CUDA = 2
 _WITHOUT_LONG_DOUBLE = {"g": "d", "G": "D"}  # which CuPy lacks
 
 
+def is_sparse(value: object) -> bool:
+    modules = (sys.modules.get(name) for name in ("scipy.sparse", "cupyx.scipy.sparse"))
+    return any(hasattr(module, "issparse") and module.issparse(value) for module in modules)  # type: ignore[union-attr]
+
+
 def _is_tensor(value: object) -> bool:
     return bool(array_api_compat.is_torch_array(value) or array_api_compat.is_jax_array(value))
 
 
-def _through_dlpack(tensor: Any, name: str) -> Array:
+def is_foreign_array(value: object) -> bool:
+    """An array in memory that is not NumPy's."""
+    return hasattr(value, "__dlpack_device__") and hasattr(value, "dtype") and not is_numpy(value)
+
+
+def _through_dlpack(tensor: Foreign, name: str) -> Foreign:
     if getattr(tensor, "requires_grad", False):
         raise ValueError(f"{name} requires grad, and gpulinalg has no gradients; pass {name}.detach().")
     if "bfloat16" in str(tensor.dtype):  # NumPy has no such type
@@ -38,7 +46,7 @@ def _through_dlpack(tensor: Any, name: str) -> Array:
         return cupy.from_dlpack(tensor)
 
 
-def _check_numeric(array: Array, name: str) -> None:
+def check_numeric(array: Array, name: str) -> None:
     if array.dtype.kind not in "biufc":
         raise TypeError(
             f"{name} holds values of dtype {array.dtype}, not numbers of one type; "
@@ -46,53 +54,41 @@ def _check_numeric(array: Array, name: str) -> None:
         )
 
 
-def _through_numpy(value: Any, name: str) -> Array:
+def _through_numpy(value: Foreign, name: str) -> Array:
     try:
         holds_masks = isinstance(value, list | tuple) and any(isinstance(v, np.ma.MaskedArray) for v in value)
         value = np.ma.stack(value) if holds_masks else value
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is ragged; give all of its rows the same length.") from error
-    _check_numeric(array, name)
+    check_numeric(array, name)
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         return np.where(value.mask, np.nan, array)
     return array
 
 
-def as_array(value: Any, name: str) -> Array:
-    """A NumPy, CuPy, other array API or deferred array, sharing the input's memory where it can."""
-    if isinstance(value, Deferred):
-        return value
-    if type(value) is not np.ndarray and (is_sparse(value) or is_dask(value) or is_stored(value)):
-        if is_sparse(value) and value.ndim != 2:
-            return value.toarray()
-        _check_numeric(deferred := Deferred.of(value), name)
-        return deferred
-    if is_numpy(value):
+def as_array(value: Foreign, name: str) -> Array:
+    """A NumPy, CuPy or other array API array, sharing the input's memory where it can."""
+    if is_numpy(value) or not array_api_compat.is_array_api_obj(value):
         return _through_numpy(value, name)
-    if _is_tensor(value):
-        return _through_dlpack(value, name)
-    if (converted := frame_to_numpy(value, name)) is not None:
-        return converted
-    return value if array_api_compat.is_array_api_obj(value) else _through_numpy(value, name)
+    array: Array = _through_dlpack(value, name) if _is_tensor(value) else value
+    return array
 
 
 def location(array: Array) -> str:
-    array = array.like if isinstance(array, Deferred) else array
     if is_numpy(array):
         return "cpu"
     return f"cuda:{array.device.id}" if is_cupy(array) else str(array.device)
 
 
-def at_home(array: Array) -> AbstractContextManager[Any]:
+def at_home(array: Array) -> AbstractContextManager[object]:
     """For work on an input where it lies, which may be another GPU than the one that computes."""
     return array.device if location(array).startswith("cuda") else nullcontext()
 
 
-def move(array: Array, xp: Namespace, device: Any) -> Array:
+def move(array: Array, xp: Namespace, device: Device) -> Array:
     """The array in this namespace and on this device."""
-    array = in_memory(array)
-    if xp is np:
+    if xp is NUMPY:
         return to_host(array)
     if namespace(array) is xp and array.device == device:
         return array
@@ -101,13 +97,14 @@ def move(array: Array, xp: Namespace, device: Any) -> Array:
 
         array = array if is_cupy(array) else to_host(array)
         with device:
-            return cupy.asarray(array, _WITHOUT_LONG_DOUBLE.get(array.dtype.char))
+            array = cupy.asarray(array, _WITHOUT_LONG_DOUBLE.get(array.dtype.char))
+        return array
     return xp.asarray(to_host(array), device=device)
 
 
-def move_sparse(matrix: Any, xp: Namespace) -> Any:
+def move_sparse(matrix: Foreign, xp: Namespace) -> Foreign:
     """A SciPy or CuPy sparse matrix, on the host for NumPy and otherwise on the current GPU."""
-    if xp is np:
+    if xp is NUMPY:
         return matrix.get() if is_cupy(matrix.data) else matrix
     from cupyx.scipy.sparse import csr_matrix
 
@@ -116,53 +113,35 @@ def move_sparse(matrix: Any, xp: Namespace) -> Any:
     return csr_matrix(tuple(parts), shape=matrix.shape)
 
 
-def way_back(original: Any, array: Array) -> Callable[[Array], Array]:
-    """The conversion of a result to the type and device of an input that `as_array` made into `array`."""
-    xp, device = namespace(array), array.device
-
-    def convert(result: Array) -> Array:
-        if is_dask(result):
-            return result
-        if is_sparse(result):
+def in_kind_of(original: Foreign, like: Array, result: Foreign) -> Foreign:
+    """A result in the type and on the device of an input that `as_array` made into `like`."""
+    xp = namespace(like)
+    if not is_numpy(result) and is_sparse(result):
+        with at_home(like):
             return move_sparse(result, xp)
-        result = move(result, xp, device)
-        if _is_tensor(original):
-            library = array_api_compat.array_namespace(original)
-            # DLPack takes neither scalars nor, in every library, odd strides.
-            with at_home(array):
-                return library.from_dlpack(xp.asarray(result).copy(order="C"))
-        return result[()] if xp is np and result.ndim == 0 else result
-
-    return convert
+    result = move(result, xp, like.device)
+    if original is not like and _is_tensor(original):
+        library = array_api_compat.array_namespace(original)
+        with at_home(like):  # DLPack takes neither scalars nor, in every library, odd strides
+            return library.from_dlpack((np.asarray(result) if xp is NUMPY else result).copy(order="C"))
+    return result[()] if xp is NUMPY and result.ndim == 0 else result
 
 
-def to_numpy(value: Any) -> Any:
-    """An array of any kind as NumPy's; other values unchanged."""
+def to_numpy(value: Foreign) -> Foreign:
+    """An array of any kind as NumPy's, and a sparse matrix as SciPy's; other values unchanged."""
     if is_sparse(value):
-        return move_sparse(value, np)
-    return (
-        to_host(as_array(value, "result"))
-        if array_api_compat.is_array_api_obj(value) and not is_numpy(value)
-        else value
-    )
+        return move_sparse(value, NUMPY)
+    return to_host(as_array(value, "result")) if is_foreign_array(value) else value
 
 
-def is_complex(array: Array) -> bool:
-    return bool(namespace(array).isdtype(array.dtype, "complex floating"))
-
-
-def require_real(**arrays: Array) -> None:
-    for name, array in arrays.items():
-        if array is not None and is_complex(array):
-            raise TypeError(f"{name} is complex, which only lstsq takes; pass its real part or magnitude.")
+def is_complex(like: Array) -> bool:
+    return bool(namespace(like).isdtype(like.dtype, "complex floating"))
 
 
 def working_dtype(xp: Namespace, *arrays: Array) -> DType:
     """float32 if every array is a float of at most single precision, else float64."""
-
-    def is_single(array: Array) -> bool:
+    for array in arrays:
         own = namespace(array)
-        floating = own.isdtype(array.dtype, ("real floating", "complex floating"))
-        return bool(floating and own.finfo(array.dtype).bits <= 32)
-
-    return xp.float32 if all(map(is_single, arrays)) else xp.float64
+        if not own.isdtype(array.dtype, ("real floating", "complex floating")) or own.finfo(array.dtype).bits > 32:
+            return xp.float64
+    return xp.float32

@@ -4,12 +4,12 @@ import importlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 import numpy as np
 
+from .array_types import Array, Device, DType, Foreign, HostArray
 from .errors import DeviceUnavailableError
-from .namespaces import Array, DType, spans
+from .namespaces import spans
 from .threads import run_in_threads
 
 _INSTALL = (
@@ -72,7 +72,7 @@ def describe(index: int) -> str:
 
 
 @contextmanager
-def working_on(index: int) -> Iterator[Any]:
+def working_on(index: int) -> Iterator[Device]:
     """Make a GPU current, and explain it if its memory runs out."""
     import cupy
 
@@ -86,10 +86,10 @@ def working_on(index: int) -> Iterator[Any]:
             ) from error
 
 
-def _pinned_copy(array: Array, dtype: DType) -> Array:
+def _pinned_copy(array: HostArray, dtype: DType) -> HostArray:
     import cupyx
 
-    pinned = cupyx.empty_pinned(array.shape, dtype)
+    pinned: HostArray = cupyx.empty_pinned(array.shape, dtype)
     axis = next((axis for axis, length in enumerate(array.shape) if length > 1), 0)
     source, target = np.moveaxis(array, axis, 0), np.moveaxis(pinned, axis, 0)
     step = _STAGING_TASK_BYTES * len(target) // max(pinned.nbytes, 1)
@@ -106,8 +106,8 @@ def upload(pieces: Iterable[list[tuple[Array, DType]]]) -> Iterator[list[Array]]
 
     compute = cupy.cuda.get_current_stream()
     copier = cupy.cuda.Stream(non_blocking=True)
-    arriving: list[Array] | None = None
-    in_flight: list[Array] = []  # pinned buffers, held until the copy out of them ends
+    arriving: list[Foreign] | None = None
+    in_flight: list[Foreign] = []  # pinned buffers, held until the copy out of them ends
     try:
         for piece in pieces:
             staged = [

@@ -3,7 +3,8 @@
 The transformations are exact as long as nothing overflows or underflows, so callers scale their data first.
 """
 
-from .namespaces import Array, namespace
+from .array_types import Array
+from .namespaces import namespace
 
 Pair = tuple[Array, Array]
 

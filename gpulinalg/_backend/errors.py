@@ -1,7 +1,8 @@
 """The statuses, errors and warnings that users see."""
 
 from enum import IntEnum
-from typing import Any
+
+from .array_types import Foreign
 
 
 class Status(IntEnum):
@@ -31,9 +32,14 @@ class Status(IntEnum):
     NO_DATA = 2
     FAILED = 3
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Foreign, method: str, *inputs: Foreign, **options: Foreign) -> Foreign:
         # CuPy refuses subclasses of int, so `result.status == Status.OK` would raise on a GPU.
         return getattr(ufunc, method)(*(int(a) if isinstance(a, Status) else a for a in inputs), **options)
+
+
+# The same as plain numbers, which every array library takes.
+OK, RANK_DEFICIENT, NO_DATA, FAILED = map(int, Status)
+TRY_NEXT = FAILED + 1  # a solver's word for a problem that it leaves to the next; users never see it
 
 
 class DeviceUnavailableError(RuntimeError):
@@ -80,4 +86,4 @@ class ConvergenceWarning(UserWarning):
 
 
 class UnusableValueError(Exception):
-    """A summary shows a NaN, an infinity or a negative weight. Whoever holds the input finds its place."""
+    """A summary shows a NaN, an infinity or a negative weight. `locating_bad_values` finds its place."""

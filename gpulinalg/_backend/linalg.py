@@ -3,9 +3,14 @@
 Matrices are stacks of shape (members, rows, columns). Nothing here raises for one bad member.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
-from .namespaces import EPS, Array, from_host, full, identity, is_cupy, is_numpy, namespace
+from .array_types import Array
+from .namespaces import from_host, full, identity, is_cupy, is_numpy, namespace, to_host
+from .noise import EPS
 
 # Above this size, back substitution is split in two, so that most of it is matrix products.
 _SUBSTITUTION_SIZE = 96
@@ -99,9 +104,8 @@ def solve_upper(upper: Array, b: Array, *, transposed: bool = False) -> Array:
     if is_cupy(upper):
         from cupyx.scipy.linalg import solve_triangular
 
-        if upper.shape[0] == 1:
-            return solve_triangular(upper[0], b[0], trans=int(transposed))[None]
-        return solve_triangular(upper, b, trans=int(transposed))
+        solve: Callable[..., Array] = partial(solve_triangular, trans=int(transposed))
+        return solve(upper[0], b[0])[None] if upper.shape[0] == 1 else solve(upper, b)
     if upper.shape[-1] <= _ROW_BY_ROW_SIZE and b.shape[0] * b.shape[2] >= _ROW_BY_ROW_SYSTEMS:
         return _substitute_by_rows(upper.mT if transposed else upper, b, forward=transposed)
     if transposed:  # reversing both axes makes a lower triangle upper
@@ -112,6 +116,22 @@ def solve_upper(upper: Array, b: Array, *, transposed: bool = False) -> Array:
     tail = solve_upper(upper[:, half:, half:], b[:, half:, :])
     head = solve_upper(upper[:, :half, :half], b[:, :half, :] - upper[:, :half, half:] @ tail)
     return xp.concat([head, tail], axis=-2)
+
+
+def solve_factored(upper: Array, b: Array) -> Array:
+    """Solve `upper.mT @ upper @ x = b`."""
+    return solve_upper(upper, solve_upper(upper, b, transposed=True))
+
+
+def scaled_cholesky(matrix: Array, usable: Array | None = None) -> tuple[Array, Array, Array]:
+    """The upper factor, its inverse, and which exist. Members outside `usable` get the identity."""
+    xp, squares = namespace(matrix), diagonal(matrix)
+    size = xp.sqrt(squares if usable is None else xp.where(usable[:, None], squares, 1.0))[:, :, None]
+    unit = matrix / size / size.mT
+    upper, exists = cholesky(
+        unit if usable is None else xp.where(usable[:, None, None], unit, identity(size.shape[1], size))
+    )
+    return upper * size.mT, invert_upper(upper) / size, exists
 
 
 def invert_upper(upper: Array) -> Array:
@@ -155,11 +175,12 @@ def qr(a: Array) -> tuple[Array, Array]:
 def triangular_factor(a: Array) -> Array:
     """R of a reduced QR, without Q where the library can leave it out."""
     if is_numpy(a):
-        return np.linalg.qr(a, mode="r")
+        return np.asarray(np.linalg.qr(to_host(a), mode="r"))
     if is_cupy(a) and not _library_would_loop(a):
         import cupy
 
-        return cupy.linalg.qr(a, mode="r")
+        r: Array = cupy.linalg.qr(a, mode="r")
+        return r
     return qr(a)[1]
 
 

@@ -2,38 +2,43 @@
 
 import sys
 from contextlib import nullcontext
-from typing import Any, TypeAlias
 
 import array_api_compat
 import numpy as np
 
-from .deferred import Deferred
+from .array_types import Array, DType, Foreign, HostArray, Namespace
 
-Array: TypeAlias = Any
-DType: TypeAlias = Any
-Namespace: TypeAlias = Any
-
-EPS = float(np.finfo(np.float64).eps)
+NUMPY: Namespace = np  # type: ignore[assignment]
 
 # Entries in a temporary: a few MB stay in a CPU's cache, while a GPU needs far more to hide its launches.
 _CPU_BLOCK_ENTRIES = 2**19
 _GPU_BLOCK_ENTRIES = 2**25
 
 
-def is_numpy(array: Array) -> bool:
+def is_numpy(array: object) -> bool:
     return isinstance(array, np.ndarray | np.generic)
 
 
-def is_cupy(array: Array) -> bool:
+def is_cupy(array: object) -> bool:
     cupy = sys.modules.get("cupy")
     # The attribute is missing while another thread is still importing CuPy.
     return isinstance(array, getattr(cupy, "ndarray", ()))
 
 
 def namespace(array: Array) -> Namespace:
-    array = array.like if isinstance(array, Deferred) else array
     # NumPy 2 follows the standard itself; its compat wrapper would only add time to small calls.
-    return np if is_numpy(array) else array_api_compat.array_namespace(array)
+    xp: Namespace = NUMPY if isinstance(array, np.ndarray | np.generic) else array_api_compat.array_namespace(array)
+    return xp
+
+
+def is_cheap_to_inspect(array: Array) -> bool:
+    """Whether a decision can look at its values without waiting for a device."""
+    return is_numpy(array)
+
+
+def has_fast_single(array: Array) -> bool:
+    """Whether products in float32 are worth a first try, being twice as fast."""
+    return not is_cupy(array)
 
 
 def block_entries(array: Array) -> int:
@@ -52,19 +57,15 @@ def identity(size: int, like: Array) -> Array:
     return xp.eye(size, dtype=xp.float64, device=like.device)
 
 
-def from_host(values: Any, like: Array) -> Array:
+def from_host(values: HostArray, like: Array) -> Array:
     return namespace(like).asarray(values, device=like.device)
 
 
-def in_memory(array: Array) -> Array:
-    return array.read() if isinstance(array, Deferred) else array
-
-
-def to_host(array: Array) -> Array:
-    array = in_memory(array)
-    if is_numpy(array):
-        return array
-    return array.get() if is_cupy(array) else np.from_dlpack(array, device="cpu")
+def to_host(array: Foreign) -> HostArray:
+    if not is_numpy(array):
+        array = array.get() if is_cupy(array) else np.from_dlpack(array, device="cpu")
+    on_host: HostArray = array
+    return on_host
 
 
 def cast(array: Array, dtype: DType) -> Array:
@@ -75,10 +76,6 @@ def as_float64(array: Array) -> Array:
     return cast(array, namespace(array).float64)
 
 
-def epsilon(array: Array) -> float:
-    return float(namespace(array).finfo(array.dtype).eps)
-
-
 def spans(length: int, step: int) -> list[slice]:
     """Cut `range(length)` into slices of `step`. An empty range gives one empty slice."""
     step = max(step, 1)
@@ -87,8 +84,6 @@ def spans(length: int, step: int) -> list[slice]:
 
 def take(array: Array, indices: Array, axis: int = 0) -> Array:
     """The standard's `take`. NumPy's own would first make the whole of a strided array contiguous."""
-    if isinstance(array, Deferred):
-        return array.take(to_host(indices), axis)
     if is_numpy(array) or is_cupy(array):
         with array.device if is_cupy(array) else nullcontext():
             return array[(slice(None),) * axis + (indices,)]

@@ -1,20 +1,20 @@
-"""Where one call computes, and how its data gets there and back."""
+"""Where one call computes, and how its data gets there."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from . import cuda
-from .arrays import as_array, location, move, way_back
-from .deferred import Deferred
-from .devices import available_devices, gpu_index, requested_device
-from .frames import check_same_index, column_names
-from .namespaces import Array, DType, Namespace, cast, in_memory, namespace
-from .validation import check_flag
+from .array_types import Array, Device, DType, Foreign, Namespace
+from .arrays import as_array, location, move
+from .devices import available_devices, gpu_index
+from .namespaces import NUMPY, cast, is_numpy, namespace
+
+Piece = TypeVar("Piece")
 
 # "auto" copies to a GPU only if each entry takes part in this many products, since a CPU does fewer as fast
 # as the bus delivers them, and only if there are enough entries to repay the start-up.
@@ -27,24 +27,22 @@ _GPU_LOAD_ENTRIES = 2**25
 _STORED_LOAD_ENTRIES = 2**23
 
 
-def with_progress(pieces: Iterable[Any], progress: bool) -> Iterable[Any]:
+def with_progress(pieces: Iterable[Piece], progress: bool) -> Iterable[Piece]:
     """The pieces of one pass, behind a progress bar if one was asked for."""
-    if not check_flag(progress, "progress"):
-        return pieces
-    from tqdm.auto import tqdm
+    if progress:
+        from tqdm.auto import tqdm
 
-    return tqdm(list(pieces), desc="gpulinalg", unit="block")  # type: ignore[no-any-return]
+        pieces = tqdm(list(pieces), desc="gpulinalg", unit="block")
+    return pieces
 
 
 @dataclass(frozen=True)
 class Placement:
-    """The namespace and device that compute. `give` returns a result to the caller's."""
+    """The namespace and device that compute."""
 
     xp: Namespace
-    device: Any
+    device: Device
     name: str
-    give: Callable[[Array], Array]
-    column_names: tuple[Any, ...] | None  # of the first input
     progress: bool
 
     @property
@@ -55,20 +53,11 @@ class Placement:
     def load_entries(self) -> int:
         return _GPU_LOAD_ENTRIES if self.on_gpu else _CPU_LOAD_ENTRIES
 
-    def load_length(self, array: Array, axis: int, entries_each: int) -> int:
-        """How much of an axis to load at a time: whole chunks, if the array is stored in chunks."""
-        if not isinstance(array, Deferred):
-            return max(self.load_entries // max(entries_each, 1), 1)
-        chunk = array.chunk_length(axis)
-        return max(max(self.load_entries, _STORED_LOAD_ENTRIES) // max(entries_each * chunk, 1), 1) * chunk
+    @property
+    def stored_load_entries(self) -> int:
+        return max(self.load_entries, _STORED_LOAD_ENTRIES)
 
-    def holds(self, array: Array, dtype: DType) -> bool:
-        """Whether the array can be used as it is, and not a piece at a time."""
-        if self.progress or isinstance(array, Deferred):
-            return False
-        return namespace(array) is self.xp and array.device == self.device and array.dtype == dtype
-
-    def put(self, value: Any, dtype: DType = None) -> Array:
+    def put(self, value: Foreign, dtype: DType = None) -> Array:
         """A small array of any kind, here."""
         array = move(as_array(value, "array"), self.xp, self.device)
         return array if dtype is None else cast(array, dtype)
@@ -77,75 +66,31 @@ class Placement:
         """Bring pieces of large arrays here in turn, each array in the dtype beside it."""
         if self.on_gpu:
             return cuda.upload(
-                [(in_memory(array) if namespace(array) is np else self.put(array), dtype) for array, dtype in piece]
-                for piece in pieces
+                [(array if is_numpy(array) else self.put(array), dtype) for array, dtype in piece] for piece in pieces
             )
         return ([self.put(array, dtype) for array, dtype in piece] for piece in pieces)
 
 
-def _automatic_device(array: Array, single_read: bool) -> str:
-    reuse = 1 if single_read else min(array.shape[-2:], default=1)
-    pays = reuse >= _AUTO_LEAST_REUSE and math.prod(array.shape) >= _AUTO_LEAST_ENTRIES
-    return "cuda" if namespace(array) is np and pays and len(available_devices()) > 1 else location(array)
-
-
-def _common_location(inputs: dict[str, Any], arrays: dict[str, Array]) -> str:
-    first, *others = (name for name, value in inputs.items() if value is not None)
-    home = location(arrays[first])
-    for name in others:
-        # Plain Python values are on no device: they follow the first input.
-        if not isinstance(inputs[name], list | tuple | range) and location(arrays[name]) != home:
-            raise ValueError(
-                f"{first} is on {home} but {name} is on {location(arrays[name])}; "
-                "move one of them, or name a device with device=."
-            )
-    return home
+def automatic_device(like: Array, shape: tuple[int, ...], single_read: bool) -> str:
+    """What "auto" means for data of this shape that lies where `like` does."""
+    reuse = 1 if single_read else min(shape[-2:], default=1)
+    pays = reuse >= _AUTO_LEAST_REUSE and math.prod(shape) >= _AUTO_LEAST_ENTRIES
+    return "cuda" if is_numpy(like) and pays and len(available_devices()) > 1 else location(like)
 
 
 @contextmanager
-def place(
-    device: str | None, *, single_read: bool = False, progress: bool = False, **inputs: Any
-) -> Iterator[tuple[Placement, list[Array]]]:
-    """Choose the device for a call and enter it.
-
-    Yields the placement and the inputs as arrays, each still where it was. Inputs after the first may be
-    None. `single_read` tells "auto" that the work is too light to pay for a copy.
-    """
-    request = requested_device(device)
-    check_flag(progress, "progress")
-    check_same_index(**inputs)
-    first_name = next(iter(inputs))
-    arrays: dict[str, Array] = {
-        name: None if value is None and name != first_name else as_array(value, name) for name, value in inputs.items()
-    }
-    first = arrays[first_name]
-    if request is None:
-        request = _common_location(inputs, arrays)
-    elif request == "auto":
-        request = _automatic_device(first, single_read)
-
-    with ExitStack() as stack:
-        # Overflow and 0/0 are expected on hard problems, and found from the results.
-        stack.enter_context(np.errstate(all="ignore"))
-        if request == "cpu":
-            xp, handle, name = np, "cpu", "cpu"
-        elif request.startswith("cuda"):
-            stays = request == "cuda" and location(first).startswith("cuda")
-            index = cuda.require(gpu_index(location(first) if stays else request))
+def placed(device: str, like: Array, progress: bool) -> Iterator[Placement]:
+    """Work on a device. "cuda" without a number is the GPU of `like`, if that is on one."""
+    # Overflow and 0/0 are expected on hard problems, and found from the results.
+    with np.errstate(all="ignore"):
+        if device == "cpu":
+            yield Placement(NUMPY, "cpu", "cpu", progress)
+        elif device.startswith("cuda"):
+            stays = device == "cuda" and location(like).startswith("cuda")
+            index = cuda.require(gpu_index(location(like) if stays else device))
             import array_api_compat.cupy
 
-            xp, name = array_api_compat.cupy, f"cuda:{index}"
-            handle = stack.enter_context(cuda.working_on(index))
+            with cuda.working_on(index) as handle:
+                yield Placement(array_api_compat.cupy, handle, f"cuda:{index}", progress)
         else:
-            xp, handle, name = namespace(first), first.device, request
-        yield (
-            Placement(
-                xp,
-                handle,
-                name,
-                way_back(inputs[first_name], first),
-                column_names(inputs[first_name]),
-                progress,
-            ),
-            list(arrays.values()),
-        )
+            yield Placement(namespace(like), like.device, device, progress)

@@ -1,8 +1,9 @@
 """What all result classes share."""
 
-from dataclasses import fields
-from typing import Any, ClassVar
+from dataclasses import Field, fields
+from typing import ClassVar
 
+from .array_types import Foreign
 from .arrays import to_numpy
 
 
@@ -12,7 +13,7 @@ class Result:
     Field names are the stored format. A field added later needs a default, so that old pickles load whole.
     """
 
-    __dataclass_fields__: ClassVar[dict[str, Any]]
+    __dataclass_fields__: ClassVar[dict[str, Field[Foreign]]]
 
     def __repr__(self) -> str:
         shown = []
@@ -23,9 +24,9 @@ class Result:
                 shown.append(f"{field.name}={text}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, Foreign]:
         return {field.name: to_numpy(getattr(self, field.name)) for field in fields(self)}
 
 
-def _scalar(value: Any) -> str:
+def _scalar(value: Foreign) -> str:
     return repr(value) if isinstance(value, str) else f"{float(value):.6g}"

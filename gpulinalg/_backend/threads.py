@@ -6,14 +6,17 @@ Numba's own parallel layers are unsafe under threads or under fork, so kernels r
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
+
+from .array_types import Array, Foreign
+from .namespaces import is_numpy
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
@@ -55,7 +58,7 @@ def run_in_threads(work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> li
 
 
 @cache
-def _blas_libraries() -> Any:
+def _blas_libraries() -> Foreign:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
@@ -67,7 +70,7 @@ class _BlasLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
-        self.limiter: Any = None
+        self.limiter: Foreign = None
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -98,6 +101,11 @@ def run_blas_in_threads(work: Callable[[Task], Outcome], tasks: Sequence[Task]) 
         return run_in_threads(work, tasks)
     with _blas_limit.held():
         return run_in_threads(work, tasks)
+
+
+def run_beside(like: Array, work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> Iterable[Outcome]:
+    """`run_blas_in_threads` for work on host arrays. A device spreads each task itself, so there they take turns."""
+    return run_blas_in_threads(work, tasks) if is_numpy(like) else map(work, tasks)
 
 
 def quiet_blas(side: int) -> AbstractContextManager[None]:

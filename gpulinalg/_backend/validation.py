@@ -3,13 +3,24 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
+from typing import Literal, Protocol, TypeAlias, get_args
 
 import numpy as np
 
-from .namespaces import Array
+from .array_types import Array, Foreign
+from .arrays import is_complex
 
 # Such a matrix takes 5 GB, a factorisation holds several, and cuSOLVER's eigensolver fails beyond it.
 _LARGEST_WORKSPACE_SIDE = 25_000
+
+
+Missing: TypeAlias = Literal["raise", "drop"]
+MISSING = get_args(Missing)
+
+
+class Shaped(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
 
 
 def check_option(value: object, name: str, choices: Collection[str]) -> None:
@@ -42,20 +53,33 @@ def check_non_negative(value: object, name: str) -> float:
     return float(value)
 
 
-def check_matrix(array: Array, name: str, *, batched: bool = True, may_be_empty: bool = False) -> None:
-    if array.ndim < 2:
+def check_real(like: Array, name: str) -> None:
+    if is_complex(like):
+        raise TypeError(f"{name} is complex, which only lstsq takes; pass its real part or magnitude.")
+
+
+def generator(rng: Foreign, fresh: bool = False) -> np.random.Generator:
+    """Without a seed, sketches repeat and samples are `fresh`."""
+    try:
+        return np.random.default_rng(0 if rng is None and not fresh else rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"rng is {rng!r}; pass a non-negative seed or a numpy.random.Generator.") from error
+
+
+def check_matrix(array: Shaped, name: str, *, batched: bool = True, may_be_empty: bool = False) -> None:
+    if len(array.shape) < 2:
         raise ValueError(
             f"{name} has shape {array.shape}, but needs an axis of rows and one of columns; "
             f"use {name}[:, None] for one column or {name}[None, :] for one row."
         )
-    if array.ndim > 2 and not batched:
+    if len(array.shape) > 2 and not batched:
         raise ValueError(f"{name} has shape {array.shape}; pass one matrix at a time.")
     if 0 in array.shape[-2:] and not may_be_empty:
         raise ValueError(f"{name} has shape {array.shape}; it needs at least one row and one column.")
 
 
-def check_columns(array: Array, name: str, expected: int) -> None:
-    if array.ndim == 0 or array.shape[-1] != expected:
+def check_columns(array: Shaped, name: str, expected: int) -> None:
+    if not array.shape or array.shape[-1] != expected:
         raise ValueError(f"{name} has shape {array.shape}; its last axis must have length {expected}.")
 
 

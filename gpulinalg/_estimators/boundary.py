@@ -3,79 +3,74 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
+from functools import partial
 from numbers import Number
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._backend.arrays import as_array, location, require_real, working_dtype
-from .._backend.deferred import is_dask, is_sparse, is_stored
+from .._backend.array_types import Foreign, HostArray
+from .._backend.arrays import is_foreign_array, location, working_dtype
 from .._backend.devices import requested_device
-from .._backend.frames import check_same_columns, check_same_index, column_names, labels_to_numpy
-from .._backend.namespaces import Array, to_host
-from .._backend.placement import place
+from .._backend.namespaces import to_host
 from .._backend.validation import check_columns, check_matrix
-from .._sources.rowwise import affine
+from .._labels.frames import check_same_columns, check_same_index, column_names, labels_to_numpy
+from .._sources.entrance import as_source, enter, is_plain, lies_off_host
+from .._summaries.running import Kept
 
-NO_TARGET: Any = "no_validation"
-
-
-def _is_for_our_checks(X: Any) -> bool:
-    """scikit-learn would refuse these, load them whole, or not name a column that it cannot use."""
-    on_device = hasattr(X, "__dlpack__") and not isinstance(X, np.ndarray)
-    sparse_on_device = is_sparse(X) and hasattr(getattr(X, "data", None), "__cuda_array_interface__")
-    return on_device or sparse_on_device or is_dask(X) or is_stored(X) or column_names(X) is not None
+NO_TARGET = "no_validation"
 
 
-def on_host(value: Any) -> Array:
+def on_host(value: Foreign) -> Foreign:
     """Targets, labels or predictions as a NumPy array."""
     if np.ma.is_masked(value):
         raise ValueError("y has masked entries, which count as NaN; leave their rows out.")
-    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-        return to_host(as_array(value, "y"))
+    if is_foreign_array(value):
+        return to_host(as_source(value, "y").read())
     return None if value is None else np.asarray(labels_to_numpy(value))
 
 
-def checked(estimator: Any, X: Any, y: Any = NO_TARGET, *, reset: bool, fitting: bool = True, **options: Any) -> Any:
+def checked(
+    estimator: Foreign, X: Foreign, y: Foreign = NO_TARGET, *, reset: bool, fitting: bool = True, **options: Foreign
+) -> Foreign:
     """`validate_data`. A fit finds bad values by itself, which saves a pass."""
-    check_same_index(X=X, y=y)
+    check_same_index({"X": X, "y": y})
     if reset:
         estimator._columns = column_names(X)
     elif not hasattr(estimator, "feature_names_in_"):  # scikit-learn checks only names that are strings
         check_same_columns(X, estimator._columns)
-    if not _is_for_our_checks(X):
-        X = as_array(X, "X") if isinstance(X, np.ma.MaskedArray) else X
+    if is_plain(X):  # scikit-learn would refuse the others, load them whole, or not name a column that it cannot use
+        X = as_source(X, "X").read() if isinstance(X, np.ma.MaskedArray) else X
         y = on_host(y) if hasattr(y, "__dlpack__") else y
         formats = {"accept_sparse": "csr", "dtype": "numeric" if hasattr(X, "dtype") else np.float64}
         return validate_data(estimator, X, y, reset=reset, ensure_all_finite=not fitting, **formats, **options)
     if column_names(X) is None:
-        check_matrix(as_array(X, "X"), "X", batched=False)
+        check_matrix(as_source(X, "X"), "X", batched=False)
     return validate_data(estimator, X, y, reset=reset, skip_check_array=True)
 
 
-def checked_weights(sample_weight: Any, X: Any) -> Any:
+def checked_weights(sample_weight: Foreign, X: Foreign) -> Foreign:
     if isinstance(sample_weight, Number):
         return np.full(X.shape[0], sample_weight)
-    if sample_weight is not None and as_array(sample_weight, "sample_weight").ndim != 1:
+    if sample_weight is not None and as_source(sample_weight, "sample_weight").ndim != 1:
         raise ValueError(f"sample_weight has shape {np.shape(sample_weight)}; pass one weight for each row.")
     return sample_weight
 
 
-def device_for(estimator: Any, X: Any) -> str | None:
+def device_for(estimator: Foreign, X: Foreign) -> str | None:
     """Weights and targets follow X, since scikit-learn's tools make them on the host."""
-    home = location(as_array(X, "X")) if hasattr(X, "__dlpack__") or is_sparse(X) else "cpu"
+    home = location(as_source(X, "X").like) if lies_off_host(X) else "cpu"
     return requested_device(estimator.device) or (home if home.startswith("cuda") else None)
 
 
-def seed_of(random_state: Any) -> Any:
+def seed_of(random_state: Foreign) -> Foreign:
     return random_state.randint(2**31 - 1) if isinstance(random_state, np.random.RandomState) else random_state
 
 
 @contextmanager
-def all_or_nothing(estimator: Any, afresh: bool) -> Iterator[Any]:
+def all_or_nothing(estimator: Foreign, afresh: bool) -> Iterator[Foreign]:
     """Yields a copy to fit. The estimator changes only if that succeeds, and then in one step."""
     draft = copy(estimator)
     if afresh:
@@ -87,24 +82,29 @@ def all_or_nothing(estimator: Any, afresh: bool) -> Iterator[Any]:
 
 
 def apply(
-    estimator: Any, X: Any, matrix: Array, before: Array = None, after: Array = None, squeeze: bool = False
-) -> Array:
+    estimator: Foreign,
+    X: Foreign,
+    matrix: HostArray,
+    before: HostArray | None = None,
+    after: HostArray | None = None,
+    squeeze: bool = False,
+) -> Foreign:
     """`(X - before) @ matrix + after`, in the array type of X."""
-    with place(estimator.device or "auto", single_read=True, X=X) as (where, (x,)):
-        require_real(X=x)
-        check_columns(x, "X", matrix.shape[0])
-        dtype = working_dtype(where.xp, x, matrix)
-        result = affine(where, x, "X", *(None if a is None else where.put(a, dtype) for a in (matrix, before, after)))
-        return where.give(result[..., 0] if squeeze else result)
+    with enter(estimator.device or "auto", {"X": X}, single_read=True) as call:
+        call.require_real()
+        check_columns(call.first, "X", matrix.shape[0])
+        put = partial(call.where.put, dtype=working_dtype(call.where.xp, call.first.like, matrix))
+        result = call.affine(put(matrix), *(None if array is None else put(array) for array in (before, after)))
+        return call.first.give(result[..., 0] if squeeze else result)
 
 
 class Estimator(BaseEstimator):
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Foreign:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _checked_for_use(self, X: Any) -> Any:
+    def _checked_for_use(self, X: Foreign) -> Foreign:
         check_is_fitted(self)
         return checked(self, X, reset=False, fitting=False)
 
@@ -113,17 +113,17 @@ class Incremental(Estimator):
     """After `partial_fit`, the attributes named in `_results` are worked out when one is first read."""
 
     _results: tuple[str, ...] = ()
-    _summary: Any  # the stored `RunningSummary`; None after a fit that kept none
+    _summary: Foreign  # the stored `RunningSummary`; None after a fit that kept none
 
     def _finish(self) -> None:
         raise NotImplementedError
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Foreign:
         if name in self._results and vars(self).get("_summary") is not None and self._results[0] not in vars(self):
             self._finish()
         return object.__getattribute__(self, name)
 
-    def _summary_so_far(self) -> dict[str, Any] | None:
+    def _summary_so_far(self) -> Kept | None:
         """Also drops the results, which the next rows outdate."""
         if "_summary" in vars(self) and self._summary is None:
             raise ValueError(
@@ -135,7 +135,7 @@ class Incremental(Estimator):
 
 
 class ScoredByR2:
-    def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self: Foreign, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> float:
         """The coefficient of determination of the predictions for `X` (n, p) against `y`, on any device."""
-        check_same_index(X=X, y=y)
+        check_same_index({"X": X, "y": y})
         return float(r2_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight)))

@@ -1,26 +1,18 @@
 """Linear regression as a scikit-learn estimator."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from .._backend.deferred import is_sparse
-from .._backend.validation import check_non_negative
-from .._kernels.normal_equations.contract import Options
+from .._backend.array_types import Foreign
+from .._backend.namespaces import to_host
 from .._regression import running
-from .._regression.ols import ols
-from .._regression.problem import check_options
-from .boundary import (
-    Incremental,
-    ScoredByR2,
-    all_or_nothing,
-    apply,
-    checked,
-    checked_weights,
-    device_for,
-    on_host,
-)
+from .._regression.fitting import Fits, Method
+from .._regression.problem import check_method, check_rcond
+from .._regression.solvers import SolverName
+from .._summaries.running import Kept
+from .boundary import Incremental, ScoredByR2, all_or_nothing, apply, checked, checked_weights, device_for
 
 
 class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental):
@@ -66,7 +58,7 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
         n_jobs: int | None = None,
         positive: bool = False,
         alpha: float = 0.0,
-        solver: str = "auto",
+        solver: SolverName = "auto",
         device: str | None = None,
     ) -> None:
         self.fit_intercept = fit_intercept
@@ -78,24 +70,22 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
         self.solver = solver
         self.device = device
 
-    def _options(self) -> Options:
+    def _method(self) -> Method:
         if self.positive:
             raise ValueError("positive is True, which is not supported; use scikit-learn's LinearRegression for that.")
-        rcond = None if self.tol is None else check_non_negative(self.tol, "tol")
-        return check_options(self.fit_intercept, self.alpha, "raise", None, "nonrobust", None, rcond, self.solver)
+        rcond = check_rcond(self.tol, "tol")
+        return check_method(self.fit_intercept, self.alpha, "raise", None, "nonrobust", None, rcond, self.solver)
 
-    def _add(self, stored: dict[str, Any] | None, X: Any, y: Any, weights: Any) -> None:
-        if stored is not None and stored["centre"] != self.fit_intercept:
-            raise ValueError("fit_intercept has changed since the earlier rows; start again with fit or a clone.")
-        summary = running.add_rows(stored, X, y, weights, self._options(), device_for(self, X))
-        self._summary = summary | {"centre": self.fit_intercept, "flat": len(np.shape(y)) == 1}
+    def _checked_rows(self, X: Foreign, y: Foreign, sample_weight: Foreign, reset: bool) -> dict[str, Foreign]:
+        X, y = checked(self, X, y, reset=reset, multi_output=True, y_numeric=True)
+        return {"X": X, "y": y, "weights": checked_weights(sample_weight, X)}
 
-    def _set_results(self, coef: Any, intercept: Any, rank: Any) -> None:
-        results = {
-            "coef_": coef,
-            "intercept_": intercept[()] if self.fit_intercept else 0.0,
-            "rank_": int(rank),
-        }
+    def _keep(self, kept: Kept | None, flat: bool) -> None:
+        self._summary = kept and kept | {"centre": self.fit_intercept, "flat": flat}
+
+    def _set_results(self, fits: Fits, flat: bool) -> None:
+        coef, intercept = (to_host(array)[(0, 0) if flat else 0] for array in (fits.coef, fits.intercept))
+        results = {"coef_": coef, "intercept_": intercept if self.fit_intercept else 0.0, "rank_": int(fits.rank[0])}
         if self._summary is not None:
             r = self._summary["r"][0]
             values = np.pad(np.linalg.svdvals(r), (0, r.shape[1]))[: min(self._summary["rows"], r.shape[1])]
@@ -103,39 +93,32 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
         self.__dict__.update(results)
 
     def _finish(self) -> None:
-        fit, rank, _ = running.solve_rows(self._summary, self._options())
-        index = (0, 0, ...) if self._summary["flat"] else 0
-        self._set_results(fit.coef[index], fit.intercept[index], rank[0])
+        self._set_results(running.fit_kept(self._summary, self._method()), self._summary["flat"])
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> Self:
         """Fit to `X` (n, p) and `y` (n,) or (n, k), with optional weights (n,)."""
         with all_or_nothing(self, afresh=True) as new:
-            new._options()
-            X, y = checked(new, X, y, reset=True, multi_output=True, y_numeric=True)
-            weights = checked_weights(sample_weight, X)
-            options: dict[str, Any] = {
-                "fit_intercept": self.fit_intercept,
-                "alpha": self.alpha,
-                "rcond": self.tol,
-                "solver": self.solver,
-            }
-            fit = ols(X, y, weights=weights, device=device_for(self, X), **options)
-            new._summary = None
-            if not (is_sparse(X) and X.shape[0] < X.shape[1]):  # whose summary would be all of it, dense
-                new._add(None, X, y, weights)
-            new._set_results(on_host(fit.coef), on_host(fit.intercept), on_host(fit.rank).max())
+            method, rows = new._method(), new._checked_rows(X, y, sample_weight, reset=True)
+            (fits, kept), flat = running.fit_and_keep(rows, method, device_for(self, X)), len(np.shape(rows["y"])) == 1
+            new._keep(kept, flat)
+            new._set_results(fits, flat)
         return self
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> Self:
         """Add rows, of any number, to those seen so far. Shapes are as in `fit`."""
         if self.solver != "auto":
             raise ValueError(f"solver is {self.solver!r}, but partial_fit keeps no rows to choose for; use 'auto'.")
         with all_or_nothing(self, afresh=False) as new:
-            X, y = checked(new, X, y, reset="_summary" not in vars(new), multi_output=True, y_numeric=True)
-            new._add(new._summary_so_far(), X, y, checked_weights(sample_weight, X))
+            rows, kept = (
+                new._checked_rows(X, y, sample_weight, reset="_summary" not in vars(new)),
+                new._summary_so_far(),
+            )
+            if kept is not None and kept["centre"] != self.fit_intercept:
+                raise ValueError("fit_intercept has changed since the earlier rows; start again with fit or a clone.")
+            new._keep(running.add_rows(kept, rows, new._method(), device_for(self, X)), len(np.shape(rows["y"])) == 1)
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Foreign) -> Foreign:
         """Predict (m,) or (m, k) from `X` (m, p), in its array type."""
         X = self._checked_for_use(X)
         coef = np.atleast_2d(self.coef_).T

@@ -1,28 +1,22 @@
 """Principal component analysis as a scikit-learn estimator."""
 
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._backend.arrays import as_array
+from .._backend.array_types import Foreign
+from .._backend.namespaces import to_host
+from .._backend.noise import DOUBLE
 from .._backend.validation import check_flag, check_non_negative, check_option
-from .._decomposition import running
-from .._decomposition.pca import component_rule, first_route, pca
-from .._decomposition.pca_result import Axes
-from .boundary import (
-    Incremental,
-    all_or_nothing,
-    apply,
-    checked,
-    checked_weights,
-    device_for,
-    on_host,
-    seed_of,
-)
+from .._pca import running
+from .._pca.request import Components, component_rule
+from .._pca.result import Axes
+from .._pca.route import SolverName
+from .boundary import Incremental, all_or_nothing, apply, checked, checked_weights, device_for, on_host, seed_of
 
-_SOLVERS = {
+_SOLVERS: dict[str, SolverName] = {
     "auto": "auto",
     "arpack": "auto",
     "full": "svd",
@@ -84,16 +78,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
 
     def __init__(
         self,
-        n_components: int | float | str | None = None,
+        n_components: Components = None,
         *,
         copy: bool = True,
         whiten: bool = False,
-        svd_solver: str = "auto",
+        svd_solver: Literal["auto", "full", "covariance_eigh", "arpack", "randomized"] = "auto",
         tol: float = 0.0,
         iterated_power: int | str = "auto",
         n_oversamples: int = 10,
         power_iteration_normalizer: str = "auto",
-        random_state: Any = None,
+        random_state: Foreign = None,
         standardize: bool = False,
         device: str | None = None,
     ) -> None:
@@ -109,7 +103,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         self.standardize = standardize
         self.device = device
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Foreign:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
@@ -130,16 +124,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
                 )
 
     def _set_results(self, axes: Axes) -> None:
-        names = (
-            "components",
-            "explained_variance",
-            "explained_variance_ratio",
-            "singular_values",
-            "mean",
-            "scale",
-        )
+        names = "components", "explained_variance", "explained_variance_ratio", "singular_values", "mean", "scale"
         results = {f"{name}_": None if (a := getattr(axes, name)) is None else a[0] for name in names}
-        variances, shares = axes.explained_variance[0], axes.explained_variance_ratio[0]
+        variances, shares = to_host(axes.explained_variance)[0], to_host(axes.explained_variance_ratio)[0]
         left_out = min(self.n_samples_, self.n_features_in_) - len(variances)
         rest = variances[0] / shares[0] * max(1 - shares.sum(dtype=float), 0) if left_out and shares[0] else 0.0
         extras = {
@@ -150,45 +137,34 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         self.__dict__.update(results | extras)
 
     def _finish(self) -> None:
-        self._set_results(running.axes_of_rows(self._summary, self.n_components, self.standardize))
+        self._set_results(running.axes_of_kept(self._summary, self.n_components, self.standardize))
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Foreign, y: Foreign = None, sample_weight: Foreign = None) -> Self:
         """Fit to `X` (n, p), with optional frequencies (n,). `y` is ignored."""
         self._check_parameters()
         with all_or_nothing(self, afresh=True) as new:
             X = checked(new, X, reset=True, ensure_min_samples=2)
-            x, weights, device = as_array(X, "X"), checked_weights(sample_weight, X), device_for(self, X)
-            solver, new.n_samples_, new._summary, axes = _SOLVERS[self.svd_solver], x.shape[0], None, None
-            if first_route(solver, x, self.n_components) == "auto":
-                new._summary, axes = running.start_with_rows(X, weights, self.n_components, self.standardize, device)
-            elif solver == "svd":
-                new._summary = running.add_rows(None, X, weights, device)
-            else:
-                options = {
-                    "standardize": self.standardize,
-                    "solver": solver,
-                    "rng": seed_of(self.random_state),
-                }
-                fit = pca(X, self.n_components, weights=weights, device=device, **options)
-                axes = Axes(*(None if (a := getattr(fit, name)) is None else on_host(a)[None] for name in Axes._fields))
-            new._set_results(axes or running.axes_of_rows(new._summary, self.n_components, self.standardize))
+            rows, device = {"X": X, "weights": checked_weights(sample_weight, X)}, device_for(self, X)
+            settings = self.n_components, self.standardize, _SOLVERS[self.svd_solver], seed_of(self.random_state)
+            axes, new.n_samples_, new._summary = running.fit_and_keep(rows, *settings, device)
+            new._set_results(axes)
         return self
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Foreign, y: Foreign = None, sample_weight: Foreign = None) -> Self:
         """Add rows, of any number, to those seen so far. Shapes are as in `fit`."""
         self._check_parameters()
         with all_or_nothing(self, afresh=False) as new:
             X = checked(new, X, reset="_summary" not in vars(new))
-            component_rule(self.n_components, new.n_features_in_, new.n_features_in_, 0.0)  # a bad count fails now
-            weights = checked_weights(sample_weight, X)
-            new._summary = running.add_rows(new._summary_so_far(), X, weights, device_for(self, X))
+            component_rule(self.n_components, new.n_features_in_, new.n_features_in_, DOUBLE)  # a bad count fails now
+            rows = {"X": X, "weights": checked_weights(sample_weight, X)}
+            new._summary = running.add_rows(new._summary_so_far(), rows, device_for(self, X))
             new.n_samples_ = new._summary["rows"]
         return self
 
-    def _column_scale(self) -> Any:
+    def _column_scale(self) -> Foreign:
         return np.ones_like(self.mean_) if self.scale_ is None else self.scale_
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Foreign) -> Foreign:
         """Project `X` (m, p) to (m, k), in its array type."""
         X = self._checked_for_use(X)
         axes = (self.components_ / self._column_scale()).T
@@ -196,24 +172,24 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
             axes = axes / np.where(self._deviation > 0, self._deviation, np.inf)
         return apply(self, X, axes, before=self.mean_)
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: Foreign) -> Foreign:
         """Map scores (m, k) back to (m, p)."""
         check_is_fitted(self)
         axes = self.components_ * self._column_scale()
         return apply(self, X, axes * self._deviation[:, None] if self.whiten else axes, after=self.mean_)
 
-    def get_covariance(self) -> Any:
+    def get_covariance(self) -> Foreign:
         """The covariance (p, p) of the probabilistic PCA model, in the data's units."""
         check_is_fitted(self)
         excess = np.maximum(self.explained_variance_ - self.noise_variance_, 0)
         covariance = self.components_.T * excess @ self.components_ + self.noise_variance_ * np.eye(self.n_features_in_)
         return covariance * np.outer(self._column_scale(), self._column_scale())
 
-    def get_precision(self) -> Any:
+    def get_precision(self) -> Foreign:
         """The inverse (p, p) of `get_covariance`."""
         return np.linalg.inv(self.get_covariance())
 
-    def score_samples(self, X: Any) -> Any:
+    def score_samples(self, X: Foreign) -> Foreign:
         """The log-likelihood (m,) of each row of `X` under the probabilistic PCA model, as a NumPy array."""
         X = self._checked_for_use(X)
         values, vectors = np.linalg.eigh(self.get_covariance())
@@ -221,6 +197,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         whitened = on_host(apply(self, X, vectors / np.sqrt(values), before=self.mean_))
         return -0.5 * ((whitened**2).sum(1) + np.log(2 * np.pi * values).sum())
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Foreign, y: Foreign = None) -> float:
         """The mean of `score_samples`."""
         return float(self.score_samples(X).mean())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import product
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -11,10 +11,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from .._backend.namespaces import Array
+from .._backend.array_types import Foreign, HostArray
 from .._backend.validation import check_count, check_non_negative
-from .._decomposition.pca import pca
-from .._sources.bad_values import raise_for_bad_value
+from .._pca.pca import pca
+from .._pca.request import Components
+from .._sources.bad_values import Shown, raise_for_bad_value
+from .._sources.entrance import enter
 from .boundary import Estimator, ScoredByR2, all_or_nothing, apply, checked, device_for, on_host
 
 # Up to this many candidates, all 1,023 subsets are tried. Above it, the search goes forward.
@@ -22,34 +24,34 @@ _MOST_EXHAUSTIVE = 10
 # A split of the rows that are left after holding some out still needs two to fit and one to test.
 _LEAST_ROWS = 4
 
-Loss = Callable[[Array, Array], float]
+Loss = Callable[[HostArray, HostArray], float]
 
 
 class _Fit(NamedTuple):
     """The scores are orthogonal, so these slopes are those of every subset of the components."""
 
-    mean: Array  # (p,)
-    axes: Array  # (p, components), from centred columns to whitened scores
-    slopes: Array  # (components, targets)
-    level: Array  # (targets,)
-    test_scores: Array
-    test_targets: Array
+    mean: HostArray  # (p,)
+    axes: HostArray  # (p, components), from centred columns to whitened scores
+    slopes: HostArray  # (components, targets)
+    level: HostArray  # (targets,)
+    test_scores: HostArray
+    test_targets: HostArray
 
-    def loss(self, subset: Array, loss: Loss) -> float:
+    def loss(self, subset: HostArray, loss: Loss) -> float:
         return loss(self.level + self.test_scores[:, subset] @ self.slopes[subset], self.test_targets)
 
 
-def _split(rows: Array, rng: Any) -> tuple[Array, Array]:
+def _split(rows: HostArray, rng: np.random.RandomState) -> tuple[HostArray, HostArray]:
     """Three quarters to fit and a quarter to test."""
     test, train = np.split(rng.permutation(rows), [max(len(rows) // 4, 1)])
     return train, test
 
 
-def _loss_table(fits: list[_Fit], loss: Loss) -> tuple[Array, Array]:
+def _loss_table(fits: list[_Fit], loss: Loss) -> tuple[HostArray, HostArray]:
     """The subsets that were tried, as masks, and each one's mean loss over the splits."""
     candidates = len(fits[0].slopes)
 
-    def mean_losses(subsets: Array) -> Array:
+    def mean_losses(subsets: HostArray) -> HostArray:
         return np.array([np.mean([fit.loss(subset, loss) for fit in fits]) for subset in subsets])
 
     if candidates <= _MOST_EXHAUSTIVE:
@@ -63,20 +65,20 @@ def _loss_table(fits: list[_Fit], loss: Loss) -> tuple[Array, Array]:
     return np.concatenate(tried), np.concatenate(losses)
 
 
-def _best(subsets: Array, losses: Array, penalty: float) -> Array:
-    return subsets[np.argmin(losses + penalty * subsets.sum(1))]
+def _best(subsets: HostArray, losses: HostArray, penalty: float) -> HostArray:
+    return np.asarray(subsets[np.argmin(losses + penalty * subsets.sum(1))])
 
 
 class _PCR(Estimator):
     def __init__(
-        self, *, penalty: Any = 0.002, n_splits: int = 10, random_state: Any = None, device: str | None = None
+        self, *, penalty: Foreign = 0.002, n_splits: int = 10, random_state: Foreign = None, device: str | None = None
     ) -> None:
         self.penalty = penalty
         self.n_splits = n_splits
         self.random_state = random_state
         self.device = device
 
-    def _fit_rows(self, X: Any, targets: Array, count: int | str, train: Array, test: Array) -> _Fit:
+    def _fit_rows(self, X: Foreign, targets: HostArray, count: Components, train: HostArray, test: HostArray) -> _Fit:
         weights = np.bincount(train, minlength=len(targets))  # which leaves the other rows out without a copy
         found = pca(X, count, standardize=True, weights=weights, device=device_for(self, X))
         components, scale, deviation = (on_host(a) for a in (found.components, found.scale, found.deviation))
@@ -86,24 +88,20 @@ class _PCR(Estimator):
         return _Fit(mean, axes, slopes, level, scores[test], targets[test])
 
     def _search(
-        self, X: Any, targets: Array, train: Array, test: Array, loss: Loss, rng: Any
-    ) -> tuple[_Fit, Array, Array]:
+        self, X: Foreign, targets: HostArray, train: HostArray, test: HostArray, loss: Loss, rng: np.random.RandomState
+    ) -> tuple[_Fit, HostArray, HostArray]:
         whole = self._fit_rows(X, targets, "kaiser", train, test)
         splits = [_split(train, rng) for _ in range(check_count(self.n_splits, "n_splits"))]
         return whole, *_loss_table([self._fit_rows(X, targets, len(whole.slopes), *split) for split in splits], loss)
 
-    def _fit(self, X: Any, targets: Array, loss: Loss) -> None:
+    def _fit(self, X: Foreign, targets: HostArray, loss: Loss) -> None:
         check_consistent_length(range(X.shape[0]), targets)
         if len(targets) < _LEAST_ROWS:
             raise ValueError(f"X has {len(targets)} sample(s); the splits need at least {_LEAST_ROWS}.")
         penalties = sorted((check_non_negative(p, "penalty") for p in np.ravel(self.penalty)), reverse=True)
         if not penalties:
             raise ValueError("penalty is empty; pass a number or a list of them.")
-        rng, rows, self.penalty_ = (
-            check_random_state(self.random_state),
-            np.arange(len(targets)),
-            penalties[0],
-        )
+        rng, rows, self.penalty_ = check_random_state(self.random_state), np.arange(len(targets)), penalties[0]
         if len(penalties) > 1:
             held, subsets, losses = self._search(X, targets, *_split(rows, rng), loss, rng)
             self.penalty_ = min(penalties, key=lambda penalty: held.loss(_best(subsets, losses, penalty), loss))
@@ -112,7 +110,7 @@ class _PCR(Estimator):
         self.mean_, self.level_ = fit.mean, fit.level
         self.coef_ = (fit.axes[:, self.subset_] @ fit.slopes[self.subset_]).T
 
-    def _predict(self, X: Any, squeeze: bool = False) -> Any:
+    def _predict(self, X: Foreign, squeeze: bool = False) -> Foreign:
         return apply(self, self._checked_for_use(X), self.coef_.T, self.mean_, self.level_, squeeze)
 
 
@@ -153,12 +151,12 @@ class PCRClassifier(ClassifierMixin, _PCR):
 
     __module__ = "gpulinalg"
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Foreign:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True  # the components are found without the labels
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Foreign, y: Foreign) -> Self:
         """Fit to `X` (n, p) and labels (n,) of any kind."""
         with all_or_nothing(self, afresh=True) as new:
             X, y = checked(new, X, y, reset=True)
@@ -171,17 +169,17 @@ class PCRClassifier(ClassifierMixin, _PCR):
             )
         return self
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Foreign) -> Foreign:
         """The fitted indicators (m, classes); with two classes, the second less the first, (m,)."""
         fitted = self._predict(X)
         return fitted[:, 1] - fitted[:, 0] if len(self.classes_) == 2 else fitted
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Foreign) -> Foreign:
         """The labels (m,) of `X` (m, p), as a NumPy array."""
         best = on_host(self._predict(X)).argmax(1)
         return self.classes_[best]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> float:
         """The share of labels predicted rightly, on any device."""
         return float(accuracy_score(on_host(y), self.predict(X), sample_weight=on_host(sample_weight)))
 
@@ -212,21 +210,22 @@ class PCRRegressor(ScoredByR2, RegressorMixin, _PCR):
 
     __module__ = "gpulinalg"
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Foreign:
         tags = super().__sklearn_tags__()
         tags.regressor_tags.poor_score = True  # the components are found without the target
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Foreign, y: Foreign) -> Self:
         """Fit to `X` (n, p) and `y` (n,)."""
         with all_or_nothing(self, afresh=True) as new:
             X, y = checked(new, X, y, reset=True, y_numeric=True)
             target = column_or_1d(on_host(y), dtype=float, warn=True)[:, None]
-            raise_for_bad_value({"y": (target, slice(1))})
+            with enter("cpu", {"y": target}) as call:
+                raise_for_bad_value(call.where, [Shown("y", call.first, slice(1))])
             variance = target.var() or 1.0
             new._fit(X, target, lambda fitted, true: np.mean((fitted - true) ** 2) / variance)
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Foreign) -> Foreign:
         """Predict (m,) from `X` (m, p), in its array type."""
         return self._predict(X, squeeze=True)

@@ -1,17 +1,17 @@
 """Feature selection by CUR, as a scikit-learn estimator."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._backend.deferred import is_dask, is_sparse
-from .._backend.frames import column_names
-from .._backend.namespaces import take
-from .._backend.placement import place
+from .._backend.array_types import Foreign
 from .._backend.validation import check_count
-from .._decomposition.cur import scored_columns
+from .._cur.cur import scored_columns
+from .._cur.selection import PickMethod
+from .._labels.frames import column_names
+from .._sources.entrance import as_source
 from .boundary import Estimator, all_or_nothing, checked, seed_of
 
 
@@ -47,10 +47,10 @@ class CURSelector(SelectorMixin, Estimator):
         self,
         n_features_to_select: int | None = None,
         *,
-        method: str = "greedy",
+        method: PickMethod = "greedy",
         sample: bool = False,
         rank: int | None = None,
-        random_state: Any = None,
+        random_state: Foreign = None,
         device: str | None = None,
     ) -> None:
         self.n_features_to_select = n_features_to_select
@@ -60,35 +60,28 @@ class CURSelector(SelectorMixin, Estimator):
         self.random_state = random_state
         self.device = device
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Foreign:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Foreign, y: Foreign = None) -> Self:
         """Pick columns of `X` (n, p). `y` is ignored."""
         with all_or_nothing(self, afresh=True) as new:
             X = checked(new, X, reset=True)
             p, count = new.n_features_in_, self.n_features_to_select
-            count = (
-                max(p // 2, 1)
-                if count is None
-                else check_count(count, "n_features_to_select", p, "the number of columns")
-            )
+            count = max(p // 2, 1) if count is None else count
+            count = check_count(count, "n_features_to_select", p, "the number of columns")
             options = self.method, self.sample, self.rank, seed_of(self.random_state), self.device
             new.indices_, new.scores_ = scored_columns(X, count, *options)
         return self
 
-    def _get_support_mask(self) -> Any:
+    def _get_support_mask(self) -> Foreign:
         check_is_fitted(self)
         return np.isin(np.arange(self.n_features_in_), self.indices_)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Foreign) -> Foreign:
         """The picked columns (m, k) of `X` (m, p), in its array type."""
         if column_names(X) is not None:
             return super().transform(self._checked_for_use(X))
-        X, kept = self._checked_for_use(X), np.sort(self.indices_)
-        if is_sparse(X) or is_dask(X):
-            return (X.tocsr() if is_sparse(X) else X)[:, kept]
-        with place("auto", single_read=True, X=X) as (where, (x,)):
-            return where.give(take(x, where.put(kept), axis=1))
+        return as_source(self._checked_for_use(X), "X").keep_columns(np.sort(self.indices_))

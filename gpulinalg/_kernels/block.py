@@ -1,13 +1,9 @@
 """The input of the row kernels: some rows of a stack of problems, on the device that computes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple
 
-from .._backend.namespaces import Array, block_entries, cast, full, namespace, spans
-
-Record = TypeVar("Record", bound=tuple[Any, ...])
-Summary = TypeVar("Summary")
+from .._backend.array_types import Array
+from .._backend.namespaces import block_entries, cast, full, namespace, spans
 
 
 class Block(NamedTuple):
@@ -19,13 +15,13 @@ class Block(NamedTuple):
 
     @property
     def width(self) -> int:
-        return int(self.x.shape[2] + self.y.shape[2])
+        return self.x.shape[2] + self.y.shape[2]
 
     def members(self, span: slice) -> "Block":
-        return map_fields(lambda array: array[span, ...], self)
+        return Block(self.x[span, ...], self.y[span, ...], None if self.weights is None else self.weights[span, :])
 
     def rows(self, span: slice) -> "Block":
-        return map_fields(lambda array: array[:, span, ...], self)
+        return Block(self.x[:, span, :], self.y[:, span, :], None if self.weights is None else self.weights[:, span])
 
     def row_spans(self, least_rows: int = 1) -> list[slice]:
         """Runs of rows that are short enough to make temporaries of."""
@@ -70,55 +66,3 @@ class Block(NamedTuple):
             gap = xp.any(xp.isnan(x), axis=2) | xp.any(xp.isnan(y), axis=2)
             weights[:, span] = cast(~gap, xp.float64) if given is None else xp.where(gap | xp.isnan(given), 0.0, given)
         return self._replace(weights=weights)
-
-
-# Each call starts one more pass over all the rows of the same members.
-Reader: TypeAlias = Callable[[], Iterable[Block]]
-
-
-def across(
-    read: Reader, summarize: Callable[[Reader], Summary], merge: Callable[[Summary, Summary], Summary]
-) -> Summary:
-    """`summarize(read)`. Rows that lie on many workers are summarised there, and merged in their order."""
-    return read.across(summarize, merge) if hasattr(read, "across") else summarize(read)
-
-
-def fold(
-    read: Reader,
-    summarize: Callable[[Block], Summary],
-    merge: Callable[[Summary, Summary], Summary],
-    least_rows: int = 1,
-) -> Summary:
-    """One pass that merges the summaries of short blocks."""
-    return across(read, lambda part: reduce(merge, map(summarize, short_blocks(part, least_rows))), merge)
-
-
-def short_blocks(read: Reader, least_rows: int = 1) -> Iterator[Block]:
-    """One pass, in blocks short enough to make temporaries of."""
-    for block in read():
-        yield from map(block.rows, block.row_spans(least_rows))
-
-
-def map_fields(function: Callable[..., Any], *records: Record) -> Record:
-    """Apply a function field by field to named tuples of arrays. None stays None."""
-    values = (None if group[0] is None else function(*group) for group in zip(*records, strict=True))
-    kind: Callable[..., Record] = type(records[0])
-    return kind(*values)
-
-
-def concat_members(records: Sequence[Record]) -> Record:
-    if len(records) == 1:
-        return records[0]
-    return map_fields(lambda *arrays: namespace(arrays[0]).concat(arrays, axis=0), *records)
-
-
-def overwrite_members(target: Record, mask: Array, values: Record) -> None:
-    for old, new in zip(target, values, strict=True):
-        if old is not None:
-            old[mask] = new
-
-
-def nan_unless(kept: Array, values: Array) -> Array:
-    """NaN for the members outside a mask."""
-    xp = namespace(values)
-    return xp.where(kept[(...,) + (None,) * (values.ndim - 1)], values, xp.nan)

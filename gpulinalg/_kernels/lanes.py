@@ -6,7 +6,7 @@ factorisations too, and needs no recompiling for each shape or dtype.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numba
 import numpy as np
@@ -14,16 +14,17 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from .._backend.namespaces import Array, spans
+from .._backend.array_types import Foreign
+from .._backend.namespaces import spans
 from .._backend.threads import run_in_threads
 
 WIDTH = 4
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Lanes: TypeAlias = Any  # WIDTH float64 values; comparing two gives a mask
-Pointer: TypeAlias = Any  # to Lanes
+Function = TypeVar("Function", bound=Callable[..., Foreign])
+Lanes: TypeAlias = Foreign  # WIDTH float64 values; comparing two gives a mask
+Pointer: TypeAlias = Foreign  # to Lanes
 Members: TypeAlias = tuple[int, int, int, int]
-# An array of up to three axes: its address (0 if absent), its strides in bytes, and its item size.
+# An array of up to three axes: its address (0 if absent or empty), its strides in bytes, and its item size.
 View: TypeAlias = tuple[int, int, int, int, int]
 
 # Entries read by one task: about a millisecond, so that threads balance and Ctrl-C is prompt.
@@ -46,7 +47,7 @@ register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, 
 register_model(_MaskType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _BITS))
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
+def compiled(function: Callable[..., Foreign], **options: Foreign) -> Foreign:
     """Compile on first use, and keep the code on disk if there is anywhere to keep it."""
     try:
         return numba.njit(function, nogil=True, error_model="numpy", cache=True, **options)
@@ -61,21 +62,23 @@ def inlined(function: Function) -> Function:
     return dispatcher
 
 
-def _vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+def _vector(context: Foreign, builder: Foreign, value: Foreign, kind: Foreign) -> Foreign:
     if kind in (_lanes, _mask):
         return value
     first = builder.insert_element(_VECTOR(None), context.cast(builder, value, kind, types.float64), _INT32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INT32, WIDTH)(None))
 
 
-def _define(functions: list[Any], operands: list[tuple[Any, ...]], result: Any, emit: Callable[..., Any]) -> None:
+def _define(
+    functions: list[Foreign], operands: list[tuple[Foreign, ...]], result: Foreign, emit: Callable[..., Foreign]
+) -> None:
     """Give each function, for these classes of operand types, the code `emit(builder, *vectors)`."""
 
-    def infer(*kinds: Any) -> Any:
+    def infer(*kinds: Foreign) -> Foreign:
         fits = any(len(kinds) == len(classes) and all(map(isinstance, kinds, classes)) for classes in operands)
         return result if fits else None
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def lower(context: Foreign, builder: Foreign, signature: Foreign, values: Foreign) -> Foreign:
         return emit(builder, *(_vector(context, builder, *pair) for pair in zip(values, signature.args, strict=True)))
 
     typers = {1: lambda a: infer(a), 2: lambda a, b: infer(a, b), 3: lambda a, b, c: infer(a, b, c)}
@@ -85,16 +88,16 @@ def _define(functions: list[Any], operands: list[tuple[Any, ...]], result: Any, 
             lower_builtin(function, *classes)(lower)
 
 
-def _llvm(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, *values: Any) -> Any:
+def _llvm(name: str) -> Callable[..., Foreign]:
+    def emit(builder: Foreign, *values: Foreign) -> Foreign:
         kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64"), values)
 
     return emit
 
 
-def _declared(name: str) -> Any:
-    def only_in_compiled_code(*_: Any) -> None:
+def _declared(name: str) -> Foreign:
+    def only_in_compiled_code(*_: Foreign) -> None:
         raise TypeError(f"{name} exists only in compiled code")
 
     only_in_compiled_code.__name__ = only_in_compiled_code.__qualname__ = name
@@ -143,24 +146,24 @@ _define(
 
 
 @intrinsic
-def pointer_at(_: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def pointer_at(_: Foreign, address: Foreign) -> Foreign:
+    def emit(context: Foreign, builder: Foreign, signature: Foreign, values: Foreign) -> Foreign:
         return builder.inttoptr(values[0], _VECTOR.as_pointer())
 
     return numba.types.CPointer(_lanes)(types.int64), emit
 
 
 @intrinsic
-def advanced(_: Any, pointer: Any, count: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def advanced(_: Foreign, pointer: Foreign, count: Foreign) -> Foreign:
+    def emit(context: Foreign, builder: Foreign, signature: Foreign, values: Foreign) -> Foreign:
         return builder.gep(values[0], [values[1]])
 
     return pointer(pointer, types.int64), emit
 
 
 @intrinsic
-def prefetch(_: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+def prefetch(_: Foreign, address: Foreign) -> Foreign:
+    def emit(context: Foreign, builder: Foreign, signature: Foreign, values: Foreign) -> None:
         kind = ir.FunctionType(ir.VoidType(), [_BYTES, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         read, keep_in_l2, data = _INT32(0), _INT32(2), _INT32(1)
@@ -169,10 +172,10 @@ def prefetch(_: Any, address: Any) -> Any:
     return types.void(types.int64), emit
 
 
-def _gatherer(element: Any) -> Any:
+def _gatherer(element: Foreign) -> Foreign:
     @intrinsic
-    def gather(_: Any, starts: Any, offset: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def gather(_: Foreign, starts: Foreign, offset: Foreign) -> Foreign:
+        def emit(context: Foreign, builder: Foreign, signature: Foreign, values: Foreign) -> Foreign:
             vector = ir.VectorType(element, WIDTH)(None)
             for lane in range(WIDTH):
                 start = builder.inttoptr(builder.extract_value(values[0], lane), _BYTES)
@@ -185,10 +188,10 @@ def _gatherer(element: Any) -> Any:
     return gather
 
 
-def _scatterer(element: Any) -> Any:
+def _scatterer(element: Foreign) -> Foreign:
     @intrinsic
-    def scatter(_: Any, starts: Any, offset: Any, value: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def scatter(_: Foreign, starts: Foreign, offset: Foreign, value: Foreign) -> Foreign:
+        def emit(context: Foreign, builder: Foreign, signature: Foreign, values: Foreign) -> None:
             convert = builder.fptosi if isinstance(element, ir.IntType) else builder.fptrunc
             vector = convert(values[2], ir.VectorType(element, WIDTH))
             for lane in range(WIDTH):
@@ -261,15 +264,15 @@ def store_integer(view: View, members: Members, value: Lanes) -> None:
         _scatter_byte(_starts(view, members), 0, value)
 
 
-def view_of(array: Array | None) -> View:
+def view_of(array: Foreign) -> View:
     """The caller must keep the array alive while the view is in use."""
-    if array is None:
+    if array is None or not array.size:
         return 0, 0, 0, 0, 8
     a, b, c = (*array.strides, 0, 0)[:3]
     return array.__array_interface__["data"][0], a, b, c, array.itemsize
 
 
-def run_on_members(function: Any, members: int, cost: int, scratch_lanes: int, *arguments: Any) -> None:
+def run_on_members(function: Foreign, members: int, cost: int, scratch_lanes: int, *arguments: Foreign) -> None:
     """Call `function(start, stop, scratch address, *arguments)` on the pool. `cost` is in entries per member."""
     alignment = 8 * WIDTH
 

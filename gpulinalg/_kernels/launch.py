@@ -4,11 +4,13 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._backend.namespaces import Array
+from .._backend.array_types import Array, Foreign
+
+Argument: TypeAlias = Array | float | None
 
 WARP = 32
 COMPILE_OPTIONS = ("--std=c++17",)
@@ -23,10 +25,10 @@ class Kernel(NamedTuple):
 
 
 def c_type(array: Array) -> str:
-    return {4: "float", 8: "double"}[array.itemsize]
+    return {4: "float", 8: "double"}[array.dtype.itemsize]
 
 
-def strided(array: Array | None, axes: int) -> list[Any]:
+def strided(array: Foreign, axes: int) -> list[Argument]:
     """An array as kernel arguments: its pointer, then each stride in entries."""
     if array is None:
         return [None, *[0] * axes]
@@ -46,14 +48,14 @@ def _current_gpu() -> int:
 
 
 @cache
-def _compiled_on(gpu: int, kernel: Kernel, options: tuple[str, ...]) -> Any:
+def _compiled_on(gpu: int, kernel: Kernel, options: tuple[str, ...]) -> Foreign:
     import cupy
 
     module = cupy.RawModule(code=source_text(kernel.source), options=options, name_expressions=[kernel.name])
     return module.get_function(kernel.name)
 
 
-def compiled(kernel: Kernel) -> Any:
+def compiled(kernel: Kernel) -> Foreign:
     return _compiled_on(_current_gpu(), kernel, COMPILE_OPTIONS)
 
 
@@ -70,7 +72,7 @@ def traits() -> tuple[int, bool]:
     return _traits_of(_current_gpu())
 
 
-def launch(kernel: Kernel, tasks: int, tasks_per_block: int, threads: int, arguments: Sequence[Any]) -> None:
+def launch(kernel: Kernel, tasks: int, tasks_per_block: int, threads: int, arguments: Sequence[Argument]) -> None:
     """Run on the current device and stream. Integers and flags go as `long long`, and floats as `double`."""
     typed = tuple(
         np.int64(value) if isinstance(value, int) else np.float64(value) if isinstance(value, float) else value

@@ -1,27 +1,29 @@
 """One regression for each group of rows."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
-from .._backend.arrays import move
-from .._backend.frames import check_same_index
-from .._backend.namespaces import Array, cast, namespace, spans, take
-from .._backend.placement import place, with_progress
-from .._backend.validation import check_matrix
-from .driver import most_careful, solve_table, warn_of_hard_problems
-from .labels import factorize
-from .problem import Problem, check_options
-from .result import RegressionResult, build_result
-from .statistics import statistics
+from .._backend.array_types import Array, Foreign, HostArray
+from .._backend.namespaces import as_float64, spans
+from .._backend.validation import Missing
+from .._sources.dense import Dense
+from .._sources.entrance import enter
+from .._sources.reader import Reader
+from .._sources.segments import Piece, Plan, Segments, without_padding
+from .._sources.source import Source
+from .covariance import CovType
+from .plans import fit_plan
+from .problem import Problem, check_method
+from .result import RegressionResult
+from .solvers import SolverName
 
 # Groups are solved together if their sizes are within this factor, so padding adds at most that much.
 _SIZE_RATIO = 1.25
 
 
-def _batches(sizes: Array, most_rows: int) -> Iterator[Array]:
+def _batches(sizes: HostArray, most_rows: int) -> Iterator[HostArray]:
     """The groups, a few of similar size at a time."""
     order = np.argsort(sizes, kind="stable")
     band = np.floor(np.log(sizes[order]) / np.log(_SIZE_RATIO))
@@ -29,40 +31,50 @@ def _batches(sizes: Array, most_rows: int) -> Iterator[Array]:
         yield from (similar[span] for span in spans(len(similar), most_rows // sizes[similar[-1]]))
 
 
-def _batch_problem(problem: Problem, rows_by_group: Array, starts: Array, sizes: Array) -> Problem:
-    """These groups as a batch. Short ones repeat their last row with weight zero."""
-    xp, length = namespace(rows_by_group), int(sizes.max())
-    padded = bool(sizes.min() < length)
-    starts, sizes = (move(a[:, None], xp, rows_by_group.device) for a in (starts, sizes))
-    steps = xp.arange(length, device=rows_by_group.device)
-    rows = take(rows_by_group, xp.reshape(starts + xp.minimum(steps, sizes - 1), (-1,)))
+def _gathered(problem: Problem, groups: Segments, length: int) -> Iterable[Reader]:
+    where, (rows, real) = problem.call.where, groups.rows(length)
 
-    def gather(array: Array) -> Array:
-        own = namespace(array)
-        return problem.where.put(own.reshape(take(array, move(rows, own, array.device)), (-1, length, array.shape[1])))
+    def gather(source: Source) -> Array:
+        return where.xp.reshape(
+            where.put(source.take(where.xp.reshape(rows, (-1,)), 0)), (*rows.shape, source.shape[1])
+        )
 
-    here = problem.where.xp
-    weights = None if problem.weights is None else cast(gather(problem.weights), here.float64)
-    if padded:
-        real = problem.where.put((steps < sizes)[:, :, None])
-        weights = cast(real, here.float64) if weights is None else here.where(real, weights, 0.0)
-    return replace(problem, x=gather(problem.x), y=gather(problem.y), weights=weights)
+    x, y, weights = problem.sources
+    by_row = without_padding(
+        None if weights is None else as_float64(gather(weights)), None if real is None else real[:, :, None]
+    )
+    return problem.table(Dense(gather(x)), Dense(gather(y)), None if by_row is None else Dense(by_row)).stacks()
+
+
+def _plan(problem: Problem, codes: HostArray) -> Plan:
+    where, xp, (n, p) = problem.call.where, problem.call.where.xp, problem.x.shape
+    sizes = np.bincount(codes)
+    problem.method.check_size(int(sizes.max()), p)
+    stops = np.cumsum(sizes)
+    # Sorting keys that hold the row number too is several times faster than a stable argsort.
+    order = xp.sort(where.put(codes) * n + xp.arange(n, device=where.device), stable=False) % n
+    batches, pieces, done = list(_batches(sizes, where.load_entries // (p + problem.k))), [], 0
+    for batch in batches:
+        groups = Segments(where.put(stops[batch] - sizes[batch]), where.put(stops[batch]), order)
+        stacks = partial(_gathered, problem, groups, int(sizes[batch].max()))
+        pieces.append(Piece(slice(done, done := done + len(batch)), slice(0, problem.k), stacks))
+    return Plan(len(sizes), pieces, where.put(np.argsort(np.concatenate(batches))))
 
 
 def grouped_ols(
-    X: Any,
-    y: Any,
-    groups: Any,
+    X: Foreign,
+    y: Foreign,
+    groups: Foreign,
     *,
-    weights: Any = None,
+    weights: Foreign = None,
     fit_intercept: bool = True,
     alpha: float = 0.0,
-    missing: str = "raise",
+    missing: Missing = "raise",
     min_nobs: int | None = None,
-    cov_type: str = "nonrobust",
+    cov_type: CovType = "nonrobust",
     maxlags: int | None = None,
     rcond: float | None = None,
-    solver: str = "auto",
+    solver: SolverName = "auto",
     device: str | None = None,
     progress: bool = False,
 ) -> RegressionResult:
@@ -89,34 +101,12 @@ def grouped_ols(
     >>> fit.groups.tolist(), fit.coef.round(9).tolist()
     (['a', 'b'], [[0.5], [3.0]])
     """
-    options = check_options(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
-    check_same_index(X=X, groups=groups)
-    with place(device, X=X, y=y, weights=weights) as (where, (x, y, weights)):
-        check_matrix(x, "X", batched=False)
-        problem, xp = Problem.checked(where, x, y, weights, options), where.xp
-        (n, p), k = x.shape, problem.y.shape[1]
-        labels, codes = factorize(groups)
-        if len(codes) != n:
-            raise ValueError(f"X has {n} rows, but groups has {len(codes)} labels; give one for each row.")
-        sizes = np.bincount(codes)
-        starts = np.cumsum(sizes) - sizes
-        # Sorting keys that hold the row number too is several times faster than a stable argsort.
-        keys = where.put(codes) * n + xp.arange(n, device=where.device)
-        rows_by_group = xp.sort(keys, stable=False) % n
-
-        arrays: dict[str, list[Array]] = {}
-        batches, used = list(_batches(sizes, where.load_entries // (p + k))), set()
-        for batch in with_progress(batches, progress):
-            with problem.locating_bad_values():
-                table = _batch_problem(problem, rows_by_group, starts[batch], sizes[batch]).table()
-                solved, _ = solve_table(table, options, solver)
-            used.add(solved.solver)
-            for name, values in statistics(problem, solved).items():
-                values = xp.reshape(values, (len(batch), -1, *values.shape[2:]))
-                arrays.setdefault(name, []).append(xp.broadcast_to(values, (len(batch), k, *values.shape[2:])))
-        order = where.put(np.argsort(np.concatenate(batches)))
-        by_group = {name: take(xp.concat(parts), order) for name, parts in arrays.items()}
-        if xp.any(by_group["status"]):
-            problem.check_some_weight()
-            warn_of_hard_problems(by_group["status"], stacklevel=2)
-        return build_result(problem, by_group, (len(labels),), most_careful(used), groups=labels)
+    method = check_method(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
+    with enter(device, {"X": X, "y": y, "weights": weights}, keys={"groups": groups}) as call:
+        problem, (labels, codes) = Problem.checked(call, method, batched=False), call.keys["groups"]
+        if len(codes) != problem.x.shape[0]:
+            raise ValueError(
+                f"X has {problem.x.shape[0]} rows, but groups has {len(codes)} labels; give one for each row."
+            )
+        with problem.locating_bad_values():
+            return fit_plan(problem, _plan(problem, codes), progress, groups=labels)

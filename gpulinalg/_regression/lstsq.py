@@ -1,19 +1,24 @@
 """Least squares without an intercept or statistics."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
+from .._backend.array_types import Array, DType, Foreign
 from .._backend.arrays import is_complex, working_dtype
-from .._backend.errors import Status, UnusableValueError
-from .._backend.namespaces import Array, cast
-from .._backend.placement import Placement, place
+from .._backend.errors import OK, RANK_DEFICIENT
+from .._backend.namespaces import cast
+from .._backend.placement import Placement
 from .._backend.results import Result
 from .._backend.validation import check_matrix, common_batch
 from .._kernels.normal_equations.contract import Options
-from .._sources.bad_values import raise_for_bad_value
+from .._sources.bad_values import Shown, locating_bad_values, raise_for_bad_value
+from .._sources.entrance import enter
+from .._sources.shapes import targets_as_columns
+from .._sources.source import Source
 from .._sources.table import Table
-from .driver import check_solver, solve_table, solver_for, warn_of_hard_problems
-from .shapes import targets_as_columns
+from .fitting import Method, fit_table
+from .problem import check_rcond
+from .solvers import SolverName, ladder_of
+from .statistics import warn_of_hard_problems
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -41,33 +46,33 @@ class LstsqResult(Result):
 
     __module__ = "gpulinalg"
 
-    solution: Array
-    residual_ss: Array
-    rank: Array
-    status: Array = field(repr=False)
+    solution: Foreign
+    residual_ss: Foreign
+    rank: Foreign
+    status: Foreign = field(repr=False)
     solver: str
     device: str
 
 
-def _without_rows_or_columns(where: Placement, a: Array, b: Array, dtype: Any) -> tuple[Array, ...]:
-    xp = where.xp
+def _without_rows_or_columns(where: Placement, a: Source, b: Source, dtype: DType) -> tuple[Array, ...]:
+    xp, values = where.xp, where.put(b.read())
     batch, p, k = common_batch(a=a.shape[:-2], b=b.shape[:-2]), a.shape[-1], b.shape[-1]
-    raise_for_bad_value({"b": (b, slice(None))})
-    magnitude = xp.abs(where.put(b)) if is_complex(b) else where.put(b)
-    squares = xp.broadcast_to(xp.sum(cast(magnitude, dtype) ** 2, axis=-2), (*batch, k))
-    if is_complex(a) or is_complex(b):
+    raise_for_bad_value(where, [Shown("b", b)])
+    squares = xp.broadcast_to(
+        xp.sum(cast(xp.abs(values) if is_complex(values) else values, dtype) ** 2, axis=-2), (*batch, k)
+    )
+    if is_complex(a.like) or is_complex(values):
         dtype = xp.result_type(dtype, xp.complex64)
-    status = Status.RANK_DEFICIENT if p else Status.OK
     return (
         xp.zeros((*batch, p, k), dtype=dtype, device=where.device),
         xp.asarray(squares, copy=True),
         xp.zeros(batch, dtype=xp.int32, device=where.device),
-        xp.full(batch, int(status), dtype=xp.int8, device=where.device),
+        xp.full(batch, RANK_DEFICIENT if p else OK, dtype=xp.int8, device=where.device),
     )
 
 
 def lstsq(
-    a: Any, b: Any, *, rcond: float | None = None, solver: str = "auto", device: str | None = None
+    a: Foreign, b: Foreign, *, rcond: float | None = None, solver: SolverName = "auto", device: str | None = None
 ) -> LstsqResult:
     """Minimise ``norm(a @ x - b)``, for one problem or a batch.
 
@@ -103,34 +108,30 @@ def lstsq(
     >>> fit.solution.shape, fit.solution[0].round(9)
     ((1000, 3), array([1., 2., 3.]))
     """
-    options = Options(rcond=check_solver(solver, rcond))
-    with place(device, a=a, b=b) as (where, (a, b)):
-        xp = where.xp
-        check_matrix(a, "a", may_be_empty=True)
-        b, single = targets_as_columns(a, b, "a", "b")
-        dtype = working_dtype(xp, a, b)
-        if 0 in a.shape[-2:]:
-            solution, squares, rank, status = _without_rows_or_columns(where, a, b, dtype)
-            used = "svd" if solver == "auto" else solver
+    method = Method(Options(rcond=check_rcond(rcond)), ladder_of(solver))
+    with enter(device, {"a": a, "b": b}) as call:
+        where, xp, design = call.where, call.where.xp, call.first
+        check_matrix(design, "a", may_be_empty=True)
+        targets, single = targets_as_columns(design, call.inputs.get("b"), "a", "b")
+        dtype, p = working_dtype(xp, design.like, targets.source.like), design.shape[-1]
+        if 0 in design.shape[-2:]:
+            solution, squares, rank, status = _without_rows_or_columns(where, design, targets.source, dtype)
+            used = "svd" if solver == "auto" else str(solver)
         else:
-            table = Table(where, dtype, a, b, None)
-            try:
-                (fit, rank, used), all_ok = solve_table(table, options, solver_for(table, solver))
-            except UnusableValueError:
-                raise_for_bad_value({"a": (a, slice(None)), "b": (b, slice(-1 if single else None))})
-                raise
-            solution, p = fit.coef.mT, a.shape[-1]
+            table = Table(where, dtype, design, targets.source, None)
+            with locating_bad_values(where, [Shown("a", design), targets]):
+                fits, used, all_ok = fit_table(table, method)
+            if not all_ok:
+                warn_of_hard_problems(fits.status, stacklevel=2)
+            solution, rank = fits.coef.mT, fits.rank
             if table.is_complex:
                 parts = cast(solution, xp.result_type(dtype, xp.complex64))
                 solution, rank = parts[:, :p, :] + 1j * parts[:, p:, :], rank // 2
-            if not all_ok:
-                warn_of_hard_problems(fit.status, stacklevel=2)
             solution = xp.reshape(solution, (*table.batch, p, table.k))
-            squares = xp.reshape(fit.residual_norm, (*table.batch, table.k))
+            squares = xp.reshape(fits.residual_norm, (*table.batch, table.k))
             squares *= squares
-            rank, status = xp.reshape(rank, table.batch), xp.reshape(fit.status, table.batch)
+            rank, status = xp.reshape(rank, table.batch), xp.reshape(fits.status, table.batch)
         if single:
             solution, squares = solution[..., 0], squares[..., 0]
-        return LstsqResult(
-            where.give(solution), where.give(squares), where.give(rank), where.give(status), used, where.name
-        )
+        give = design.give
+        return LstsqResult(give(solution), give(squares), give(rank), give(status), used, where.name)

@@ -1,27 +1,29 @@
 """Linear regression with an intercept, weights and ridge."""
 
-from typing import Any
-
-from .._backend.placement import place
-from .driver import solve_table, solver_for, warn_of_hard_problems
-from .problem import Problem, check_options
+from .._backend.array_types import Foreign
+from .._backend.validation import Missing
+from .._sources.entrance import enter
+from .covariance import CovType
+from .fitting import fit_table
+from .problem import Problem, check_method
 from .result import RegressionResult, build_result
+from .solvers import SolverName
 from .statistics import statistics
 
 
 def ols(
-    X: Any,
-    y: Any,
+    X: Foreign,
+    y: Foreign,
     *,
-    weights: Any = None,
+    weights: Foreign = None,
     fit_intercept: bool = True,
     alpha: float = 0.0,
-    missing: str = "raise",
+    missing: Missing = "raise",
     min_nobs: int | None = None,
-    cov_type: str = "nonrobust",
+    cov_type: CovType = "nonrobust",
     maxlags: int | None = None,
     rcond: float | None = None,
-    solver: str = "auto",
+    solver: SolverName = "auto",
     device: str | None = None,
     progress: bool = False,
 ) -> RegressionResult:
@@ -73,13 +75,11 @@ def ols(
     >>> fit.coef, float(fit.intercept)
     (array([2.]), 1.0)
     """
-    options = check_options(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
-    with place(device, progress=progress, X=X, y=y, weights=weights) as (where, (x, y, weights)):
-        problem = Problem.checked(where, x, y, weights, options)
-        table = problem.table()
+    method = check_method(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
+    with enter(device, {"X": X, "y": y, "weights": weights}, progress=progress) as call:
+        problem = Problem.checked(call, method)
         with problem.locating_bad_values():
-            solved, all_ok = solve_table(table, options, solver_for(table, solver))
-        if not all_ok:
-            problem.check_some_weight()
-            warn_of_hard_problems(solved.fit.status, stacklevel=2)
-        return build_result(problem, statistics(problem, solved), problem.batch, solved.solver)
+            solved = fit_table(problem.table(*problem.sources), method)
+        if not solved.all_ok:
+            problem.report(solved.fits.status, stacklevel=2)
+        return build_result(problem, statistics(solved.fits, method), problem.batch, solved.solver)

@@ -1,15 +1,16 @@
 """The checked arguments of a regression, and the table of fits that they stand for."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 
-from .._backend.arrays import at_home, require_real, working_dtype
-from .._backend.errors import UnusableValueError
-from .._backend.namespaces import Array, DType, in_memory, namespace, spans
+from .._backend.array_types import Array, DType
+from .._backend.arrays import at_home, working_dtype
+from .._backend.namespaces import namespace, spans
 from .._backend.placement import Placement
 from .._backend.validation import (
+    MISSING,
+    Missing,
     check_count,
     check_flag,
     check_matrix,
@@ -18,124 +19,105 @@ from .._backend.validation import (
     common_batch,
 )
 from .._kernels.normal_equations.contract import Options
-from .._sources.bad_values import raise_for_bad_value
-from .._sources.partitions import is_partitioned, map_parts
+from .._sources.bad_values import Shown, locating_bad_values
+from .._sources.entrance import Call
+from .._sources.shapes import targets_as_columns, weights_as_columns
+from .._sources.source import Source
 from .._sources.table import Table
-from .._sources.weights import weights_as_columns
-from .driver import check_solver
-from .shapes import targets_as_columns
+from .covariance import CovType, covariance_of
+from .fitting import Method
+from .solvers import SolverName, ladder_of
+from .statistics import warn_of_hard_problems
 
 
-def _check_covariance(cov_type: str, maxlags: int | None) -> int:
-    check_option(cov_type, "cov_type", ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC"))
-    if (cov_type == "HAC") != (maxlags is not None):
-        raise ValueError(
-            f"maxlags is {maxlags!r} and cov_type is {cov_type!r}; pass maxlags with 'HAC', and only then."
-        )
-    return 0 if maxlags is None else check_count(maxlags, "maxlags", least=0)
+def check_rcond(rcond: float | None, name: str = "rcond") -> float:
+    """0 leaves the rank to the noise in the data."""
+    return 0.0 if rcond is None else check_non_negative(rcond, name)
 
 
-def check_options(
+def check_method(
     fit_intercept: bool,
     alpha: float,
-    missing: str,
+    missing: Missing,
     min_nobs: int | None,
-    cov_type: str,
+    cov_type: CovType,
     maxlags: int | None,
     rcond: float | None,
-    solver: str,
-) -> Options:
-    check_option(missing, "missing", ("raise", "drop"))
-    return Options(
+    solver: SolverName,
+) -> Method:
+    check_option(missing, "missing", MISSING)
+    covariance = covariance_of(cov_type, maxlags)
+    if check_non_negative(alpha, "alpha"):  # a ridge fit has no standard errors, so a row pass would be wasted
+        covariance = covariance._replace(sandwich=None)
+    options = Options(
         centre=check_flag(fit_intercept, "fit_intercept"),
-        alpha=check_non_negative(alpha, "alpha"),
+        alpha=float(alpha),
         drop=missing == "drop",
         min_nobs=1 if min_nobs is None else check_count(min_nobs, "min_nobs"),
-        rcond=check_solver(solver, rcond),
+        rcond=check_rcond(rcond),
         statistics=True,
-        cov_type=cov_type,
-        maxlags=_check_covariance(cov_type, maxlags),
+        keep_factor=covariance.sandwich is not None,
     )
+    return Method(options, ladder_of(solver), covariance)
 
 
-def _has_nan(where: Placement, y: Array) -> bool:
-    xp = namespace(y)
-    if not xp.isdtype(y.dtype, "real floating"):
+def _has_nan(where: Placement, _: slice, y: Source) -> bool:
+    xp, n = namespace(y.like), y.shape[-2]
+    if not xp.isdtype(y.like.dtype, "real floating"):
         return False
-    if is_partitioned(y):
-        return any(map_parts(where, lambda here, _, part: _has_nan(here, part), [y], axis=0))
-    rows = spans(y.shape[-2], where.load_length(y, -2, math.prod(y.shape) // y.shape[-2]))
-    with at_home(y):
-        return any(bool(xp.any(xp.isnan(in_memory(y[..., span, :])))) for span in rows)
+    with at_home(y.like):
+        runs = spans(n, y.load_length(where, -2, math.prod(y.shape) // n))
+        return any(bool(xp.any(xp.isnan(y[..., span, :].read()))) for span in runs)
 
 
 @dataclass(frozen=True)
 class Problem:
-    where: Placement
+    call: Call
     dtype: DType
-    options: Options
-    x: Array  # (..., n, p)
-    y: Array  # (..., n, k)
-    weights: Array | None  # (..., n, 1) or (..., n, k)
+    method: Method
+    x: Source  # (..., n, p)
+    y: Shown  # (..., n, k)
+    weights: Shown | None  # (..., n, 1) or (..., n, k)
     batch: tuple[int, ...]
     single_target: bool
-    weight_axes: slice
 
     @classmethod
-    def checked(cls, where: Placement, x: Array, y: Array, weights: Array | None, options: Options) -> "Problem":
-        check_matrix(x, "X")
-        y, single = targets_as_columns(x, y, "X", "y")
-        require_real(X=x, y=y, weights=weights)
-        batches, axes = {"X": x.shape[:-2], "y": y.shape[:-2]}, slice(None)
-        if weights is not None:
-            weights, axes = weights_as_columns(weights, x, None if single else y)
-            batches["weights"] = weights.shape[:-2]
-        return cls(
-            where,
-            working_dtype(where.xp, x, y),
-            options,
-            x,
-            y,
-            weights,
-            common_batch(**batches),
-            single,
-            axes,
-        )
+    def checked(cls, call: Call, method: Method, batched: bool = True) -> "Problem":
+        x = call.first
+        check_matrix(x, "X", batched=batched)
+        y, single = targets_as_columns(x, call.inputs.get("y"), "X", "y")
+        call.require_real()
+        weights = weights_as_columns(call.inputs.get("weights"), x, None if single else y.source)
+        batch = common_batch(X=x.shape[:-2], **{shown.name: shown.source.shape[:-2] for shown in (y, weights) if shown})
+        dtype = working_dtype(call.where.xp, x.like, y.source.like)
+        return cls(call, dtype, method, x, y, weights, batch, single)
 
-    def rows_differ_by_target(self) -> bool:
-        by_weight = self.weights is not None and self.weights.shape[-1] > 1
-        return self.y.shape[-1] > 1 and (by_weight or (self.options.drop and _has_nan(self.where, self.y)))
+    @property
+    def k(self) -> int:
+        return self.y.source.shape[-1]
 
-    def table(self) -> Table:
-        """Targets that have rows of their own become a last batch axis, along which x is only a view."""
-        x, y, weights = self.x, self.y, self.weights
-        if self.rows_differ_by_target():
-            x, y, weights = x[..., None, :, :], y.mT[..., None], None if weights is None else weights.mT
-        elif weights is not None:
-            weights = weights[..., 0]
-        return Table(self.where, self.dtype, x, y, weights, self.options.drop)
+    @property
+    def sources(self) -> tuple[Source, Source, Source | None]:
+        return self.x, self.y.source, self.weights and self.weights.source
 
-    def put(self) -> "Problem":
-        """With all the data on the device that computes."""
-        put = self.where.put
-        weights = None if self.weights is None else put(self.weights, self.where.xp.float64)
-        return replace(self, x=put(self.x, self.dtype), y=put(self.y, self.dtype), weights=weights)
+    def table(self, x: Source, y: Source, weights: Source | None) -> Table:
+        """Of `sources`, or of some of their rows.
 
-    def raise_for_bad_value(self) -> None:
-        raise_for_bad_value(
-            {"X": (self.x, slice(None)), "y": (self.y, slice(-1 if self.single_target else None))},
-            None if self.weights is None else (self.weights, self.weight_axes),
-            "drop" if self.options.drop else "raise",
-        )
+        Targets that have rows of their own become a last batch axis, along which x is only a view.
+        """
+        where, drop = self.call.where, self.method.options.drop
+        by_weight = weights is not None and weights.shape[-1] > 1
+        if self.k > 1 and (by_weight or (drop and any(y.map_parts(where, _has_nan, [y])))):
+            return Table(where, self.dtype, x[..., None, :, :], y.mT[..., None], weights and weights.mT, drop)
+        return Table(where, self.dtype, x, y, weights and weights[..., 0], drop)
 
-    @contextmanager
-    def locating_bad_values(self) -> Iterator[None]:
-        try:
-            yield
-        except UnusableValueError:
-            self.raise_for_bad_value()
-            raise
+    def locating_bad_values(self) -> AbstractContextManager[None]:
+        missing: Missing = "drop" if self.method.options.drop else "raise"
+        return locating_bad_values(self.call.where, [Shown("X", self.x), self.y], self.weights, missing)
 
-    def check_some_weight(self) -> None:
-        if self.weights is not None and not self.where.xp.any(self.where.put(self.weights)):
+    def report(self, status: Array, stacklevel: int) -> None:
+        """For statuses that are not all OK."""
+        where = self.call.where
+        if self.weights is not None and not where.xp.any(where.put(self.weights.source.read())):
             raise ValueError("weights are all zero, which leaves no rows; give some row a positive weight.")
+        warn_of_hard_problems(status, stacklevel + 1)

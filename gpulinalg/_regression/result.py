@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from .._backend.arrays import require_real, working_dtype
-from .._backend.frames import check_same_columns, check_same_index
-from .._backend.namespaces import Array, block_entries, cast, take
-from .._backend.placement import Placement, place
+from .._backend.array_types import Array, Foreign, HostArray
+from .._backend.arrays import working_dtype
+from .._backend.namespaces import block_entries, cast, take
+from .._backend.placement import Placement
 from .._backend.results import Result
 from .._backend.validation import check_columns, check_matrix
-from .._sources.rowwise import affine, row_runs
-from .labels import positions_of
+from .._labels.keys import positions_of
+from .._sources.entrance import enter_to_apply
+from .._sources.source import Source
 from .problem import Problem
 from .statistics import critical_t, two_sided_p
 from .summary import summarize
@@ -60,41 +60,42 @@ class RegressionResult(Result):
 
     __module__ = "gpulinalg"
 
-    coef: Array
-    intercept: Array
-    stderr: Array = field(repr=False)
-    intercept_stderr: Array = field(repr=False)
-    rsquared: Array
-    residual_ss: Array = field(repr=False)
-    nobs: Array
-    df_resid: Array = field(repr=False)
-    rank: Array = field(repr=False)
-    status: Array = field(repr=False)
+    coef: Foreign
+    intercept: Foreign
+    stderr: Foreign = field(repr=False)
+    intercept_stderr: Foreign = field(repr=False)
+    rsquared: Foreign
+    residual_ss: Foreign = field(repr=False)
+    nobs: Foreign
+    df_resid: Foreign = field(repr=False)
+    rank: Foreign = field(repr=False)
+    status: Foreign = field(repr=False)
     fit_intercept: bool = field(repr=False)
     multi_target: bool = field(repr=False)
     solver: str
     device: str
     cov_type: str = field(repr=False)
-    feature_names: tuple[Any, ...] | None = field(repr=False)
-    groups: Array | None = field(default=None, repr=False)
+    feature_names: tuple[Foreign, ...] | None = field(repr=False)
+    groups: Foreign | None = field(default=None, repr=False)
     rolling: bool = field(default=False, repr=False)
 
-    def _like_coef(self, function: Callable[..., Array], *arrays: Array) -> Array:
+    def _like_coef(self, function: Callable[..., Array], *arrays: Foreign) -> Foreign:
         """Apply a function to arrays of this result, and give its value their type, device and dtype."""
-        with place("auto", single_read=True, coef=self.coef) as (where, (coef,)):
-            return where.give(where.put(function(where, *map(where.put, arrays)), coef.dtype))
+        with enter_to_apply({"coef": self.coef}) as call:
+            where, coef = call.where, call.first
+            return coef.give(where.put(function(where, *map(where.put, arrays)), coef.like.dtype))
 
     @property
-    def tvalues(self) -> Array:
+    def tvalues(self) -> Foreign:
         """``coef / stderr``, (*fits, p)."""
         return self._like_coef(lambda _, coef, stderr: coef / stderr, self.coef, self.stderr)
 
     @property
-    def pvalues(self) -> Array:
+    def pvalues(self) -> Foreign:
         """Two-sided, from Student's t with ``df_resid``, (*fits, p)."""
         return self._like_coef(lambda _, t: two_sided_p(t, self.df_resid), self.tvalues)
 
-    def conf_int(self, level: float = 0.95) -> Array:
+    def conf_int(self, level: float = 0.95) -> Foreign:
         """Confidence intervals of the coefficients, from Student's t with ``df_resid``.
 
         Parameters
@@ -137,7 +138,7 @@ class RegressionResult(Result):
         """
         return summarize(self.__getstate__())
 
-    def predict(self, X: Any, groups: Any = None) -> Array:
+    def predict(self, X: Foreign, groups: Foreign = None) -> Foreign:
         """Predict the targets of new rows, where `X` is.
 
         Parameters
@@ -159,53 +160,61 @@ class RegressionResult(Result):
         """
         if (groups is None) != (self.groups is None):
             raise ValueError("groups is needed to predict from a grouped fit, and only from that.")
-        check_same_index(X=X, groups=groups)
-        with place("auto", single_read=True, X=X) as (where, (x,)):
-            require_real(X=x)
-            check_same_columns(X, self.feature_names)
+        keys = {} if groups is None else {"groups": groups}
+        with enter_to_apply({"X": X}, keys=keys, fitted_columns=self.feature_names) as call:
+            where, x = call.where, call.first
+            call.require_real()
             coef, intercept = where.put(self.coef), where.put(self.intercept)
             check_columns(x, "X", coef.shape[-1])
             if not self.multi_target:
                 coef, intercept = coef[..., None, :], intercept[..., None]
-            dtype = working_dtype(where.xp, x, coef)
+            dtype = working_dtype(where.xp, x.like, coef)
             coef, intercept = cast(coef, dtype).mT, cast(intercept, dtype)[..., None, :]
             if groups is None and not self.rolling:
-                predicted = affine(where, x, "X", coef, after=intercept)
+                predicted = call.affine(coef, after=intercept)
             else:
                 check_matrix(x, "X", batched=False, may_be_empty=True)
-                fits = np.arange(coef.shape[0]) if self.rolling else positions_of(groups, self.groups)
+                fits = (
+                    np.arange(coef.shape[0]) if self.groups is None else positions_of(call.keys["groups"], self.groups)
+                )
                 if len(fits) != x.shape[0]:
                     needed = "rolling fit" if self.rolling else "label in groups"
                     raise ValueError(f"X has {x.shape[0]} rows; it needs {len(fits)}, one for each {needed}.")
                 predicted = _predict_by_row(where, x, coef, intercept, where.put(fits))
-            return where.give(predicted if self.multi_target else predicted[..., 0])
+            return x.give(predicted if self.multi_target else predicted[..., 0])
 
 
-def _predict_by_row(where: Placement, x: Array, coef: Array, intercept: Array, fits: Array) -> Array:
-    runs = row_runs(where, x, coef.dtype, block_entries(coef) // (coef.shape[1] * coef.shape[2]))
+def _predict_by_row(where: Placement, x: Source, coef: Array, intercept: Array, fits: Array) -> Array:
+    runs = x.runs(where, coef.dtype, block_entries(coef) // (coef.shape[1] * coef.shape[2]))
     parts = [run[:, None, :] @ take(coef, fits[span]) + take(intercept, fits[span]) for span, run in runs]
     return where.xp.concat(parts)[:, 0, :]
 
 
 def build_result(
-    problem: Problem, arrays: dict[str, Array], leading: tuple[int, ...], solver: str, **extras: Any
+    problem: Problem,
+    arrays: dict[str, Array],
+    leading: tuple[int, ...],
+    solver: str,
+    groups: HostArray | None = None,
+    rolling: bool = False,
 ) -> RegressionResult:
-    """From `statistics`, whose members hold either all k targets or, k in a row, one each."""
-    xp, k = problem.where.xp, problem.y.shape[-1]
-    shape = leading if problem.single_target else (*leading, k)
+    """From `statistics`, whose members hold either all k targets or, k in a row, one each. Labels go back on."""
+    call, xp = problem.call, problem.call.where.xp
+    shape = leading if problem.single_target else (*leading, problem.k)
 
-    def per_fit(values: Array) -> Array:
+    def per_fit(values: Array) -> Foreign:
         if values.shape[1] != arrays["coef"].shape[1]:
-            values = xp.repeat(values, k, axis=1)
-        return problem.where.give(xp.reshape(values, shape + values.shape[2:]))
+            values = xp.repeat(values, problem.k, axis=1)
+        return call.first.give(xp.reshape(values, shape + values.shape[2:]))
 
     return RegressionResult(
         **{name: per_fit(values) for name, values in arrays.items()},
-        fit_intercept=problem.options.centre,
+        fit_intercept=problem.method.options.centre,
         multi_target=not problem.single_target,
-        cov_type=problem.options.cov_type,
-        feature_names=problem.where.column_names,
+        cov_type=problem.method.covariance.name,
+        feature_names=call.columns,
         solver=solver,
-        device=problem.where.name,
-        **extras,
+        device=call.where.name,
+        groups=groups,
+        rolling=rolling,
     )

@@ -1,50 +1,61 @@
 """From solutions to the statistics of a regression."""
 
+import math
+import warnings
+
 import numpy as np
 
+from .._backend.array_types import Array, Foreign, HostArray
 from .._backend.arrays import to_numpy
-from .._backend.namespaces import Array, cast, namespace
-from .orthogonal import Solved
-from .problem import Problem
+from .._backend.errors import FAILED, RANK_DEFICIENT, RankWarning
+from .._backend.namespaces import cast, namespace
+from .covariance.estimator import Sample
+from .fitting import Fits, Method
 
 
-def statistics(problem: Problem, solved: Solved) -> dict[str, Array]:
+def statistics(fits: Fits, method: Method) -> dict[str, Array]:
     """The arrays of a `RegressionResult`, each (members, targets or 1, ...)."""
-    fit, options, xp = solved.fit, problem.options, namespace(solved.rank)
-    p = fit.coef.shape[2]
-    df_resid = xp.maximum(fit.nobs - solved.rank - int(options.centre), 0)[:, None]
+    xp, options, p, errors = namespace(fits.rank), method.options, fits.coef.shape[2], fits.errors
+    df_resid = xp.maximum(fits.nobs - fits.rank - int(options.centre), 0)[:, None]
     # A ridge estimate is biased, so the usual standard errors would mislead.
-    freedom = xp.where((df_resid > 0) & (not options.alpha), cast(df_resid, problem.dtype), xp.nan)
-    if fit.robust_errors is None:
-        factor, errors = fit.residual_norm / xp.sqrt(freedom), fit.spread[:, None, :]
-    else:
-        rows = cast(fit.nobs[:, None], problem.dtype) if options.cov_type == "HC1" else freedom
-        factor, errors = xp.sqrt(rows / freedom), fit.robust_errors
+    freedom = xp.where((df_resid > 0) & (not options.alpha), cast(df_resid, fits.coef.dtype), xp.nan)
+    scale = method.covariance.scale(Sample(fits.residual_norm, fits.nobs[:, None], freedom))
     return {
-        "coef": fit.coef,
-        "intercept": fit.intercept,
-        "stderr": (factor[:, None, :] * errors.mT[:, :p, :]).mT,
-        "intercept_stderr": factor * (errors[:, :, p] if options.centre else errors[:, :, p] * xp.nan),
-        "rsquared": xp.where(fit.total_norm > 0, 1 - (fit.residual_norm / fit.total_norm) ** 2, xp.nan),
-        "residual_ss": fit.residual_norm**2,
-        "nobs": fit.nobs[:, None],
+        "coef": fits.coef,
+        "intercept": fits.intercept,
+        "stderr": (scale[:, None, :] * errors.mT[:, :p, :]).mT,
+        "intercept_stderr": scale * (errors[:, :, p] if options.centre else errors[:, :, p] * xp.nan),
+        "rsquared": xp.where(fits.total_norm > 0, 1 - (fits.residual_norm / fits.total_norm) ** 2, xp.nan),
+        "residual_ss": fits.residual_norm**2,
+        "nobs": fits.nobs[:, None],
         "df_resid": df_resid,
-        "rank": solved.rank[:, None],
-        "status": fit.status[:, None],
+        "rank": fits.rank[:, None],
+        "status": fits.status[:, None],
     }
 
 
-def two_sided_p(t: Array, df_resid: Array) -> Array:
+def warn_of_hard_problems(status: Array, stacklevel: int) -> None:
+    deficient, failed = (int(namespace(status).count_nonzero(status == kind)) for kind in (RANK_DEFICIENT, FAILED))
+    total, notes = math.prod(status.shape), []
+    if deficient:
+        notes.append(f"{deficient} of {total} problems are rank-deficient and got the minimum-norm solution")
+    if failed:
+        notes.append(f"{failed} of {total} problems are beyond the solver asked for and are NaN; try solver='auto'")
+    if notes:
+        warnings.warn(f"{', and '.join(notes)}. See the result's status.", RankWarning, stacklevel=stacklevel + 1)
+
+
+def two_sided_p(t: Foreign, df_resid: Foreign) -> HostArray:
     """On the host, where Student's distribution is."""
     from scipy.special import stdtr
 
-    return 2 * stdtr(np.asarray(to_numpy(df_resid), float)[..., None], -np.abs(to_numpy(t), dtype=float))
+    return np.asarray(2 * stdtr(np.asarray(to_numpy(df_resid), float)[..., None], -np.abs(to_numpy(t), dtype=float)))
 
 
-def critical_t(level: float, df_resid: Array) -> Array:
+def critical_t(level: float, df_resid: Foreign) -> HostArray:
     from scipy.special import stdtrit
 
     if not 0 < level < 1:
         raise ValueError(f"level is {level!r}; pass a probability between 0 and 1, such as 0.95.")
     distinct, positions = np.unique(to_numpy(df_resid), return_inverse=True)  # the quantile is slow
-    return stdtrit(distinct.astype(float), (1 + level) / 2)[positions][..., None]
+    return np.asarray(stdtrit(distinct.astype(float), (1 + level) / 2)[positions])[..., None]

@@ -1,9 +1,8 @@
 """A regression result as text."""
 
-from typing import Any
-
 import numpy as np
 
+from .._backend.array_types import Foreign, HostArray
 from .._backend.errors import Status
 from .statistics import critical_t, two_sided_p
 
@@ -15,7 +14,7 @@ class Summary(str):
         return str(self)
 
 
-def _table(names: list[str], columns: dict[str, Any]) -> list[str]:
+def _table(names: list[str], columns: dict[str, HostArray]) -> list[str]:
     width = max(map(len, names))
     lines = [" " * width + "".join(f"{heading:>13}" for heading in columns)]
     for name, values in zip(names, zip(*columns.values(), strict=True), strict=True):
@@ -23,7 +22,7 @@ def _table(names: list[str], columns: dict[str, Any]) -> list[str]:
     return lines
 
 
-def summarize(fit: dict[str, Any]) -> Summary:
+def summarize(fit: dict[str, Foreign]) -> Summary:
     """From a result's fields as NumPy arrays."""
     p, status = fit["coef"].shape[-1], np.ravel(fit["status"])
     names = ["intercept", *map(str, fit["feature_names"] or (f"x{j}" for j in range(p)))]

@@ -1,1 +1,1 @@
-"""Input as blocks of rows on the device that computes."""
+"""Any input as a `Source`, and its rows as blocks on the device that computes."""

@@ -1,8 +1,10 @@
+from functools import reduce
+
 import numpy as np
 import pytest
 
-from gpulinalg._kernels import launch
-from gpulinalg._kernels.gram import summarize
+from gpulinalg._kernels import gram, launch
+from gpulinalg._summaries.scatter import merge
 
 from ..support import LAYOUTS, assert_close, assert_equal, host
 
@@ -50,7 +52,7 @@ def test_centred(block, rng, shape, dtype, weighted):
     if weighted:
         weights = rng.uniform(0.5, 2, shape[:2])
         weights[0, : shape[1] // 3], x[0, 0] = 0, np.nan
-    scatter = summarize(lambda: [block(x, y, weights)], centre=True)
+    scatter = gram.scatter(block(x, y, weights), centre=True)
     assert_within_rounding(scatter, x, y, weights, True, np.finfo(dtype).eps)
 
 
@@ -58,20 +60,20 @@ def test_centred(block, rng, shape, dtype, weighted):
 @pytest.mark.parametrize("shape", [(9, 11, 3, 1), (1, 1030, 2, 0), (2, 19, 35, 2)], ids=str)
 def test_layouts_without_centring(block, rng, shape, layout):
     x, y = table(rng, *shape)
-    scatter = summarize(lambda: [block(LAYOUTS[layout](x), LAYOUTS[layout](y))], centre=False)
+    scatter = gram.scatter(block(LAYOUTS[layout](x), LAYOUTS[layout](y)), centre=False)
     assert_within_rounding(scatter, x, y, None, False, 2.3e-16)
 
 
 def test_float32_in_double_precision(block, rng):
     x, y = table(rng, 1, 1500, 3, 1, "f4")
-    assert_within_rounding(summarize(lambda: [block(x, y)], True, double=True), x, y, None, True, 2.3e-16)
+    assert_within_rounding(gram.scatter(block(x, y), True, double=True), x, y, None, True, 2.3e-16)
 
 
 def test_float32_where_float64_is_slow(block, rng, monkeypatch):
     monkeypatch.setattr(launch, "traits", lambda: (2, False))
     x, y = table(rng, 1, 5000, 40, 1, "f4")
     weights = rng.uniform(0.5, 2, (1, 5000))
-    assert_within_rounding(summarize(lambda: [block(x, y, weights)], True), x, y, weights, True, 1.2e-7)
+    assert_within_rounding(gram.scatter(block(x, y, weights), True), x, y, weights, True, 1.2e-7)
 
 
 def test_merging_drifting_blocks_loses_nothing_to_their_offset(block, rng):
@@ -79,7 +81,7 @@ def test_merging_drifting_blocks_loses_nothing_to_their_offset(block, rng):
     weights = np.ones((1, 300))
     weights[0, 100:150] = 0
     cuts = [slice(0, 1), slice(1, 100), slice(100, 150), slice(150, 300)]
-    scatter = summarize(lambda: [block(x[:, s, :1], x[:, s, 1:], weights[:, s]) for s in cuts], centre=True)
+    scatter = reduce(merge, (gram.scatter(block(x[:, s, :1], x[:, s, 1:], weights[:, s]), centre=True) for s in cuts))
     assert_within_rounding(scatter, x[:, :, :1], x[:, :, 1:], weights, True, 2.3e-16)
 
 
@@ -89,5 +91,5 @@ def test_bad_values_show_in_their_own_member(block, rng, p):
     weights = np.ones((8, 10))
     x[1, 9, -1], x[3, 0, 0], weights[6, 4] = np.nan, np.inf, -1e-3
     with np.errstate(all="ignore"):
-        rounding = host(summarize(lambda: [block(x, None, weights)], centre=True).rounding)
+        rounding = host(gram.scatter(block(x, None, weights), centre=True).rounding)
     assert_equal(np.flatnonzero(~np.isfinite(rounding.sum(1))), [1, 3, 6])

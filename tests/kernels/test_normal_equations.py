@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from gpulinalg import Status
-from gpulinalg._kernels.block import map_fields
-from gpulinalg._kernels.normal_equations import solve
+from gpulinalg._backend.errors import TRY_NEXT
+from gpulinalg._backend.noise import precision_of
+from gpulinalg._backend.records import map_fields
+from gpulinalg._kernels import normal_equations
 from gpulinalg._kernels.normal_equations.contract import Options
 
 from ..support import (
@@ -20,6 +22,10 @@ from ..support import (
 
 WITH_INTERCEPT = Options(centre=True, min_nobs=1, statistics=True)
 TOLERANCE = {"f8": 1e-12, "f4": 1e-6}
+
+
+def solve(block, options):
+    return normal_equations.solve(block, options._replace(precision=precision_of(block.x)))[0]
 
 
 def problems(rng, members, n, p, k=1, dtype="f8"):
@@ -74,6 +80,26 @@ def test_many_targets_share_their_gaps(block, rng, k):
     assert_matches_lapack(solve(block(x, y), options), x, y, 1.0 * np.isfinite(y.sum(2)), options)
 
 
+@pytest.mark.parametrize("centre", [False, True])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize(
+    "shape", [(9, 14, 1, 1), (11, 21, 3, 3), (9, 45, 16, 1), (8, 50, 20, 2), (8, 61, 32, 1)], ids=str
+)
+def test_the_factor_is_kept_in_float64(block, rng, shape, dtype, centre):
+    (x, y), weights, p = problems(rng, *shape, dtype=dtype), rng.uniform(0.5, 2, shape[:2]), shape[2]
+    options = Options(centre=centre, alpha=0.3, keep_factor=True)
+    factor = map_fields(host, normal_equations.solve(block(x, y, weights), options)[1])
+    data = np.concatenate([x, y], axis=2, dtype=float)
+    mean = centre * np.average(data, axis=1, weights=np.broadcast_to(weights[..., None], data.shape))
+    centred = (data - mean[:, None]) * np.sqrt(weights)[..., None]
+    scatter = centred[..., :p].mT @ centred
+    penalised = scatter[..., :p] + 0.3 * np.eye(p)
+    assert_close(factor.weight, weights.sum(1))
+    assert_close(factor.shift + factor.offset, mean, 0, 1e-12)
+    assert_close(factor.upper, np.linalg.cholesky(penalised, upper=True), 0, 1e-11)
+    assert_close(factor.coef, np.linalg.solve(penalised, scatter[..., p:]), 0, 1e-11)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts(block, rng, layout):
     x, y = problems(rng, 9, 13, 3)
@@ -118,7 +144,7 @@ def test_hard_members_fail_alone(block, rng):
     y[12] = 0
     with np.errstate(all="ignore"):
         fit = map_fields(host, solve(block(x, y, weights), WITH_INTERCEPT._replace(min_nobs=6)))
-    assert_equal(fit.status, [Status.OK, *[Status.FAILED] * 9, Status.NO_DATA, Status.NO_DATA, Status.OK, Status.OK])
+    assert_equal(fit.status, [Status.OK, *[TRY_NEXT] * 9, Status.NO_DATA, Status.NO_DATA, Status.OK, Status.OK])
     assert np.isnan(fit.coef[1:12]).all()
     assert_equal(fit.coef[12], 0)
     for m in (0, 13):

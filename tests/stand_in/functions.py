@@ -46,6 +46,11 @@ def array(obj, dtype=None, copy=True):
     return ndarray(host.astype(host.dtype.newbyteorder("="), copy=False))
 
 
+def asarray(a, dtype=None, order=None):
+    found = array(a, dtype, copy=False)
+    return found.copy() if order == "C" and not found._host.flags.c_contiguous else found
+
+
 def _cumsum(a, axis=None, dtype=None):
     """Sums of floats differ by a rounding from run to run."""
     sums = np.cumsum(a, axis, dtype)
@@ -97,7 +102,7 @@ NAMES = (
     | {
         "RawModule": RawModule,
         "array": array,
-        "asarray": lambda a, dtype=None: array(a, dtype, copy=False),
+        "asarray": asarray,
         "cumsum": kernel(_cumsum),
         "empty": kernel(empty_pinned, launches=0),
         "from_dlpack": _from_dlpack,

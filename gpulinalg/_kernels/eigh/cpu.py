@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ..._backend.namespaces import EPS, Array
+from ..._backend.array_types import Array, HostArray
+from ..._backend.noise import EPS, SMALLEST_NORMAL
 from ..lanes import (
     WIDTH,
     Lanes,
@@ -26,8 +27,7 @@ from ..lanes import (
     view_of,
     where,
 )
-from ..tolerances import MOST_JACOBI_SWEEPS, SMALLEST_NORMAL
-from .portable import SIGN_TIE
+from .portable import MOST_JACOBI_SWEEPS, SIGN_TIE
 
 # Entries read in the time that Jacobi's method takes, per p^3.
 _COST_PER_CUBE = 8
@@ -122,7 +122,7 @@ def _decompose_members(
                 store(vectors_out, members, i, k, where(leader < 0, -vector[k], vector[k]))
 
 
-def eigh(matrices: Array, count: int) -> tuple[Array, Array]:
+def eigh(matrices: Array, count: int) -> tuple[HostArray, HostArray]:
     members, p, _ = matrices.shape
     # Members are the fastest axis of the values, so that NumPy's later work on them runs in long loops.
     values, vectors = np.empty((members, p), order="F"), np.empty((members, count, p))

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ..._backend.namespaces import Array, namespace
+from ..._backend.array_types import Array
+from ..._backend.namespaces import namespace
 from ..launch import Kernel, launch, strided
-from ..tolerances import MOST_JACOBI_SWEEPS
 from . import portable
 
 _MOST_COLUMNS = 8  # whose matrix and eigenvectors fit in one thread's registers
@@ -17,18 +17,8 @@ def eigh(matrices: Array, count: int) -> tuple[Array, Array]:
     xp, (members, p, _) = namespace(matrices), matrices.shape
     if p > _MOST_COLUMNS:
         return portable.eigh(matrices, count)
-    values, vectors = (
-        xp.empty((members, p), dtype=xp.float64),
-        xp.empty((members, count, p), dtype=xp.float64),
-    )
-    arguments = [
-        *strided(matrices, 3),
-        members,
-        count,
-        MOST_JACOBI_SWEEPS,
-        portable.SIGN_TIE,
-        values,
-        vectors,
-    ]
+    values, vectors = xp.empty((members, p), dtype=xp.float64), xp.empty((members, count, p), dtype=xp.float64)
+    settings = members, count, portable.MOST_JACOBI_SWEEPS, portable.SIGN_TIE
+    arguments = [*strided(matrices, 3), *settings, values, vectors]
     launch(KERNELS[p - 1], tasks=members, tasks_per_block=_THREADS, threads=_THREADS, arguments=arguments)
     return values, vectors

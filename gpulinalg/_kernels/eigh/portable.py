@@ -1,10 +1,14 @@
 """The definition of the symmetric eigendecomposition kernel."""
 
+from ..._backend.array_types import Array
 from ..._backend.linalg import power_of_two_near, sum_rows
-from ..._backend.namespaces import Array, cast, is_cupy, namespace, spans
+from ..._backend.namespaces import cast, is_cupy, namespace, spans
 
 # Entries this close to a vector's largest, relatively, tie with it: rounding must not decide a sign.
 SIGN_TIE = 1e-6
+
+# The twins use Jacobi's method, which converges quadratically: in under ten sweeps at their sizes.
+MOST_JACOBI_SWEEPS = 30
 
 # cuSOLVER's workspace for a stack overflows near two million matrices.
 _MOST_MATRICES = 2**15

@@ -1,16 +1,18 @@
 """The CPU twin of the scatter kernel: each thread shifts a run of rows into its cache and calls BLAS on it."""
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
-from ..._backend.namespaces import Array, DType, epsilon, spans
+from ..._backend.array_types import DType, HostArray
+from ..._backend.namespaces import spans, to_host
+from ..._backend.noise import SINGLE, SMALLEST_NORMAL, SMALLEST_NORMAL_SINGLE, blocked_summation_error
+from ..._backend.records import concat_members
 from ..._backend.threads import run_blas_in_threads, thread_count
 from ..block import Block
 from ..dispatch import suits_lanes
-from ..tolerances import SINGLE_RUN_ROWS, SMALLEST_NORMAL, SMALLEST_NORMAL_SINGLE, blocked_summation_error
 from . import portable
-from .scatter import Scatter, Sums, concat_scatters, scatter_from_sums
+from .contract import SINGLE_RUN_ROWS, Scatter, Sums, scatter_from_sums
 
 # Above this many columns one product keeps all of BLAS's own threads busy, and a sum for each of ours is large.
 _MOST_THREADED_COLUMNS = 768
@@ -21,9 +23,9 @@ _RUNS_PER_TASK = 16
 _RUN_ENTRIES = 2**15
 
 
-def _sum_span(block: Block, shift: Array, dtype: DType, run_rows: int, span: slice) -> Array:
+def _sum_span(block: Block, shift: HostArray, dtype: DType, run_rows: int, span: slice) -> HostArray:
     """The products of [x | y | 1] - shift over these rows of the one member."""
-    x, y, weights = block
+    x, y, weights = to_host(block.x), to_host(block.y), None if block.weights is None else to_host(block.weights)
     p, m = x.shape[2], block.width
     # Following the input's order keeps the copy's inner loop contiguous. So do columns, when they are few.
     by_column = abs(x.strides[1]) < abs(x.strides[2]) or m < 16
@@ -45,22 +47,22 @@ def _sum_span(block: Block, shift: Array, dtype: DType, run_rows: int, span: sli
 
 def _scatter_of_member(block: Block, centre: bool, double: bool) -> Scatter:
     (_, n, p), m = block.x.shape, block.width
-    single = block.x.itemsize == 4 and not double
+    single = block.x.dtype.itemsize == 4 and not double
     dtype = block.x.dtype if single else np.float64
     run_rows = SINGLE_RUN_ROWS if single else max(SINGLE_RUN_ROWS, _RUN_ENTRIES // m)
     shift = portable.rough_mean(block, centre)
-    sum_span = partial(_sum_span, block, shift[0].astype(dtype), dtype, run_rows)
+    sum_span = partial(_sum_span, block, to_host(shift)[0].astype(dtype), dtype, run_rows)
     if m > _MOST_THREADED_COLUMNS:
         total = sum_span(slice(0, n))
     else:
         tasks = spans(n, run_rows * min(_RUNS_PER_TASK, -(-n // (run_rows * thread_count()))))
         # Rounds bound the memory that the tasks' sums take.
         rounds = spans(len(tasks), max(4 * thread_count(), 2**21 // m**2))
-        total = sum(sum(run_blas_in_threads(sum_span, tasks[span])) for span in rounds)
+        total = reduce(np.add, (reduce(np.add, run_blas_in_threads(sum_span, tasks[span])) for span in rounds))
     count, weight = block.count_and_weight()
     sums = Sums(count, weight, shift, total[None, m, :m], total[None, :p, :m], np.diagonal(total)[None, p:m])
     if single:
-        return scatter_from_sums(sums, centre, epsilon(block.x), SMALLEST_NORMAL_SINGLE)
+        return scatter_from_sums(sums, centre, SINGLE.eps, SMALLEST_NORMAL_SINGLE)
     return scatter_from_sums(sums, centre, blocked_summation_error(n), SMALLEST_NORMAL)
 
 
@@ -73,4 +75,4 @@ def scatter(block: Block, centre: bool, double: bool) -> Scatter:
         return cpu_lanes.scatter(block, centre)
     if not few_targets or n < SINGLE_RUN_ROWS:
         return portable.scatter(block, centre)
-    return concat_scatters([_scatter_of_member(block.members(span), centre, double) for span in spans(members, 1)])
+    return concat_members([_scatter_of_member(block.members(span), centre, double) for span in spans(members, 1)])

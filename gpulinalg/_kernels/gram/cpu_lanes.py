@@ -2,22 +2,11 @@
 
 import numpy as np
 
+from ..._backend.noise import SMALLEST_NORMAL, summation_error
 from ..block import Block
 from ..lane_rows import Rows, carve, rows_of, scratch_lanes, sum_rows, tile_width
-from ..lanes import (
-    WIDTH,
-    View,
-    advanced,
-    compiled,
-    members_from,
-    run_on_members,
-    splat,
-    store,
-    view_of,
-    where,
-)
-from ..tolerances import SMALLEST_NORMAL, summation_error
-from .scatter import Scatter
+from ..lanes import WIDTH, View, advanced, compiled, members_from, run_on_members, splat, store, view_of, where
+from .contract import Scatter
 
 
 @compiled

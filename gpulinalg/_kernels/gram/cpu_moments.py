@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..._backend.namespaces import Array, spans
+from ..._backend.array_types import Array, HostArray
+from ..._backend.namespaces import spans, to_host
 from ..._backend.threads import run_in_threads
 from ..block import Block
 from ..lanes import compiled
@@ -12,7 +13,9 @@ _TASK_COLUMNS, _TASK_ROWS = 1024, 4096
 
 
 @compiled
-def _add_moments(x: Array, weights: Array, start: int, shift: Array, linear: Array, squares: Array) -> None:
+def _add_moments(
+    x: HostArray, weights: HostArray, start: int, shift: HostArray, linear: HostArray, squares: HostArray
+) -> None:
     for i in range(x.shape[0]):
         weight, row = weights[i] if weights[i] >= 0 else np.nan, x[i, start:]
         if weight != 0:
@@ -27,9 +30,9 @@ def shifted_moments(block: Block, shift: Array) -> tuple[Array, Array]:
     weights = np.ones(n) if block.weights is None else np.array(block.weights[0])
     totals = np.zeros((2, 1, p))
 
-    def sum_task(task: tuple[slice, slice]) -> Array:
+    def sum_task(task: tuple[slice, slice]) -> HostArray:
         rows, columns = task
-        x, sums = block.x[0, rows], np.zeros((2, columns.stop - columns.start))
+        x, sums = to_host(block.x)[0, rows], np.zeros((2, columns.stop - columns.start))
         x.flags.writeable = False  # one compiled version for both kinds of input
         _add_moments(x, weights[rows], columns.start, shift[0, columns], *sums)
         return sums

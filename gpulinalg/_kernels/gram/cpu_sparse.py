@@ -1,18 +1,18 @@
 """The CPU twin of the sparse product: each thread owns some rows of the result, which stay in its cache."""
 
-from typing import Any
-
 import numpy as np
 
-from ..._backend.namespaces import Array, spans
+from ..._backend.array_types import Foreign, HostArray
+from ..._backend.namespaces import spans
 from ..._backend.threads import run_in_threads
 from ..lanes import compiled
 
+_Compressed = tuple[HostArray, HostArray, HostArray]  # values, indices and starts
 _TASK_COLUMNS = 64
 
 
 @compiled
-def _add_products(start: int, stop: int, by_row: Any, by_column: Any, products: Array) -> None:
+def _add_products(start: int, stop: int, by_row: _Compressed, by_column: _Compressed, products: HostArray) -> None:
     values, columns, row_starts = by_row
     column_values, rows, column_starts = by_column
     for i in range(start, stop):
@@ -26,7 +26,7 @@ def _add_products(start: int, stop: int, by_row: Any, by_column: Any, products: 
                 out[j] += factor * values[other]
 
 
-def column_products(matrix: Any) -> Array:
+def column_products(matrix: Foreign) -> HostArray:
     p = matrix.shape[1]
     products = np.zeros((p, p))
     by_row, by_column = ((form.data, form.indices, form.indptr) for form in (matrix, matrix.tocsc()))

@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
+from ..._backend.array_types import Array
 from ..._backend.linalg import diagonal
-from ..._backend.namespaces import Array, as_float64, epsilon, namespace
+from ..._backend.namespaces import as_float64, namespace
+from ..._backend.noise import SINGLE, SMALLEST_NORMAL, SMALLEST_NORMAL_SINGLE, summation_error
+from ..._backend.records import concat_members
 from .. import launch as gpu
 from ..block import Block
 from ..launch import WARP, Kernel, c_type, launch, strided
-from ..tolerances import SINGLE_RUN_ROWS, SMALLEST_NORMAL, SMALLEST_NORMAL_SINGLE, summation_error
 from . import portable
-from .scatter import Scatter, Sums, concat_scatters, scatter_from_sums
+from .contract import SINGLE_RUN_ROWS, Scatter, Sums, scatter_from_sums
 
 _NARROW_COLUMNS, _NARROW_WARPS_PER_BLOCK = 32, 4
 _WIDE_COLUMNS, _WIDE_TARGETS, _WIDE_THREADS = 128, 7, 10 * WARP
@@ -76,7 +78,7 @@ def _by_blocks(block: Block, centre: bool) -> Scatter:
     x, y, weights = block
     xp, (members, n, p) = namespace(x), x.shape
     segments, rows, sums = _segments(block, _WIDE_TASKS)
-    shift = portable.rough_mean(block, centre).copy(order="C")
+    shift = xp.asarray(portable.rough_mean(block, centre), order="C")
     data = [*strided(x, 3), *strided(y, 3), *strided(None if weights is None else xp.sqrt(weights), 2)]
     launch(
         _wide(c_type(x), weights is not None),
@@ -105,9 +107,9 @@ def scatter(block: Block, centre: bool, double: bool) -> Scatter:
     if p <= _NARROW_COLUMNS and k <= 1:
         return _by_warps(block, centre)
     if fast_double and p <= _WIDE_COLUMNS and k <= _WIDE_TARGETS:
-        return concat_scatters([_by_blocks(block.members(span), centre) for span in block.member_spans()])
+        return concat_members([_by_blocks(block.members(span), centre) for span in block.member_spans()])
     # Above a run's length in columns, the runs' products would take more memory than the rows.
-    if not (fast_double or double) and block.x.itemsize == 4 and members == 1 and block.width <= SINGLE_RUN_ROWS:
+    if not (fast_double or double) and block.x.dtype.itemsize == 4 and members == 1 and block.width <= SINGLE_RUN_ROWS:
         sums = portable.shifted_sums(block, centre, block.x.dtype, _product_by_runs)
-        return scatter_from_sums(sums, centre, epsilon(block.x), SMALLEST_NORMAL_SINGLE)
+        return scatter_from_sums(sums, centre, SINGLE.eps, SMALLEST_NORMAL_SINGLE)
     return portable.scatter(block, centre)

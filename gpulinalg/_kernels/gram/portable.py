@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 
-from ..._backend.namespaces import Array, DType, as_float64, cast, full, namespace
+from ..._backend.array_types import Array, DType
+from ..._backend.namespaces import as_float64, cast, full, namespace
+from ..._backend.noise import SMALLEST_NORMAL, blocked_summation_error
+from ..._backend.records import concat_members
 from ..block import Block
-from ..tolerances import SMALLEST_NORMAL, blocked_summation_error
-from .scatter import Scatter, Sums, concat_scatters, scatter_from_sums
+from .contract import LEAST_PRODUCT_ROWS, Scatter, Sums, scatter_from_sums
 
 # The mean of this many evenly spaced rows is well within a standard deviation of the true one, also in
 # sorted data. `rounding` shows it if it is not.
 _SAMPLE_ROWS = 256
-# Each product must be long enough to repay writing its p x p result.
-LEAST_PRODUCT_ROWS = 1024
 
 
 def rough_mean(block: Block, centre: bool) -> Array:
@@ -50,11 +50,11 @@ def shifted_sums(block: Block, centre: bool, dtype: DType, product: Callable[[Ar
 
 
 def scatter(block: Block, centre: bool) -> Scatter:
-    def of_members(span: slice) -> Scatter:
+    parts, unit_error = [], blocked_summation_error(block.x.shape[1])
+    for span in block.member_spans():
         sums = shifted_sums(block.members(span), centre, namespace(block.x).float64, lambda a, b: a.mT @ b)
-        return scatter_from_sums(sums, centre, blocked_summation_error(block.x.shape[1]), SMALLEST_NORMAL)
-
-    return concat_scatters([of_members(span) for span in block.member_spans()])
+        parts.append(scatter_from_sums(sums, centre, unit_error, SMALLEST_NORMAL))
+    return concat_members(parts)
 
 
 def shifted_moments(block: Block, shift: Array) -> tuple[Array, Array]:
@@ -68,3 +68,9 @@ def shifted_moments(block: Block, shift: Array) -> tuple[Array, Array]:
         linear += (weights @ shifted)[:, 0, :]
         squares += (weights @ (shifted * shifted))[:, 0, :]
     return linear, squares
+
+
+def scatter_times(mean: Array, b: Array, block: Block) -> Array:
+    """For one member: its scatter about the mean times b, (p, any), with no p x p matrix."""
+    centred = block.zero_unused(block.x - mean)[0, ...]
+    return centred.T @ (centred @ b if block.weights is None else centred @ b * block.weights.T)

@@ -1,24 +1,19 @@
-"""Sums over the rows of a sparse matrix. Centring is implicit."""
+"""Products of the columns of a sparse matrix."""
 
-from functools import cached_property
-from typing import Any, NamedTuple
-
-from ..._backend.namespaces import Array, as_float64, block_entries, full, namespace, spans
-from ..block import Reader
+from ..._backend.array_types import Array, Foreign
+from ..._backend.namespaces import block_entries, full, namespace, spans
 from ..dispatch import use_cpu_twin
-from ..tolerances import SMALLEST_NORMAL, blocked_summation_error
-from .scatter import Scatter, Sums, scatter_from_sums
 
 # Above this share of nonzeros, BLAS on blocks made dense is faster than visiting pairs of them.
 _MOST_DENSITY = 0.1
 
 
-def with_values(matrix: Any, values: Array) -> Any:
+def with_values(matrix: Foreign, values: Array) -> Foreign:
     """A CSR matrix of the same pattern."""
     return type(matrix)((values, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
-def column_products(matrix: Any) -> Array:
+def column_products(matrix: Foreign) -> Array:
     """`matrix.T @ matrix`, dense. CuPy's sparse product can return zeros silently, so it is not used."""
     n, p = matrix.shape
     if use_cpu_twin(matrix.data, max(matrix.nnz // n, 1)) and matrix.nnz < _MOST_DENSITY * n * p:
@@ -39,103 +34,3 @@ def without_mean(products: Array, root: Array) -> None:
     along -= unit * (unit @ along / 2)
     pair = namespace(root).stack([unit, along])
     products -= pair.T @ namespace(root).flip(pair, axis=0)
-
-
-class _Weighted(NamedTuple):
-    """The centred, weighted rows are `matrix - outer(root, offset)`."""
-
-    matrix: Any
-    shift: Array  # (p,), already taken off
-    offset: Array  # (p,), the rest of the mean
-
-
-class SparseRows:
-    """A reader of dense blocks that also has all the rows as a float64 CSR matrix."""
-
-    def __init__(self, read: Reader, x: Any, y: Array, weights: Array | None, drop: bool) -> None:
-        xp, y = namespace(y), as_float64(y)
-        self.read, self.shape, self._x, self._plain = read, x.shape, x, weights is None and not drop
-        weights = full(x.shape[:1], 1, y) if weights is None else weights
-        if drop:
-            gaps = with_values(x, as_float64(xp.isnan(x.data))) @ full(x.shape[1:], 1, y)
-            weights = xp.where((gaps > 0) | xp.any(xp.isnan(y), axis=1) | xp.isnan(weights), 0.0, weights)
-        self.root = xp.sqrt(weights)
-        self.count, self.weight = (
-            as_float64(xp.count_nonzero(weights, keepdims=True)),
-            xp.sum(weights, keepdims=True),
-        )
-        self._shares = xp.where(self.weight > 0, self.root / self.weight, 0.0)
-        self._y = xp.where(weights[:, None] != 0, y, 0.0)
-
-    def __call__(self) -> Any:
-        return self.read()
-
-    def _weigh(self, x: Any) -> Any:
-        if self._plain:
-            return x
-        root = self.root[x.tocoo().row]
-        return with_values(x, namespace(root).where(root != 0, x.data * root, 0.0))
-
-    @cached_property
-    def _raw(self) -> _Weighted:
-        zeros = full(self.shape[1:], 0, self.root)
-        return _Weighted(self._weigh(self._x), zeros, zeros)
-
-    @cached_property
-    def _centred(self) -> _Weighted:
-        """Only a column that is mostly nonzero can have a mean above its spread. Such columns are shifted
-        outright, which at most doubles their entries, so centring the rest implicitly cancels nothing.
-        """
-        xp, x, (n, _) = namespace(self.root), self._x, self.shape
-        mean = self._raw.matrix.T @ self._shares
-        mostly_nonzero = with_values(x, xp.ones_like(x.data)).T @ (self._shares * self.root) > 0.5
-        (dense,) = xp.nonzero(mostly_nonzero)
-        if not dense.shape[0]:
-            return self._raw._replace(offset=mean)
-        pattern = xp.tile(dense, (n,)), xp.arange(n + 1) * dense.shape[0]
-        matrix = self._weigh(x - type(x)((xp.tile(mean[dense], (n,)), *pattern), shape=x.shape))
-        return _Weighted(matrix, xp.where(mostly_nonzero, mean, 0.0), matrix.T @ self._shares)
-
-    def _form(self, centre: bool) -> _Weighted:
-        return self._centred if centre else self._raw
-
-    def targets(self, centre: bool) -> tuple[Array, Array]:
-        """The shifted, weighted targets, and their shift: the mean, to rounding."""
-        shares = self._shares * self.root * centre
-        shift = shares @ self._y
-        shift = shift + shares @ (self._y - shift)  # which makes a constant's exact
-        return (self._y - shift) * self.root[:, None], shift
-
-    def _finish(self, shift: Array, linear: Array, products: Array, squares: Array, centre: bool) -> Scatter:
-        sums = Sums(self.count, self.weight, shift[None], linear[None], products[None], squares[None])
-        return scatter_from_sums(sums, centre, blocked_summation_error(self.shape[0]), SMALLEST_NORMAL)
-
-    def scatter(self, centre: bool) -> Scatter:
-        xp, (x, x_shift, _), (y, y_shift) = namespace(self.root), self._form(centre), self.targets(centre)
-        products = xp.concat([column_products(x), x.T @ y], axis=1) if y.shape[1] else column_products(x)
-        linear = xp.concat([x.T @ self.root, self.root @ y])
-        return self._finish(xp.concat([x_shift, y_shift]), linear, products, xp.sum(y * y, axis=0), centre)
-
-    def moments(self) -> Scatter:
-        x, shift, _ = self._centred
-        squares = with_values(x, x.data * x.data).T @ full(self.root.shape, 1, shift)
-        return self._finish(shift, x.T @ self.root, full((0, self.shape[1]), 0, shift), squares, centre=True)
-
-    def times(self, b: Array, centre: bool = True) -> Array:
-        x, _, offset = self._form(centre)
-        return x @ b - self.root[:, None] * (offset @ b)
-
-    def transposed_times(self, b: Array, centre: bool = True) -> Array:
-        x, _, offset = self._form(centre)
-        return x.T @ b - offset[:, None] * (self.root @ b)
-
-    def row_products(self, column_factor: Array | None, centre: bool = True) -> tuple[Array, Array]:
-        """The n x n products of the rows, and the trace that they had before the implicit centring."""
-        xp, x = namespace(self.root), self._form(centre).matrix
-        if column_factor is not None:
-            x = with_values(x, x.data * column_factor[x.indices])
-        products = column_products(x.T.tocsr())
-        trace = xp.linalg.trace(products)
-        if centre:
-            without_mean(products, self.root)
-        return products, trace

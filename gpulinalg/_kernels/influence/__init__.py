@@ -5,7 +5,8 @@ no temporary of the matrix's size. The same input gives the same bits on every r
 show as sums that are not finite.
 """
 
-from ..._backend.namespaces import Array
+from ..._backend.array_types import Array
+from ..._backend.namespaces import to_host
 from ..dispatch import use_cpu_twin, use_cuda_twin
 from . import portable
 
@@ -18,5 +19,5 @@ def magnitude_sums(a: Array, squared: bool, scale: float = 1.0) -> tuple[Array, 
     if use_cpu_twin(a):
         from . import cpu
 
-        return cpu.magnitude_sums(a, squared, scale)
+        return cpu.magnitude_sums(to_host(a), squared, scale)
     return portable.magnitude_sums(a, squared, scale)

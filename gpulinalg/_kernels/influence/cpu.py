@@ -1,10 +1,11 @@
 """The CPU twin of the influence kernel."""
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
-from ..._backend.namespaces import Array, spans
+from ..._backend.array_types import HostArray
+from ..._backend.namespaces import spans
 from ..._backend.threads import run_in_threads
 from ..lanes import compiled
 
@@ -14,7 +15,7 @@ _TASK_ENTRIES, _LEAST_TASK_ROWS = 2**21, 128
 
 
 @partial(compiled, fastmath={"reassoc", "contract"})
-def _add_magnitudes(a: Array, squared: bool, scale: float, by_row: Array, by_column: Array) -> None:
+def _add_magnitudes(a: HostArray, squared: bool, scale: float, by_row: HostArray, by_column: HostArray) -> None:
     for i in range(a.shape[0]):
         total = 0.0
         for j in range(a.shape[1]):
@@ -26,17 +27,17 @@ def _add_magnitudes(a: Array, squared: bool, scale: float, by_row: Array, by_col
         by_row[i] = total
 
 
-def magnitude_sums(a: Array, squared: bool, scale: float) -> tuple[Array, Array]:
+def magnitude_sums(a: HostArray, squared: bool, scale: float) -> tuple[HostArray, HostArray]:
     if abs(a.strides[0]) < abs(a.strides[1]):
         by_column, by_row = magnitude_sums(a.T, squared, scale)
         return by_row, by_column
     by_row = np.empty(a.shape[0])
 
-    def sum_span(span: slice) -> Array:
+    def sum_span(span: slice) -> HostArray:
         rows, by_column = a[span], np.zeros(a.shape[1])
         rows.flags.writeable = False  # one compiled version for both kinds of input
         _add_magnitudes(rows, squared, scale, by_row[span], by_column)
         return by_column
 
     tasks = spans(a.shape[0], max(_TASK_ENTRIES // a.shape[1], _LEAST_TASK_ROWS))
-    return by_row, sum(run_in_threads(sum_span, tasks))
+    return by_row, reduce(np.add, run_in_threads(sum_span, tasks))

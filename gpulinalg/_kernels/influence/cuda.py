@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from ..._backend.array_types import Array, Foreign
 from ..._backend.linalg import sum_rows
-from ..._backend.namespaces import Array, namespace
+from ..._backend.namespaces import namespace
 from ..launch import WARP, Kernel, c_type, launch, strided
 
 _WARPS_PER_BLOCK = 4
@@ -18,16 +19,13 @@ def _kernel(scalar: str) -> Kernel:
 KERNELS = [_kernel("float"), _kernel("double")]
 
 
-def magnitude_sums(a: Array, squared: bool, scale: float) -> tuple[Array, Array]:
+def magnitude_sums(a: Foreign, squared: bool, scale: float) -> tuple[Array, Array]:
     if abs(a.strides[0]) < abs(a.strides[1]):  # lanes should read neighbouring entries
         by_column, by_row = magnitude_sums(a.T, squared, scale)
         return by_row, by_column
     xp, (m, n) = namespace(a), a.shape
     row_tiles, column_tiles = -(-m // _TILE_ROWS), -(-n // _TILE_COLUMNS)
-    by_row, by_column = (
-        xp.empty((column_tiles, m), dtype=xp.float64),
-        xp.empty((row_tiles, n), dtype=xp.float64),
-    )
+    by_row, by_column = xp.empty((column_tiles, m), dtype=xp.float64), xp.empty((row_tiles, n), dtype=xp.float64)
     launch(
         _kernel(c_type(a)),
         tasks=row_tiles * column_tiles,

@@ -1,12 +1,13 @@
 """The definition of the influence kernel."""
 
+from ..._backend.array_types import Array
 from ..._backend.linalg import sum_rows
-from ..._backend.namespaces import Array, as_float64, block_entries, namespace, spans
+from ..._backend.namespaces import as_float64, block_entries, full, namespace, spans
 
 
 def magnitude_sums(a: Array, squared: bool, scale: float) -> tuple[Array, Array]:
     xp = namespace(a)
-    by_row, by_column = [], 0.0
+    by_row, by_column = [], full(a.shape[1:], 0, a)
     for span in spans(a.shape[0], block_entries(a) // a.shape[1]):
         values = as_float64(a[span, :]) * scale
         values = values * values if squared else xp.abs(values)

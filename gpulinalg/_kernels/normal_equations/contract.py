@@ -2,16 +2,13 @@
 
 from typing import NamedTuple
 
-from ..._backend.namespaces import Array, epsilon, namespace
-from ..tolerances import DATA_ROUNDINGS, summation_error
+from ..._backend.array_types import Array
+from ..._backend.namespaces import namespace
+from ..._backend.noise import DOUBLE, LARGEST_NOISE_SHARE, Precision, summation_error
 
 # The expected relative error of one Cholesky solve is also the factor by which a step of refinement shrinks
 # the error, and the relative error of the standard errors. Above this, QR is better.
 LARGEST_SOLVE_ERROR = 1e-4
-
-# The estimate of 1 / (smallest singular value)^2, in units of the data's noise, must stay this far below 1.
-# Closer to it, the SVD decides the rank.
-LARGEST_NOISE_SHARE = 0.25
 
 
 class Options(NamedTuple):
@@ -20,13 +17,14 @@ class Options(NamedTuple):
     drop: bool = False  # leave out rows that hold a NaN
     min_nobs: int = 0
     rcond: float = 0.0
-    statistics: bool = False  # fill in the optional fields of `Fit`
-    cov_type: str = "nonrobust"
-    maxlags: int = 0
+    statistics: bool = False  # fill in the last four fields of `Fit`
+    keep_factor: bool = False  # fill in `Factor`
+    double: bool = False  # never multiply in float32
+    precision: Precision = DOUBLE
 
 
 class Fit(NamedTuple):
-    """Floats have the input's dtype, and are NaN where the status is FAILED or NO_DATA.
+    """Floats have the input's dtype, and are NaN for members that were not solved.
 
     Norms stand in for sums of squares, which could overflow.
     """
@@ -34,36 +32,41 @@ class Fit(NamedTuple):
     status: Array  # (members,) int8
     coef: Array  # (members, k, p)
     residual_norm: Array  # (members, k)
-    # The rest are None unless the options ask for them.
     intercept: Array  # (members, k)
     total_norm: Array  # (members, k), of the centred target
     nobs: Array  # (members,) int64
     spread: Array  # (members, p + 1), standard errors at unit noise; the intercept's is last
-    robust_errors: Array | None = None  # (members, k, p + 1), for any other cov_type than "nonrobust"
 
 
-class Goals(NamedTuple):
-    coef: float  # relative error of the coefficients: a digit beyond the 12 or 5 that are promised
-    residual: float  # relative error of the residual sum of squares
-    noise: float  # variation below this share of a column's size is rounding
+class Factor(NamedTuple):
+    """What a later pass over the rows needs, in float64. It means nothing for members that were not solved."""
+
+    weight: Array  # (members,)
+    shift: Array  # (members, p + k); the mean is `shift + offset`
+    offset: Array  # (members, p + k)
+    upper: Array  # (members, p, p); the scatter plus the penalty is `upper.mT @ upper`
+    coef: Array  # (members, p, k)
 
 
-def goals_for(x: Array) -> Goals:
-    eps = epsilon(x)
-    coef, residual = (1e-13, 1e-10) if eps < 1e-10 else (1e-6, 1e-5)
-    return Goals(coef, residual, DATA_ROUNDINGS * eps)
+def not_asked_for(members: int, like: Array) -> Array:
+    """Stands in each field that the options leave out. It has no entries."""
+    return namespace(like).empty((members, 0), dtype=like.dtype, device=like.device)
 
 
-def empty_fit(x: Array, statistics: bool) -> Fit:
+def empty_outputs(x: Array, options: Options) -> tuple[Fit, Factor]:
     """Room for the fits of a stack (members, n, p) with one target."""
     xp, (members, _, p) = namespace(x), x.shape
-    layout = [((), xp.int8), ((1, p), x.dtype), ((1,), x.dtype)]
-    optional = [((1,), x.dtype), ((1,), x.dtype), ((), xp.int64), ((p + 1,), x.dtype)]
-    arrays = [xp.empty((members, *shape), dtype=dtype) for shape, dtype in layout + optional * statistics]
-    return Fit(*arrays, *[None] * (len(Fit._fields) - len(arrays)))
+    solution = [((), xp.int8), ((1, p), x.dtype), ((1,), x.dtype)]
+    statistics = [((1,), x.dtype), ((1,), x.dtype), ((), xp.int64), ((p + 1,), x.dtype)]
+    factor = [(shape, xp.float64) for shape in [(), (p + 1,), (p + 1,), (p, p), (p, 1)]]
+    nothing, arrays = not_asked_for(members, x), []
+    for wanted, layout in [(True, solution), (options.statistics, statistics), (options.keep_factor, factor)]:
+        arrays += [xp.empty((members, *shape), dtype=dtype) if wanted else nothing for shape, dtype in layout]
+    return Fit(*arrays[: len(Fit._fields)]), Factor(*arrays[len(Fit._fields) :])
 
 
-def thresholds(x: Array, options: Options) -> tuple[float, ...]:
-    """The real-valued settings of the fused kernels, in the order that they take them."""
-    unit_error = summation_error(x.shape[1])
-    return options.alpha, options.rcond, unit_error, *goals_for(x), LARGEST_SOLVE_ERROR, LARGEST_NOISE_SHARE
+def thresholds(rows: int, options: Options) -> tuple[float, ...]:
+    """The real-valued settings of the twins, in the order that they take them."""
+    precision = options.precision
+    goals = precision.coef_error, precision.residual_error, precision.noise
+    return options.alpha, options.rcond, summation_error(rows), *goals, LARGEST_SOLVE_ERROR, LARGEST_NOISE_SHARE

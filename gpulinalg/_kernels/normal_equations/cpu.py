@@ -2,22 +2,12 @@
 
 import math
 from functools import cache
-from typing import Any
 
-from ..._backend.errors import Status
-from ..._backend.namespaces import EPS
+from ..._backend.array_types import Foreign
+from ..._backend.errors import NO_DATA, OK, TRY_NEXT
+from ..._backend.noise import EPS, SMALLEST_NORMAL
 from ..block import Block
-from ..lane_rows import (
-    TILE_ROWS,
-    Rows,
-    carve,
-    column,
-    load_tile,
-    rows_of,
-    scratch_lanes,
-    sum_rows,
-    tile_width,
-)
+from ..lane_rows import TILE_ROWS, Rows, carve, column, load_tile, rows_of, scratch_lanes, sum_rows, tile_width
 from ..lanes import (
     WIDTH,
     Lanes,
@@ -37,10 +27,12 @@ from ..lanes import (
     view_of,
     where,
 )
-from ..tolerances import SMALLEST_NORMAL
-from .contract import Fit, Options, empty_fit, thresholds
+from .contract import Factor, Fit, Options, empty_outputs, thresholds
 
-_OK, _NO_DATA, _FAILED = float(Status.OK), float(Status.NO_DATA), float(Status.FAILED)
+_Settings = tuple[float, ...]
+_Views = tuple[View, ...]
+
+_OK, _NO_DATA, _TRY_NEXT = float(OK), float(NO_DATA), float(TRY_NEXT)
 _VECTORS = 6
 # With this few columns, loops cost more than the arithmetic in them, so each count is compiled on its own.
 _MOST_UNROLLED_COLUMNS = 4
@@ -116,24 +108,29 @@ def _read_residual(
 
 
 @inlined
+def _store_factor(
+    out: _Views, members: Members, factor: Pointer, width: int, p: int, shift: Pointer, offset: Pointer
+) -> None:
+    _, shift_out, offset_out, upper_out, _ = out
+    for i in range(p + 1):
+        store(shift_out, members, i, 0, shift[i])
+        store(offset_out, members, i, 0, offset[i])
+    for i in range(p):
+        row = advanced(factor, i * width)
+        for j in range(p):
+            store(upper_out, members, j, i, row[j] if j < i else 1.0 / row[i] if j == i else splat(0.0))
+
+
+@inlined
 def _solve_members(
-    start: int,
-    stop: int,
-    scratch: int,
-    rows: Rows,
-    min_nobs: int,
-    settings: tuple[float, ...],
-    out: tuple[View, ...],
+    start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, settings: _Settings, out: _Views
 ) -> None:
     alpha, rcond, unit_error, coef_goal, residual_goal, noise, largest_solve_error, largest_noise_share = settings
-    status_out, coef_out, residual_out, intercept_out, total_out, nobs_out, spread_out = out
+    status_out, coef_out, residual_out, intercept_out, total_out, nobs_out, spread_out = out[:7]
+    weight_out, exact_coef_out = out[7], out[11]
     p, centre, width = rows[4], rows[6], tile_width(rows)
     tile, matrix, shift = carve(scratch, rows)
-    offset, raw_squares, variance = (
-        advanced(shift, width),
-        advanced(shift, 2 * width),
-        advanced(shift, 3 * width),
-    )
+    offset, raw_squares, variance = advanced(shift, width), advanced(shift, 2 * width), advanced(shift, 3 * width)
     coef, change = advanced(shift, 4 * width), advanced(shift, 5 * width)
     with_residual, linear = advanced(matrix, p * width), advanced(matrix, (p + 1) * width)
     zero = splat(0.0)
@@ -152,6 +149,10 @@ def _solve_members(
                     row[j] -= offset[i] * linear[j]
             row[i] += alpha
         _factor(matrix, width, p)
+        if weight_out[0]:
+            offset[p] = residual_sum * per_weight
+            store(weight_out, members, 0, 0, weight)
+            _store_factor(out[7:], members, matrix, width, p, shift, offset)
 
         underflow = SMALLEST_NORMAL * count
         solve_error, noise_share = splat(-unit_error * (p - 1) * (p - 1) / p), zero
@@ -194,10 +195,12 @@ def _solve_members(
             )
 
         spoil = where(usable, 0.0, math.nan)
-        store_integer(status_out, members, where(usable, _OK, where(enough, _FAILED, _NO_DATA)))
+        store_integer(status_out, members, where(usable, _OK, where(enough, _TRY_NEXT, _NO_DATA)))
         store(residual_out, members, 0, 0, sqrt(where(squares > 0, squares, 0.0)) + spoil)
         for j in range(p):
             store(coef_out, members, 0, j, coef[j] + spoil)
+            if weight_out[0]:
+                store(exact_coef_out, members, j, 0, coef[j])
         if spread_out[0]:
             intercept = shift[p]
             for j in range(p):
@@ -212,10 +215,12 @@ def _solve_members(
 
 
 @cache
-def _solver(fixed_p: int) -> Any:
+def _solver(fixed_p: int) -> Foreign:
     """For exactly this many columns, or with 0, for any number."""
 
-    def solve_members(start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, settings: Any, out: Any) -> None:
+    def solve_members(
+        start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, settings: _Settings, out: _Views
+    ) -> None:
         x, y, weights, n, p, _, centre, drop = rows
         rows = x, y, weights, n, fixed_p if fixed_p else p, 1, centre, drop
         _solve_members(start, stop, scratch, rows, min_nobs, settings, out)
@@ -223,18 +228,11 @@ def _solver(fixed_p: int) -> Any:
     return compiled(solve_members)
 
 
-def solve(block: Block, options: Options) -> Fit:
+def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
     """For one target."""
     members, n, p = block.x.shape
-    fit = empty_fit(block.x, options.statistics)
-    arguments = rows_of(block, options.centre, options.drop), options.min_nobs, thresholds(block.x, options)
-    room = scratch_lanes(block, _VECTORS)
-    run_on_members(
-        _solver(p if p <= _MOST_UNROLLED_COLUMNS else 0),
-        members,
-        n * block.width,
-        room,
-        *arguments,
-        tuple(map(view_of, fit[:-1])),
-    )
-    return fit
+    fit, factor = empty_outputs(block.x, options)
+    rows, out = rows_of(block, options.centre, options.drop), tuple(map(view_of, (*fit, *factor)))
+    solver, room = _solver(p if p <= _MOST_UNROLLED_COLUMNS else 0), scratch_lanes(block, _VECTORS)
+    run_on_members(solver, members, n * block.width, room, rows, options.min_nobs, thresholds(n, options), out)
+    return fit, factor

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..block import Block
 from ..launch import WARP, Kernel, c_type, launch, strided
-from .contract import Fit, Options, empty_fit, thresholds
+from .contract import Factor, Fit, Options, empty_outputs, thresholds
 
 _SOURCE = Path(__file__).with_name("fused.cu")
 _WARPS_PER_BLOCK = 4
@@ -25,21 +25,22 @@ KERNELS = [_kernel(s, tiles, w) for s in ("float", "double") for tiles in _PROBL
 
 def suits(block: Block) -> bool:
     members, n, p = block.x.shape
-    return bool(p <= _MOST_COLUMNS and (n <= _MOST_ROWS_OF_FEW or members >= _ENOUGH_MEMBERS))
+    return p <= _MOST_COLUMNS and (n <= _MOST_ROWS_OF_FEW or members >= _ENOUGH_MEMBERS)
 
 
-def solve(block: Block, options: Options) -> Fit:
+def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
     """For one target."""
     x, y, weights = block
-    members, _, p = x.shape
+    members, n, p = x.shape
     tiles = -(-p // 8)
-    fit = empty_fit(x, options.statistics)
+    fit, factor = empty_outputs(x, options)
+    outputs = [None if 0 in array.shape else array for array in (*fit, *factor)]
     data = [*strided(x, 3), *strided(y[:, :, 0], 2), *strided(weights, 2), *x.shape]
     launch(
         _kernel(c_type(x), tiles, weights is not None or options.drop),
         tasks=members,
         tasks_per_block=_WARPS_PER_BLOCK * _PROBLEMS_PER_WARP[tiles],
         threads=_WARPS_PER_BLOCK * WARP,
-        arguments=[*data, options.centre, options.drop, options.min_nobs, *thresholds(x, options), *fit[:-1]],
+        arguments=[*data, options.centre, options.drop, options.min_nobs, *thresholds(n, options), *outputs],
     )
-    return fit
+    return fit, factor

@@ -6,7 +6,7 @@
 #include "../rows.cuh"
 
 constexpr int WARPS_PER_BLOCK = 4;
-constexpr signed char STATUS_OK = 0, STATUS_NO_DATA = 2, STATUS_FAILED = 3;
+constexpr signed char STATUS_OK = 0, STATUS_NO_DATA = 2, STATUS_TRY_NEXT = 4;
 
 template <int TILES>
 struct Layout {
@@ -136,7 +136,7 @@ __device__ __forceinline__ double substitute_back(const Problem<COLUMNS>& proble
   return b;
 }
 
-// The last four outputs are null unless statistics are wanted.
+// The outputs are the fields of Fit and then of Factor. Those that were not asked for are null.
 template <typename T, int TILES, bool WEIGHTED>
 __global__ void __launch_bounds__(WARPS_PER_BLOCK* WARP, Layout<TILES>::BLOCKS_PER_MULTIPROCESSOR)
     solve_normal_equations(const T* x, Index x_member, Index x_row, Index x_column, const T* y, Index y_member,
@@ -144,7 +144,8 @@ __global__ void __launch_bounds__(WARPS_PER_BLOCK* WARP, Layout<TILES>::BLOCKS_P
                            Index n, Index columns, Index centre, Index drop, Index min_nobs, double alpha,
                            double rcond, double unit_error, double coef_goal, double residual_goal, double noise,
                            double largest_solve_error, double largest_noise_share, signed char* status, T* coef_out,
-                           T* residual_norm, T* intercept, T* total_norm, Index* nobs, T* spread) {
+                           T* residual_norm, T* intercept, T* total_norm, Index* nobs, T* spread, double* weight_out,
+                           double* shift_out, double* offset_out, double* upper_out, double* exact_coef_out) {
   constexpr int COLUMNS = Layout<TILES>::COLUMNS, LANES = Layout<TILES>::GROUP_LANES;
   constexpr int PER_WARP = Layout<TILES>::PROBLEMS_PER_WARP;
   __shared__ Problem<COLUMNS> of_block[WARPS_PER_BLOCK][PER_WARP];
@@ -218,8 +219,23 @@ __global__ void __launch_bounds__(WARPS_PER_BLOCK* WARP, Layout<TILES>::BLOCKS_P
   auto result = [&](double value) { return T(usable ? value : not_a_number()); };
   if (exists && is_column) coef_out[member * p + i] = result(coef);
   if (exists && i == 0) {
-    status[member] = !enough ? STATUS_NO_DATA : usable ? STATUS_OK : STATUS_FAILED;
+    status[member] = !enough ? STATUS_NO_DATA : usable ? STATUS_OK : STATUS_TRY_NEXT;
     residual_norm[member] = result(sqrt(fmax(squares, 0.0)));
+  }
+  if (weight_out) {
+    const double y_offset = level + total(offset * coef);
+    if (exists && is_column) {
+      shift_out[member * (p + 1) + i] = shift, offset_out[member * (p + 1) + i] = offset;
+      exact_coef_out[member * p + i] = coef;
+#pragma unroll 1
+      for (int j = 0; j < p; ++j) {
+        upper_out[(member * p + j) * p + i] = j < i ? problem.matrix[j][i] : j == i ? 1 / problem.matrix[j][j] : 0.0;
+      }
+    }
+    if (exists && i == 0) {
+      shift_out[member * (p + 1) + p] = problem.y_shift, offset_out[member * (p + 1) + p] = y_offset;
+      weight_out[member] = problem.weight;
+    }
   }
   if (!spread) return;
   const double whitened_mean = substitute_forward<COLUMNS, LANES>(problem, i, p, mean);

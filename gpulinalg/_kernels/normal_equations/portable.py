@@ -1,22 +1,22 @@
-"""The definition of the normal-equation kernel."""
+"""The definition of the normal-equation kernel, in steps that also serve rows that are not in memory at once."""
 
-import operator
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
-from ..._backend.errors import Status
-from ..._backend.linalg import cholesky, diagonal, invert_upper, solve_upper, sum_rows
-from ..._backend.namespaces import EPS, Array, cast, full, identity, is_numpy, namespace
-from ..._backend.threads import run_blas_in_threads
-from .. import gram
-from ..block import Block, Reader, across, concat_members, map_fields, nan_unless
-from ..gram.scatter import Scatter
-from ..tolerances import SMALLEST_NORMAL
-from .contract import LARGEST_NOISE_SHARE, LARGEST_SOLVE_ERROR, Fit, Goals, Options, goals_for
-from .sandwich import robust_errors
+from ..._backend.array_types import Array
+from ..._backend.errors import NO_DATA, TRY_NEXT
+from ..._backend.linalg import diagonal, scaled_cholesky, solve_factored, sum_rows
+from ..._backend.namespaces import cast, identity, namespace
+from ..._backend.noise import EPS, LARGEST_NOISE_SHARE
+from ..._backend.records import add, map_fields, nan_unless
+from ..._backend.threads import run_beside
+from ..block import Block
+from ..gram import portable as gram
+from ..gram.contract import Scatter
+from .contract import LARGEST_SOLVE_ERROR, Factor, Fit, Options, not_asked_for
 
 
-class _Factored(NamedTuple):
+class Cholesky(NamedTuple):
     """The scatter plus the penalty is `upper.mT @ upper`."""
 
     upper: Array  # (members, p, p)
@@ -26,148 +26,134 @@ class _Factored(NamedTuple):
     usable: Array  # (members,)
 
 
-class _Residual(NamedTuple):
+class Residual(NamedTuple):
     """Weighted sums of the residual r, each (members, any, k)."""
 
-    with_columns: Array  # centred x times r
+    with_columns: Array  # shifted x times r
     total: Array
-    squares: Array  # about r's mean
+    squares: Array
     magnitude: Array  # of the shifted target, to tell zero from underflow
 
 
-def _factor(scatter: Scatter, options: Options, goals: Goals) -> _Factored:
-    xp = namespace(scatter.products)
-    p = scatter.products.shape[1]
-    eye = identity(p, scatter.products)
-    matrix = scatter.products[:, :, :p]
+def factor(scatter: Scatter, options: Options) -> Cholesky:
+    xp, p = namespace(scatter.products), scatter.products.shape[1]
+    matrix, rounding = scatter.products[:, :, :p], scatter.rounding[:, :p]
     squares = diagonal(matrix)
-    rounding = scatter.rounding[:, :p]
     if options.alpha:
-        matrix, rounding = matrix + options.alpha * eye, rounding + EPS * options.alpha
+        matrix, rounding = matrix + options.alpha * identity(p, matrix), rounding + EPS * options.alpha
     positive = (rounding > scatter.underflow * scatter.count[:, None]) & (diagonal(matrix) > 0)
     usable = xp.all(positive, axis=1) & xp.isfinite(xp.sum(scatter.rounding, axis=1))
-    size = xp.sqrt(xp.where(usable[:, None], diagonal(matrix), 1.0))[:, :, None]
-    upper, exists = cholesky(xp.where(usable[:, None, None], matrix / size / size.mT, eye))
-    inverse_root = invert_upper(upper) / size
+    upper, inverse_root, exists = scaled_cholesky(matrix, usable)
     variance = xp.sum(inverse_root * inverse_root, axis=2)
 
     solve_error = scatter.solve_error(variance, options.alpha)
-    size_before_centring = squares + scatter.weight[:, None] * scatter.mean[:, :p] ** 2
-    noise = goals.noise**2 * size_before_centring + (p * options.rcond**2) * squares
-    usable &= exists & (solve_error < LARGEST_SOLVE_ERROR) & (xp.sum(variance * noise, axis=1) < LARGEST_NOISE_SHARE)
-    return _Factored(upper * size.mT, inverse_root, variance, solve_error, usable)
+    noise = options.precision.squared_noise(squares, scatter.weight, scatter.mean[:, :p])
+    noise_share = xp.sum(variance * (noise + (p * options.rcond**2) * squares), axis=1)
+    usable &= exists & (solve_error < LARGEST_SOLVE_ERROR) & (noise_share < LARGEST_NOISE_SHARE)
+    return Cholesky(upper, inverse_root, variance, solve_error, usable)
 
 
-def _residual(read: Reader, scatter: Scatter, coef: Array, level: Array, centre: bool) -> _Residual:
-    """One pass, for the residual of the shifted data."""
-    xp = namespace(coef)
-    p, shift = coef.shape[1], scatter.shift[:, None, :]
+def add_residuals(a: Residual, b: Residual) -> Residual:
+    return map_fields(add, a, b)
 
-    def sums(block: Block) -> _Residual:
-        x = block.zero_unused(block.x - shift[:, :, :p])
-        y = block.zero_unused(block.y - shift[:, :, p:])
+
+def _residual_of(shift: Array, coef: Array, level: Array, block: Block) -> Residual:
+    xp, p = namespace(coef), coef.shape[1]
+
+    def sums(rows: Block) -> Residual:
+        x = rows.zero_unused(rows.x - shift[:, None, :p])
+        y = rows.zero_unused(rows.y - shift[:, None, p:])
         r = y - level - x @ coef
-        weighted = r if block.weights is None else r * block.weights[:, :, None]
-        return _Residual(x.mT @ weighted, *(sum_rows(a)[:, None, :] for a in (weighted, weighted * r, xp.abs(y))))
+        weighted = r if rows.weights is None else r * rows.weights[:, :, None]
+        return Residual(x.mT @ weighted, *(sum_rows(a)[:, None, :] for a in (weighted, weighted * r, xp.abs(y))))
 
-    def add(a: _Residual, b: _Residual) -> _Residual:
-        return map_fields(operator.add, a, b)
-
-    def of_block(block: Block) -> _Residual:
-        pieces = [block.rows(span) for span in block.row_spans()]
-        threaded = is_numpy(coef) and block.y.shape[2] <= p  # otherwise the partial sums are too large to keep
-        return reduce(add, run_blas_in_threads(sums, pieces) if threaded else map(sums, pieces))
-
-    with_columns, total, squares, magnitude = across(read, lambda part: reduce(add, map(of_block, part())), add)
-    if centre:
-        with_columns = with_columns - scatter.offset[:, :p, None] * total
-        squares = squares - total * (total / scatter.weight[:, None, None])
-    return _Residual(with_columns, total, squares, magnitude)
+    pieces = [block.rows(span) for span in block.row_spans()]
+    few_targets = block.y.shape[2] <= p  # otherwise the partial sums are too large to keep
+    return reduce(add_residuals, run_beside(coef, sums, pieces) if few_targets else map(sums, pieces))
 
 
-def solve_scatter(read: Reader | None, scatter: Scatter, options: Options, like: Array) -> tuple[Fit, bool]:
-    """The fit, and whether it is known to be OK throughout. Without a reader, one that needs it fails."""
-    xp, goals = namespace(like), goals_for(like)
-    p = scatter.products.shape[1]
-    upper, inverse_root, variance, solve_error, usable = _factor(scatter, options, goals)
-    x_offset = scatter.offset[:, None, :p]
+class Estimate:
+    """The solution from a scatter. While it `wants_rows`, `refine` it with the sum of every block's `residual`."""
 
-    def step(coef: Array, gradient: Array, squares: Array) -> tuple[Array, Array]:
+    def __init__(self, scatter: Scatter, cholesky: Cholesky, options: Options) -> None:
+        xp, p = namespace(scatter.products), scatter.products.shape[1]
+        self._scatter, self._cholesky, self._options, self._usable = scatter, cholesky, options, cholesky.usable
+        self.coef, self._squares = self._step(0.0, scatter.products[:, :, p:], scatter.target_squares[:, None, :])
+        self._level = scatter.offset[:, None, p:] - scatter.offset[:, None, :p] @ self.coef
+
+        # The residual found by subtraction is lost when the fit is close, or when the target's squares vanish.
+        lost = scatter.rounding[:, None, p:] + scatter.rounding[:, None, :p] @ (self.coef * self.coef)
+        self._faint = ~scatter.in_range()[:, None, p:]
+        is_lost = xp.any(self._faint | ~(lost < options.precision.residual_error * self._squares), axis=(1, 2))
+        self._error = cholesky.solve_error
+        qr_error = xp.sqrt(EPS * xp.abs(self._error))
+        self._goal = xp.maximum(qr_error, options.precision.coef_error)
+        self._unfinished = is_lost | (self._error > self._goal)
+        self._enough = scatter.count >= options.min_nobs
+        self._all_solved = bool(xp.all(self._usable & self._enough & ~self._unfinished))
+
+    def _step(self, coef: Array | float, gradient: Array, squares: Array) -> tuple[Array, Array]:
         """The correction to `coef`, and the residual sum of squares after it."""
-        if options.alpha:
-            gradient = gradient - options.alpha * coef
-        gradient = xp.where(usable[:, None, None], gradient, 0.0)
-        change = solve_upper(upper, solve_upper(upper, gradient, transposed=True))
-        gain = gradient + options.alpha * (2 * coef + change) if options.alpha else gradient
+        alpha = self._options.alpha
+        gradient = gradient - alpha * coef if alpha else gradient
+        gradient = namespace(gradient).where(self._usable[:, None, None], gradient, 0.0)
+        change = solve_factored(self._cholesky.upper, gradient)
+        gain = gradient + alpha * (2 * coef + change) if alpha else gradient
         return change, squares - sum_rows(change * gain)[:, None, :]
 
-    coef, squares = step(0.0, scatter.products[:, :, p:], scatter.target_squares[:, None, :])
-    level = scatter.offset[:, None, p:] - x_offset @ coef
+    @property
+    def wants_rows(self) -> bool:
+        return not self._all_solved and bool(namespace(self.coef).any(self._usable & self._unfinished))
 
-    # The residual found by subtraction is lost when the fit is close, or when the target's squares vanish.
-    lost = scatter.rounding[:, None, p:] + scatter.rounding[:, None, :p] @ (coef * coef)
-    faint = ~scatter.in_range()[:, None, p:]
-    unfinished = xp.any(faint | ~(lost < goals.residual * squares), axis=(1, 2))
-    goal = xp.maximum(xp.sqrt(EPS * xp.abs(solve_error)), goals.coef)  # or QR's own error, if that is larger
-    error = solve_error
-    unfinished = unfinished | (error > goal)
-    enough = scatter.count >= options.min_nobs
-    all_solved = bool(xp.all(usable & enough & ~unfinished))
-    if read is None:
-        usable &= ~unfinished
-    while read and not all_solved and xp.any(usable & unfinished):
-        residual = _residual(read, scatter, coef, level, options.centre)
-        change, squares = step(coef, residual.with_columns, residual.squares)
-        coef = coef + change
-        if options.centre:
-            level = level + residual.total / scatter.weight[:, None, None] - x_offset @ change
-        usable &= xp.all(xp.isfinite(squares) & ~(faint & (residual.magnitude > 0)), axis=(1, 2))
-        error = error * solve_error
-        unfinished = error > goal
+    @property
+    def residual(self) -> "partial[Residual]":
+        """A function of a block, small enough to send to where the block is."""
+        return partial(_residual_of, self._scatter.shift, self.coef, self._level)
 
-    solved = usable & enough
-    status = xp.where(enough, cast(~usable, xp.int8) * int(Status.FAILED), int(Status.NO_DATA))
+    def refine(self, residual: Residual) -> None:
+        xp, scatter, p = namespace(self.coef), self._scatter, self.coef.shape[1]
+        gradient, total, squares, magnitude = residual
+        mean = total / scatter.weight[:, None, None]
+        if self._options.centre:
+            gradient, squares = gradient - scatter.offset[:, :p, None] * total, squares - total * mean
+        change, self._squares = self._step(self.coef, gradient, squares)
+        self.coef = self.coef + change
+        if self._options.centre:
+            self._level = self._level + mean - scatter.offset[:, None, :p] @ change
+        self._usable = self._usable & xp.all(xp.isfinite(self._squares) & ~(self._faint & (magnitude > 0)), axis=(1, 2))
+        self._error = self._error * self._cholesky.solve_error
+        self._unfinished = self._error > self._goal
 
-    def finish(values: Array) -> Array:
-        return cast(values if all_solved else nan_unless(solved, values), like.dtype)
+    def fit(self, like: Array) -> Fit:
+        """In the dtype of `like`. Members that still want rows are left to the next solver."""
+        xp, scatter, p = namespace(like), self._scatter, self.coef.shape[1]
+        finished = self._usable if self._all_solved else self._usable & ~self._unfinished
+        solved = finished & self._enough
+        status = xp.where(self._enough, cast(~finished, xp.int8) * TRY_NEXT, NO_DATA)
 
-    fit = Fit(status, finish(coef.mT), finish(xp.sqrt(xp.maximum(squares[:, 0, :], 0.0))), None, None, None, None)
-    if options.statistics:
-        intercept = scatter.shift[:, None, p:] - scatter.shift[:, None, :p] @ coef + level
-        at_origin = xp.sum((scatter.mean[:, None, :p] @ inverse_root) ** 2, axis=2)
-        at_origin = at_origin + float(options.centre) / scatter.weight[:, None]
-        fit = fit._replace(
+        def finish(values: Array) -> Array:
+            return cast(values if self._all_solved else nan_unless(solved, values), like.dtype)
+
+        solution = status, finish(self.coef.mT), finish(xp.sqrt(xp.maximum(self._squares[:, 0, :], 0.0)))
+        if not self._options.statistics:
+            return Fit(*solution, *[not_asked_for(status.shape[0], like)] * 4)
+        intercept = scatter.shift[:, None, p:] - scatter.shift[:, None, :p] @ self.coef + self._level
+        at_origin = xp.sum((scatter.mean[:, None, :p] @ self._cholesky.inverse_root) ** 2, axis=2)
+        at_origin = at_origin + float(self._options.centre) / scatter.weight[:, None]
+        return Fit(
+            *solution,
             intercept=finish(intercept[:, 0, :]),
             total_norm=finish(xp.sqrt(xp.maximum(scatter.target_squares, 0.0))),
             nobs=cast(scatter.count, xp.int64),
-            spread=finish(xp.sqrt(xp.concat([variance, at_origin], axis=1))),
+            spread=finish(xp.sqrt(xp.concat([self._cholesky.variance, at_origin], axis=1))),
         )
-    if options.cov_type != "nonrobust":
-        errors = full((*fit.residual_norm.shape, p + 1), xp.nan, like)
-        if read is not None:
-            errors = robust_errors(read, scatter.mean, scatter.weight, inverse_root, coef, options)
-        fit = fit._replace(robust_errors=finish(errors))
-    return fit, all_solved
 
 
-def solve_in_passes(read: Reader, options: Options, like: Array) -> Fit:
-    """Solve from rows that need not be in memory at once. `like` has their dtype and device.
-
-    The reader does the dropping of rows. Well-conditioned problems are read once.
-    """
-    scatter = gram.summarize(read, options.centre)
-    fit, all_solved = solve_scatter(read, scatter, options, like)
-    was_single = scatter.underflow > SMALLEST_NORMAL
-    if was_single and not all_solved and namespace(like).any(fit.status == int(Status.FAILED)):
-        fit, _ = solve_scatter(read, gram.summarize(read, options.centre, double=True), options, like)
-    return fit
-
-
-def solve(block: Block, options: Options) -> Fit:
-    like = full((), 0, block.x, block.x.dtype)
-
-    def solve_members(span: slice) -> Fit:
-        part = block.members(span).without_gaps() if options.drop else block.members(span)
-        return solve_in_passes(lambda: [part], options, like)
-
-    return concat_members([solve_members(span) for span in block.member_spans()])
+def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
+    block = block.without_gaps() if options.drop else block
+    scatter = gram.scatter(block, options.centre)
+    cholesky = factor(scatter, options)
+    estimate = Estimate(scatter, cholesky, options)
+    while estimate.wants_rows:
+        estimate.refine(estimate.residual(block))
+    return estimate.fit(block.x), Factor(scatter.weight, scatter.shift, scatter.offset, cholesky.upper, estimate.coef)

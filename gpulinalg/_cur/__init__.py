@@ -1,0 +1,1 @@
+"""CUR decomposition, written once on the array API."""

@@ -1,0 +1,243 @@
+"""CUR decomposition: a matrix in terms of some of its own columns and rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend.array_types import Array, Foreign, HostArray
+from .._backend.bases import nested_directions
+from .._backend.linalg import minimum_norm_solution
+from .._backend.namespaces import cast, to_host
+from .._backend.noise import FACTOR_NOISE
+from .._backend.validation import check_count, check_flag, check_non_negative, check_option, check_workspace, generator
+from .._sources.entrance import Call, enter
+from .matrix import Matrix
+from .result import CURResult
+from .scores import SCORE_METHODS, check_rank, pick_by_score, shares
+from .selection import METHODS, PickMethod, Side, Strategy, select, side_of
+
+# The squared error is the total less the core's, unless that leaves fewer than 9 digits (4 in float32).
+_LEAST_SUBTRACTED_DOUBLE, _LEAST_SUBTRACTED_SINGLE = 1e-6, 1e-2
+# The search for a tolerance starts at this many picks and doubles, so it costs about two decompositions.
+_FIRST_TRIAL = 16
+# Scales within this factor of 1 go into the stored factors, which cannot then overflow even in float32.
+_LARGEST_UNIT = 2.0**100
+
+
+class _Decomposition(NamedTuple):
+    columns: Side
+    rows: Side
+    core: Array  # the scaled matrix in the two bases
+    squared_error: float  # relative
+
+
+def _decompose(a: Matrix, columns: Side, rows: Side) -> _Decomposition:
+    xp = a.where.xp
+    core = columns.basis.T @ a.times(rows.basis)
+    if not a.squares.total:
+        return _Decomposition(columns, rows, core, 0.0)
+    squared_error = 1 - float(xp.sum(core * core)) / a.squares.total
+    if squared_error < (_LEAST_SUBTRACTED_DOUBLE if a.product_dtype == xp.float64 else _LEAST_SUBTRACTED_SINGLE):
+        squared_error = a.squared_distance(columns.basis @ core, rows.basis) / a.squares.total
+    return _Decomposition(columns, rows, core, squared_error)
+
+
+def _error_curve(a: Matrix, parts: _Decomposition) -> HostArray:
+    """On the host. Each entry adds what its prefix leaves out to the whole's error, so nothing cancels."""
+    left, right = (nested_directions(side.coordinates, a.precision) for side in (parts.columns, parts.rows))
+    gains = to_host((left.T @ parts.core @ right) ** 2) / (a.squares.total or 1.0)
+
+    def after(values: HostArray) -> HostArray:
+        """Along the first axis, the sum of the entries that come later."""
+        return np.concatenate([np.cumsum(values[:0:-1], axis=0)[::-1], np.zeros_like(values[:1])])
+
+    left_out = after(gains.sum(axis=1))[:, None] + np.cumsum(after(gains.T).T, axis=0)
+    return np.asarray(np.sqrt(parts.squared_error + left_out))
+
+
+def _fewest_within(a: Matrix, tol: float, most_columns: int, most_rows: int, strategy: Strategy) -> _Decomposition:
+    tol = max(tol, FACTOR_NOISE, a.precision.eps)  # what an exact decomposition still shows
+    trial = _FIRST_TRIAL
+    while True:
+        counts = min(trial, most_columns), min(trial, most_rows)
+        best = _decompose(a, *select(a, *counts, strategy))
+        if best.squared_error <= tol**2:
+            break
+        # Once both sides span everything, what is left is rounding, and more picks cannot lower it.
+        complete = min(best.core.shape) == min(a.shape)
+        if complete or counts == (most_columns, most_rows):
+            return best
+        trial *= 2
+    while True:
+        within = np.argwhere(_error_curve(a, best) <= tol) + 1
+        c, r = map(int, min(within, key=sum, default=counts))
+        if (c, r) != counts:
+            prefix = _decompose(a, side_of(a, best.columns.indices[:c], 1), side_of(a, best.rows.indices[:r], 0))
+            best = prefix if prefix.squared_error <= tol**2 else best
+        if strategy.method != "greedy" or max(c, r) == 1:
+            return best
+        # Greedy picks made for a count beat the prefix of a longer selection, so one fewer may still do.
+        counts = max(c - 1, 1), max(r - 1, 1)
+        fewer = _decompose(a, *select(a, *counts, strategy))
+        if fewer.squared_error > tol**2:
+            return best
+        best = fewer
+
+
+def _strategy(a: Matrix, method: PickMethod, sample: bool, rank: int | None, rng: Foreign) -> Strategy:
+    check_option(method, "method", METHODS)
+    if check_flag(sample, "sample") and method not in SCORE_METHODS:
+        raise ValueError(f"sample is True, but method={method!r} has no scores; use one of {SCORE_METHODS}.")
+    return Strategy(method, sample, check_rank(a, method, rank), generator(rng, fresh=sample))
+
+
+def _counts(a: Matrix, n_columns: int | None, n_rows: int | None, are_caps: bool = False) -> tuple[int, int]:
+    m, n = a.shape
+    c = n if are_caps and n_columns is None else check_count(n_columns, "n_columns", n, "the number of columns")
+    r = m if n_columns is None else min(c, m)
+    r = r if n_rows is None else check_count(n_rows, "n_rows", m, "the number of rows")
+    if not are_caps:
+        check_workspace(min(c, r), "U", "pick fewer columns and rows")
+    return c, r
+
+
+def _result(call: Call, a: Matrix, parts: _Decomposition, method: PickMethod) -> CURResult:
+    columns, rows, core, squared_error = parts
+    half = minimum_norm_solution(columns.coordinates[None, ...], core[None, ...])
+    u = minimum_norm_solution(rows.coordinates[None, ...], half.mT)[0, ...].T * a.squares.scale
+    unit = min(max(1 / a.squares.scale, 1 / _LARGEST_UNIT), _LARGEST_UNIT)
+    names = call.columns
+
+    def give(array: Array) -> Foreign:
+        return call.first.give(cast(array, a.dtype))
+
+    return CURResult(
+        C=call.first.give(columns.taken),
+        U=give(u),
+        R=call.first.give(rows.taken),
+        column_indices=call.first.give(columns.indices),
+        row_indices=call.first.give(rows.indices),
+        column_names=names and tuple(names[j] for j in to_host(columns.indices)),
+        relative_error=squared_error**0.5,
+        method=method,
+        device=a.where.name,
+        _left=give(columns.basis @ (core / (a.squares.scale * unit))),
+        _right=give(rows.basis),
+        _unit=unit,
+    )
+
+
+def scored_columns(
+    A: Foreign, count: int, method: PickMethod, sample: bool, rank: int | None, rng: Foreign, device: str | None
+) -> tuple[HostArray, HostArray]:
+    """On the host: the columns that `cur` picks, and every column's score, or else each pick's gain."""
+    with enter(device, {"X": A}) as call:
+        a = Matrix(call)
+        strategy = _strategy(a, method, sample, rank, rng)
+        if method in SCORE_METHODS:
+            scores = shares(a, method, strategy.rank or min(count, a.shape[0]), strategy.rng)[1]
+            return to_host(pick_by_score(scores, count, strategy.rng if sample else None)), to_host(scores)
+        columns, _ = select(a, count, 1, strategy)
+        directions = columns.basis @ nested_directions(columns.coordinates, a.precision)
+        indices, gains = to_host(columns.indices), np.zeros(a.shape[1])
+        gains[indices] = to_host(a.where.xp.sum(a.transposed_times(directions) ** 2, axis=0)) / (a.squares.total or 1.0)
+        return indices, gains
+
+
+def cur(
+    A: Foreign,
+    n_columns: int | None = None,
+    n_rows: int | None = None,
+    *,
+    tol: float | None = None,
+    method: PickMethod = "greedy",
+    sample: bool = False,
+    rank: int | None = None,
+    rng: Foreign = None,
+    device: str | None = None,
+    progress: bool = False,
+) -> CURResult:
+    """Approximate a matrix as ``C @ U @ R``, where C and R are some of its own columns and rows.
+
+    Parameters
+    ----------
+    A : array, (m, n)
+    n_columns, n_rows : int, optional
+        How many to pick. `n_rows` defaults to `n_columns`, or to m if that is less.
+    tol : float, optional
+        Pick as few as it can for this relative error. The counts are then caps; if they stop it short,
+        ``relative_error`` is above `tol`. A `tol` below rounding means rounding.
+        One of `n_columns` and `tol` is required.
+    method : {"greedy", "pivoted_qr", "deim", "influence", "norm", "leverage"}
+        "greedy" picks whatever most lowers the error, then tries exchanges. The last three pick by
+        `influence_scores`.
+    sample : bool
+        Draw in proportion to the scores, without replacement, instead of taking the top ones.
+    rank : int, optional
+        For "leverage". The default is the smaller count.
+    rng : seed or numpy.random.Generator, optional
+        By default sketches use a fixed seed, and samples fresh entropy.
+    device : {"cpu", "cuda", "cuda:N", "auto"}, optional
+        By default the enclosing `use_device`, else ``GPULINALG_DEVICE``, else where the data is.
+    progress : bool
+        Show a bar for each pass over the data.
+
+    Returns
+    -------
+    CURResult
+        In the array type of `A`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> A = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 40))
+    >>> fit = gl.cur(A, tol=1e-9)
+    >>> fit.C.shape, fit.R.shape
+    ((200, 3), (3, 40))
+    """
+    if n_columns is None and tol is None:
+        raise ValueError("n_columns and tol are both None; pass how many columns to pick, or the error to reach.")
+    with enter(device, {"A": A}, progress=progress) as call:
+        a = Matrix(call)
+        strategy = _strategy(a, method, sample, rank, rng)
+        counts = _counts(a, n_columns, n_rows, are_caps=tol is not None)
+        if tol is None:
+            return _result(call, a, _decompose(a, *select(a, *counts, strategy)), method)
+        return _result(call, a, _fewest_within(a, check_non_negative(tol, "tol"), *counts, strategy), method)
+
+
+def cur_error_curve(
+    A: Foreign,
+    n_columns: int,
+    n_rows: int | None = None,
+    *,
+    method: PickMethod = "greedy",
+    sample: bool = False,
+    rank: int | None = None,
+    rng: Foreign = None,
+    device: str | None = None,
+) -> Foreign:
+    """Find the error of every prefix of one CUR selection, at about the cost of one decomposition.
+
+    Parameters
+    ----------
+    A : array, (m, n)
+    n_columns, n_rows, method, sample, rank, rng, device
+        As in `cur`, which makes the same picks.
+
+    Returns
+    -------
+    array, (n_columns, n_rows)
+        Entry ``[c - 1, r - 1]`` is the relative error with the first c columns and the first r rows.
+
+    Examples
+    --------
+    >>> gl.cur_error_curve(np.diag([4.0, 3.0]), 2, 2).round(9)
+    array([[0.6, 0.6],
+           [0.6, 0. ]])
+    """
+    with enter(device, {"A": A}) as call:
+        a = Matrix(call)
+        strategy = _strategy(a, method, sample, rank, rng)
+        parts = _decompose(a, *select(a, *_counts(a, n_columns, n_rows), strategy))
+        return call.first.give(a.where.put(_error_curve(a, parts), a.dtype))

@@ -1,0 +1,125 @@
+"""One matrix as CUR sees it: sums of magnitudes, products, and chosen rows and columns."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from .._backend.array_types import Array, Foreign
+from .._backend.arrays import working_dtype
+from .._backend.namespaces import as_float64, block_entries, cast, full, namespace, spans
+from .._backend.noise import DOUBLE, SINGLE
+from .._backend.validation import check_matrix
+from .._kernels.influence import magnitude_sums
+from .._sources.bad_values import Shown, raise_for_bad_value
+from .._sources.entrance import Call
+from .._sources.reader import Value
+from .._sources.source import Run
+
+# A total outside this range may hide squares that overflowed or underflowed.
+_SAFE_TOTALS = (1e-200, 1e200)
+# Up to this many entries, float32 data is multiplied in float64, which costs nothing that one would notice.
+_SMALL_ENTRIES = 2**18
+
+
+class Magnitudes(NamedTuple):
+    """Sums of the magnitudes in `scale * A`, or of their squares."""
+
+    by_row: Array
+    by_column: Array
+    total: float
+    scale: float
+
+
+def _reciprocal_power_of_two(size: float) -> float:
+    return math.ldexp(1.0, min(-math.frexp(size)[1], 1023))
+
+
+def _short_runs(shape: tuple[int, ...], like: Array) -> list[slice]:
+    return spans(shape[0], block_entries(like) // shape[1])
+
+
+def _largest_of(run: Run) -> float:
+    xp, values = namespace(run.entries), run.entries
+    extremes = [xp.max(xp.abs(values[span, :])) for span in _short_runs(values.shape, values) if span.stop]
+    return float(xp.max(xp.stack(extremes))) if extremes else 0.0
+
+
+class Matrix:
+    """A call's first input. Sums and products are float64, and are those of `scale * A`, for a power of two."""
+
+    def __init__(self, call: Call) -> None:
+        self.where, self._a, self._name = call.where, call.first, next(iter(call.inputs))
+        check_matrix(self._a, self._name, batched=False)
+        call.require_real()
+        xp, self.shape = call.where.xp, self._a.shape
+        self.dtype = working_dtype(xp, self._a.like)
+        # Sparse products have one running sum, which would lose digits in float32.
+        self.product_dtype = xp.float64 if math.prod(self.shape) <= _SMALL_ENTRIES or self._a.is_sparse else self.dtype
+        self.precision, self.product_precision = (
+            SINGLE if d == xp.float32 else DOUBLE for d in (self.dtype, self.product_dtype)
+        )
+
+    def _map(self, function: Callable[..., Value], *beside: Array) -> list[Value]:
+        return self._a.map_runs(self.where, self.product_dtype, function, list(beside))
+
+    def _concat(self, parts: Sequence[Array]) -> Array:
+        return parts[0] if len(parts) == 1 else self.where.xp.concat(parts)
+
+    def _sums(self, squared: bool, scale: float) -> Magnitudes:
+        by_row, by_columns = zip(*self._map(lambda run: run.magnitude_sums(squared, scale)), strict=True)
+        by_column = sum(by_columns[1:], by_columns[0])
+        return Magnitudes(self._concat(by_row), by_column, float(self.where.xp.sum(by_column)), scale)
+
+    def magnitudes(self, squared: bool) -> Magnitudes:
+        """At a scale that keeps them in range. Bad values raise."""
+        sums = self._sums(squared, 1.0)
+        if _SAFE_TOTALS[0] < sums.total < _SAFE_TOTALS[1]:
+            return sums
+        largest = self._map(_largest_of)
+        if not all(map(math.isfinite, largest)):
+            raise_for_bad_value(self.where, [Shown(self._name, self._a)])
+        return self._sums(squared, _reciprocal_power_of_two(max(largest)))
+
+    @cached_property
+    def squares(self) -> Magnitudes:
+        """At the scale of every product."""
+        by_row, by_column, total, scale = self.magnitudes(squared=True)
+        more = _reciprocal_power_of_two(total**0.5) if scale == 1 else 1.0
+        return Magnitudes(by_row * more**2, by_column * more**2, total * more**2, scale * more)
+
+    def _split_scale(self, b: Array) -> tuple[Array, float]:
+        """Half of the scale goes on before a product and half after, so that neither side leaves the range."""
+        before = _reciprocal_power_of_two(self.squares.scale**-0.5)
+        return cast(b * before, self.product_dtype), self.squares.scale / before
+
+    def times(self, b: Array) -> Array:
+        """`A @ b`."""
+        b, after = self._split_scale(b)
+        return as_float64(self._concat(self._map(lambda run: run.rows @ b))) * after
+
+    def transposed_times(self, b: Array) -> Array:
+        """`A.T @ b`."""
+        b, after = self._split_scale(b)
+        parts: list[Array] = self._map(lambda run, rows: run.transposed_times(rows), b)
+        return sum(parts[1:], parts[0]) * after
+
+    def squared_distance(self, left: Array, right: Array) -> float:
+        """From `left @ right.T`, entry by entry."""
+        left, after = self._split_scale(left / self.squares.scale)
+        right, before = cast(right, self.product_dtype), self.squares.scale / after
+
+        def of_run(run: Run, rows: Array) -> float:
+            total = full((), 0, right)
+            for span in _short_runs(run.rows.shape, right):
+                difference = rows[span, :] @ right.T
+                difference -= run.dense(span) * before
+                total = total + namespace(right).sum(magnitude_sums(difference, True, after)[1])
+            return float(total)
+
+        return math.fsum(self._map(of_run, left))
+
+    def pick(self, indices: Array, axis: int) -> tuple[Foreign, Array]:
+        """Actual rows or columns: for the caller, in the working dtype; and as a dense part of `scale * A`."""
+        picked, dense = self._a.pick(self.where, indices, axis, self.dtype)
+        return picked, as_float64(dense) * self.squares.scale

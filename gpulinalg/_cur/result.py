@@ -1,0 +1,89 @@
+"""What a CUR decomposition gives back."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._backend.array_types import Foreign
+from .._backend.arrays import to_numpy
+from .._backend.namespaces import take
+from .._backend.results import Result
+from .._sources.entrance import enter_to_apply
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CURResult(Result):
+    """The result of `cur`, for an m x n matrix with c columns and r rows picked.
+
+    Attributes
+    ----------
+    C : array, (m, c)
+    U : array, (c, r)
+        ``pinv(C) @ A @ pinv(R)``.
+    R : array, (r, n)
+    column_indices : array, (c,)
+    row_indices : array, (r,)
+        In order of selection.
+    column_names : tuple or None
+        The names of the picked columns, if the matrix was a data frame.
+    relative_error : float
+        The Frobenius norm of ``A - reconstruct()`` over that of ``A``; 0 for a zero matrix.
+    method : str
+    device : str
+        Where it ran.
+
+    Examples
+    --------
+    >>> gl.cur(np.diag([4.0, 3.0]), 1)
+    CURResult(C=<2 x 1>, U=<1 x 1>, R=<1 x 2>, relative_error=0.6, method='greedy', device='cpu')
+    """
+
+    __module__ = "gpulinalg"
+
+    C: Foreign
+    U: Foreign
+    R: Foreign
+    column_indices: Foreign = field(repr=False)
+    row_indices: Foreign = field(repr=False)
+    column_names: tuple[Foreign, ...] | None = field(repr=False)
+    relative_error: float
+    method: str
+    device: str
+    # The approximation is `_left @ _right.T * _unit`, where `_right` has orthonormal columns.
+    _left: Foreign = field(repr=False)
+    _right: Foreign = field(repr=False)
+    _unit: float = field(repr=False)
+
+    def reconstruct(self, rows: Foreign = None) -> Foreign:
+        """Form the approximation, from orthonormal bases.
+
+        This stays accurate when the picks are ill-conditioned, which ``C @ U @ R`` does not.
+
+        Parameters
+        ----------
+        rows : int, slice, or array of integers or booleans, optional
+            Form only these rows.
+
+        Returns
+        -------
+        array, (m, n), or the shape that indexing by `rows` gives
+
+        Examples
+        --------
+        >>> A = np.outer([1.0, 2.0, 3.0], [1.0, 10.0])
+        >>> gl.cur(A, 1).reconstruct(rows=[2]).round(9)
+        array([[ 3., 30.]])
+        """
+        with enter_to_apply({"left": self._left}) as call:
+            where, left = call.where, call.first.read()
+            shape = left.shape[:1]
+            if rows is not None:
+                try:
+                    indices = np.arange(left.shape[0])[to_numpy(rows)]
+                except IndexError as error:
+                    raise ValueError(f"rows must index the {left.shape[0]} rows of A: {error}") from error
+                left, shape = take(left, where.put(indices.ravel())), indices.shape
+            right = where.put(self._right)
+            product = left @ right.T
+            product *= self._unit
+            return call.first.give(where.xp.reshape(product, (*shape, right.shape[0])))

@@ -1,1 +1,0 @@
-"""PCA and CUR, written once on the array API."""

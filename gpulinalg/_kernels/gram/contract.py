@@ -1,0 +1,87 @@
+"""What every version of the scatter kernel gives."""
+
+from typing import NamedTuple
+
+from ..._backend.array_types import Array
+from ..._backend.linalg import diagonal, sum_last
+from ..._backend.namespaces import namespace
+from ..._backend.noise import EPS, SMALLEST_NORMAL
+
+# BLAS sums this many float32 products to about one rounding. Longer sums continue in float64.
+SINGLE_RUN_ROWS = 1024
+# Each product must be long enough to repay writing its p x p result.
+LEAST_PRODUCT_ROWS = 1024
+
+
+class Sums(NamedTuple):
+    """Weighted float64 sums over the rows of [x | y] - shift. There are m = p + k columns."""
+
+    count: Array  # type: ignore[assignment]  # (members,) rows in use
+    weight: Array  # (members,)
+    shift: Array  # (members, m), near the mean; zero without centring
+    linear: Array  # (members, m)
+    products: Array  # (members, p, m)
+    target_squares: Array  # (members, k)
+
+
+class Scatter(NamedTuple):
+    """Count, mean and centred scatter of [x | y], in float64.
+
+    The mean is `shift + offset`, kept apart so that merging loses nothing to a large mean. Without centring
+    both are zero. A NaN, an infinity or a negative weight makes `rounding` non-finite.
+    """
+
+    count: Array  # type: ignore[assignment]  # (members,)
+    weight: Array  # (members,)
+    shift: Array  # (members, m)
+    offset: Array  # (members, m)
+    products: Array  # (members, p, m)
+    target_squares: Array  # (members, k)
+    rounding: Array  # (members, m), the error to expect in each column's sum of squares
+    underflow: float  # products below this lost digits
+
+    @property
+    def mean(self) -> Array:
+        return self.shift + self.offset
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it was summed in float32."""
+        return self.underflow > SMALLEST_NORMAL
+
+    def solve_error(self, variance: Array, alpha: float = 0.0) -> Array:
+        """The relative error to expect of one Cholesky solve, given the diagonal of the inverse, (members, p).
+
+        The inverse's trace bounds its largest eigenvalue. The other p - 1 add up to at least the term taken
+        off, by the inequality of arithmetic and harmonic means.
+        """
+        p = variance.shape[1]
+        rounding, squares = self.rounding[:, :p] + EPS * alpha, diagonal(self.products) + alpha
+        return sum_last(variance * rounding) - (p - 1) ** 2 / sum_last(squares / rounding)
+
+    def in_range(self) -> Array:
+        """(members, m): whether the column's squares neither overflowed nor vanished."""
+        xp = namespace(self.rounding)
+        return xp.isfinite(self.rounding) & (self.rounding > self.underflow * self.count[:, None])
+
+
+def plus_outer(products: Array, target_squares: Array, left: Array, right: Array) -> tuple[Array, Array]:
+    p = products.shape[1]
+    total = left[:, :p, None] * right[:, None, :]
+    total += products
+    return total, target_squares + left[:, p:] * right[:, p:]
+
+
+def scatter_from_sums(sums: Sums, centre: bool, unit_error: float, underflow: float) -> Scatter:
+    xp = namespace(sums.products)
+    products, target_squares = sums.products, sums.target_squares
+    squares = diagonal(products)
+    if target_squares.shape[1]:
+        squares = xp.concat([squares, target_squares], axis=1)
+    offset = sums.shift
+    if centre:
+        offset = sums.linear / xp.where(sums.weight > 0, sums.weight, 1.0)[:, None]
+        products, target_squares = plus_outer(products, target_squares, -offset, sums.linear)
+    return Scatter(
+        sums.count, sums.weight, sums.shift, offset, products, target_squares, unit_error * squares, underflow
+    )

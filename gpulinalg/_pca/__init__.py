@@ -1,0 +1,1 @@
+"""Principal component analysis, written once on the array API."""

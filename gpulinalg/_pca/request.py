@@ -1,0 +1,77 @@
+"""What a PCA is asked for, and the interface of a method that finds it."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._backend.array_types import Array
+from .._backend.namespaces import namespace
+from .._backend.noise import Precision
+from .._backend.validation import check_count
+from .._sources.reader import Reader
+
+Components: TypeAlias = int | float | Literal["kaiser"] | None
+
+# A share within this many roundings of its threshold has reached it, but is not above it.
+_SHARE_ROUNDINGS = 64
+
+
+class Request(NamedTuple):
+    wanted: int  # components to compute
+    keep: Callable[[Array], int]  # how many to keep, given their shares of the variance
+    standardize: bool
+    precision: Precision
+    rng: "np.random.Generator | None" = None
+
+
+class Spectrum(NamedTuple):
+    """In float64. Singular values stand in for variances, which could overflow."""
+
+    weight: Array  # (members,)
+    mean: Array  # (members, p)
+    scale: Array | None  # (members, p), if standardised; 0 for a constant column
+    singular_values: Array  # (members, q), descending
+    shares: Array  # (members, q), of the total variance
+    components: Array  # (members, count, p)
+
+
+class Attempt(NamedTuple):
+    spectrum: Spectrum
+    accurate: Array | None = None  # a mask, if the other members are left to the next method
+    shortfall: str = ""  # a warning, if it is final but less accurate than promised
+
+
+class Method(NamedTuple):
+    name: str
+    attempt: Callable[[Reader, Request], Attempt | None]  # None leaves every member to the next
+
+
+def component_rule(
+    n_components: Components, most: int, p: int, precision: Precision
+) -> tuple[int, Callable[[Array], int]]:
+    """The first two fields of a `Request`."""
+    slack = _SHARE_ROUNDINGS * precision.eps
+
+    def count_true(mask: Array) -> int:
+        return int(namespace(mask).count_nonzero(mask))
+
+    if isinstance(n_components, str):
+        if n_components != "kaiser":
+            raise ValueError(f"n_components is {n_components!r}; pass a count, a share below 1, or 'kaiser'.")
+        return most, lambda shares: min(max(count_true(shares * p > 1 + slack), 1), most)
+    if isinstance(n_components, Real) and not isinstance(n_components, Integral):
+        share = float(n_components)
+        if not 0 < share < 1:
+            raise ValueError(f"n_components is {share}; a share must lie between 0 and 1, and a count be an int.")
+
+        def reaching_share(shares: Array) -> int:
+            short = namespace(shares).cumulative_sum(shares, axis=1) < share * (1 - slack)
+            return max(min(count_true(short) + 1, count_true(shares > 0), most), 1)
+
+        return most, reaching_share
+    count = most
+    if n_components is not None:
+        count = check_count(n_components, "n_components", most, "the smaller of the numbers of rows and columns")
+    return count, lambda _: count

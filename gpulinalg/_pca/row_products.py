@@ -1,0 +1,106 @@
+"""Principal axes of wide data, from the n x n products of its rows."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from .._backend.array_types import Array, DType
+from .._backend.bases import orthonormalize
+from .._backend.namespaces import as_float64, cast, full, has_fast_single, namespace
+from .._backend.noise import SINGLE, SMALLEST_NORMAL_SINGLE, is_above_rounding, summation_error
+from .._kernels.eigh import eigh
+from .._kernels.gram.sparse import without_mean
+from .._sources.centred_sparse import CentredSparse
+from .._sources.dense import RUN_COLUMNS
+from .._sources.reader import Reader
+from .columns import Columns
+from .request import Attempt, Method, Request
+
+_CACHED_COLUMNS = 512  # for a thin product, which does best on a run that is still in the cache
+# The SVD of wide data holds all of it in dense form, so a sparse matrix gets it only up to this many entries.
+_MOST_DENSIFIED = 2**24
+_UNRESOLVED = (
+    "The smallest components asked for are lost in the rounding of this wide sparse matrix's row products. "
+    "Ask for fewer, pass standardize=True, or use solver='svd' if it fits in memory when dense."
+)
+
+
+class _ByColumnRuns:
+    """The centred, scaled and weighted rows, a run of columns at a time."""
+
+    def __init__(self, rows: Reader, columns: Columns) -> None:
+        xp, self._rows, self._columns = namespace(rows.like), rows, columns
+        weights = (
+            [block.weights[0, :] for block in rows.blocks() if block.weights is not None] if rows.is_weighted else []
+        )
+        self._root = xp.sqrt(xp.concat(weights)) if weights else None
+        in_single_range = SMALLEST_NORMAL_SINGLE**0.5 < columns.total < SMALLEST_NORMAL_SINGLE**-0.5
+        single_first = rows.like.dtype == xp.float32 and in_single_range and has_fast_single(rows.like)
+        self.dtypes = [xp.float32, xp.float64] if single_first else [xp.float64]
+
+    def _map(self, function: Callable[[Array], Array], dtype: DType, most: int) -> Iterable[Array]:
+        """The shift is the mean only to rounding; `without_mean` takes off the rest."""
+        columns, root, shift = self._columns, self._root, cast(self._columns.mean, dtype)
+
+        def of_run(span: slice, run: Array) -> Array:
+            run = run - shift[span, None]
+            if columns.scale is not None:
+                run *= cast(columns.factor[span, None], dtype)
+            return function(run if root is None else namespace(run).where(root != 0, run * cast(root, dtype), 0.0))
+
+        return self._rows.map_columns(of_run, dtype, most)
+
+    def products(self, dtype: DType) -> tuple[Array, float]:
+        """And the trace that they had before any implicit centring."""
+        n = self._rows.n
+        products = full((n, n), 0, self._rows.like)
+        for part in self._map(lambda run: run.T @ run, dtype, RUN_COLUMNS):
+            products += part
+        without_mean(products, full((n,), 1, products) if self._root is None else self._root)
+        return products, self._columns.total
+
+    def transposed_times(self, b: Array, dtype: DType) -> Array:
+        b = cast(b, dtype)
+        return as_float64(namespace(b).concat(list(self._map(lambda run: run @ b, dtype, _CACHED_COLUMNS))))
+
+
+class _Implicit:
+    """The same for rows that stay sparse."""
+
+    def __init__(self, matrix: CentredSparse, columns: Columns) -> None:
+        self._matrix, self._factor, self.dtypes = matrix, columns.factor, [columns.factor.dtype]
+
+    def products(self, dtype: DType) -> tuple[Array, float]:
+        products, trace = self._matrix.row_products(self._factor)
+        return products, float(trace)
+
+    def transposed_times(self, b: Array, dtype: DType) -> Array:
+        return self._matrix.transposed_times(b) * self._factor[:, None]
+
+
+def _attempt(rows: Reader, request: Request, must_resolve: bool) -> Attempt | None:
+    xp, columns = namespace(rows.like), Columns(rows, request)
+    if not columns.usable:
+        return None
+    matrix = _ByColumnRuns(rows, columns) if rows.sparse is None else _Implicit(rows.sparse, columns)
+    for dtype in matrix.dtypes:
+        products, trace = matrix.products(dtype)
+        values, left = (part[0, ...] for part in eigh(products[None, ...], request.wanted))
+        unit_error = summation_error(RUN_COLUMNS) if dtype == xp.float64 else SINGLE.eps
+        error = unit_error * (float(values[0]) + trace - columns.total)
+        kept = request.keep(values[None, :] / (columns.total or 1.0))
+        # Centring takes one dimension away, so the last component is null whatever the data.
+        real = max(min(kept, int(columns.moments.count[0]) - 1), 1)
+        smallest = float(values[real - 1])
+        if resolved := smallest * request.precision.variance_error > error and smallest > columns.noise:
+            break
+    falls_short = must_resolve and not resolved
+    if falls_short and (rows.sparse is None or rows.n * rows.p <= _MOST_DENSIFIED):
+        return None
+    values, right = values[:kept], matrix.transposed_times(left[:kept, :].T, dtype) / (columns.total or 1.0) ** 0.5
+    is_real = is_above_rounding(values, error) & (xp.arange(kept, device=values.device) < real)
+    spectrum = columns.spectrum(xp.where(is_real, values, 0.0), orthonormalize(right)[0])
+    return Attempt(spectrum, shortfall=_UNRESOLVED * falls_short)
+
+
+METHOD = Method("gram", partial(_attempt, must_resolve=False))
+IF_RESOLVED = Method("gram", partial(_attempt, must_resolve=True))

@@ -1,0 +1,49 @@
+"""Principal axes from the SVD of a triangle, which resolves whatever the data does."""
+
+from .._backend.linalg import norms, svd
+from .._backend.namespaces import full, namespace
+from .._backend.noise import EPS
+from .._kernels.eigh.portable import with_fixed_signs
+from .._sources.reader import Reader
+from .._summaries.scaled import ScaledTriangle
+from .._summaries.triangle import scaled_triangle_of
+from .request import Attempt, Method, Request, Spectrum
+
+
+def _spectrum_of(factor: ScaledTriangle, request: Request) -> Spectrum:
+    xp, scales = namespace(factor.r), factor.scales
+    weight = factor.weight * scales.root_weight[:, 0] ** 2
+    size = norms(factor.r, -2)
+    noise = request.precision.factor_noise(size, factor.sizes_before_centring())
+    varies, scale = size > noise, None
+    if request.standardize:
+        root = xp.sqrt(weight - 1)[:, None]
+        scale = xp.where(varies, size * scales.root_weight / root * scales.x, 0.0)
+        relative, unit = 1 / size, root
+    else:
+        common = scales.in_common(~varies).x
+        relative, unit = scales.x / common, common[:, :1] * scales.root_weight
+    relative = xp.where(varies, relative, 0.0)
+    r = factor.r * relative[:, None, :]
+    if r.shape[1] < request.wanted:  # null components still need directions
+        r = xp.concat([r, full((r.shape[0], request.wanted - r.shape[1], r.shape[2]), 0, r)], axis=1)
+    _, values, components = svd(r)
+    noise = noise * relative
+    values = xp.where(values > xp.maximum(norms(components * noise[:, None, :], -1), EPS * values[:, :1]), values, 0.0)
+    total = xp.sum(r * r, axis=(1, 2))[:, None]
+    values = values[:, : request.wanted]
+    return Spectrum(
+        weight=weight,
+        mean=factor.mean * scales.x,
+        scale=scale,
+        singular_values=values * unit,
+        shares=xp.where(values > 0, values * values / total, 0.0),
+        components=with_fixed_signs(components[:, : request.wanted, :]),
+    )
+
+
+def _attempt(rows: Reader, request: Request) -> Attempt:
+    return Attempt(_spectrum_of(rows.once(scaled_triangle_of, True, 0.0), request))
+
+
+METHOD = Method("svd", _attempt)

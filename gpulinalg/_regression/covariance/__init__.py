@@ -1,0 +1,26 @@
+"""The covariance estimators, a file each."""
+
+from typing import Literal, TypeAlias
+
+from ..._backend.validation import check_count, check_option
+from . import autocorrelated, classical, heteroskedastic
+from .estimator import Covariance
+
+CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC"]
+
+ESTIMATORS = {
+    estimator.name: estimator
+    for estimator in (classical.ESTIMATOR, *heteroskedastic.ESTIMATORS, autocorrelated.ESTIMATOR)
+}
+
+
+def covariance_of(cov_type: CovType, maxlags: int | None) -> Covariance:
+    check_option(cov_type, "cov_type", ESTIMATORS)
+    estimator = ESTIMATORS[cov_type]
+    if (estimator.with_lags is None) != (maxlags is None):
+        raise ValueError(
+            f"maxlags is {maxlags!r} and cov_type is {cov_type!r}; pass maxlags with 'HAC', and only then."
+        )
+    if estimator.with_lags is None:
+        return estimator
+    return estimator._replace(sandwich=estimator.with_lags(check_count(maxlags, "maxlags", least=0)))

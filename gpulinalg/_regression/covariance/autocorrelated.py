@@ -1,0 +1,69 @@
+"""Standard errors that are also robust to autocorrelation: Bartlett weights, and no small-sample factor."""
+
+from functools import partial
+from typing import NamedTuple
+
+from ..._backend.array_types import Array
+from ..._backend.namespaces import as_float64, namespace
+from ..row_pass import RowPass, Scores
+from .estimator import Covariance
+from .heteroskedastic import sandwich
+
+
+class _Run(NamedTuple):
+    """Some consecutive rows. The ends are kept for the lags that reach into their neighbours."""
+
+    variance: Array  # (members, k, p + 1)
+    head: Array  # (members, at most maxlags, p + 1 + k): the first rows in use, then zeros
+    tail: Array  # the last rows in use, after zeros
+    head_used: Array  # (members, at most maxlags, 1)
+    tail_used: Array
+
+
+def _bartlett_sum(rows: Array, split: int, maxlags: int) -> Array:
+    """From each row's influence on the terms, and after `split` its residuals."""
+    n = rows.shape[1]
+
+    def at_lag(lag: int) -> Array:
+        pairs = rows[:, lag:, :] * rows[:, : n - lag, :]
+        return pairs[:, :, split:].mT @ pairs[:, :, :split]
+
+    return sum((2 * (1 - lag / (maxlags + 1)) * at_lag(lag) for lag in range(1, min(maxlags + 1, n))), at_lag(0))
+
+
+def _packed(rows: Array, used: Array, to_front: bool) -> tuple[Array, Array]:
+    """Lags count the rows in use, so those move together, in their order."""
+    xp = namespace(rows)
+    order = xp.argsort(-used if to_front else used, axis=1, stable=True)
+    return xp.take_along_axis(rows, xp.broadcast_to(order, rows.shape), axis=1), xp.take_along_axis(used, order, axis=1)
+
+
+def _with_ends(variance: Array, first: tuple[Array, Array], last: tuple[Array, Array], maxlags: int) -> _Run:
+    head, head_used = (a[:, : min(maxlags, a.shape[1]), :] for a in _packed(*first, to_front=True))
+    tail, tail_used = (a[:, max(a.shape[1] - maxlags, 0) :, :] for a in _packed(*last, to_front=False))
+    return _Run(variance, head, tail, head_used, tail_used)
+
+
+def _run_of(maxlags: int, scores: Scores) -> _Run:
+    rows = namespace(scores.residual).concat([scores.influence, scores.residual], axis=2)
+    packed = _packed(rows, as_float64(scores.root_weight != 0), to_front=True)
+    return _with_ends(_bartlett_sum(packed[0], scores.influence.shape[2], maxlags), packed, packed, maxlags)
+
+
+def _merge(maxlags: int, a: _Run, b: _Run) -> _Run:
+    variance = a.variance + b.variance
+    join, split = partial(namespace(variance).concat, axis=1), variance.shape[2]
+    for sign, rows in [(1, join([a.tail, b.head])), (-1, a.tail), (-1, b.head)]:
+        variance = variance + sign * _bartlett_sum(rows, split, maxlags)
+    first = join([a.head, b.head]), join([a.head_used, b.head_used])
+    return _with_ends(variance, first, (join([a.tail, b.tail]), join([a.tail_used, b.tail_used])), maxlags)
+
+
+def _sandwich(maxlags: int, rows: RowPass) -> Array:
+    whole: _Run = rows.fold(partial(_run_of, maxlags), partial(_merge, maxlags))
+    return whole.variance
+
+
+ESTIMATOR = Covariance(
+    "HAC", with_lags=lambda maxlags: partial(_sandwich, maxlags) if maxlags else partial(sandwich, 0)
+)

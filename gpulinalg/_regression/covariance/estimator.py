@@ -1,0 +1,29 @@
+"""The interface of a covariance estimator."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from ..._backend.array_types import Array
+from ..row_pass import RowPass
+
+# The variance of each term, (members, k, p + 1), in the units of `Factored`.
+Sandwich: TypeAlias = Callable[[RowPass], Array]
+
+
+class Sample(NamedTuple):
+    residual_norm: Array  # (members, k)
+    nobs: Array  # (members, 1), integers
+    freedom: Array  # (members, 1): the residual's degrees of freedom, or NaN if there can be no standard errors
+
+
+def no_correction(sample: Sample) -> Array:
+    return sample.freedom / sample.freedom  # which keeps the NaN
+
+
+class Covariance(NamedTuple):
+    """A standard error is `scale` times the root of the sandwich, or without one, of the inverse's diagonal."""
+
+    name: str
+    scale: Callable[[Sample], Array] = no_correction
+    sandwich: Sandwich | None = None
+    with_lags: Callable[[int], Sandwich] | None = None  # for one whose sandwich depends on `maxlags`

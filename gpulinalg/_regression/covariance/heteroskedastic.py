@@ -1,0 +1,36 @@
+"""Standard errors that are robust to unequal variances: HC0 to HC3."""
+
+from functools import partial
+
+from ..._backend.array_types import Array
+from ..._backend.namespaces import cast, namespace
+from ..._backend.records import add
+from ..row_pass import RowPass, Scores
+from .estimator import Covariance, Sample
+
+# A row whose leverage is this close to 1 is fitted exactly, so its residual says nothing of its variance.
+_EXACTLY_FITTED = 1e-10
+
+
+def _variances(leverage_power: int, scores: Scores) -> Array:
+    xp, squares = namespace(scores.residual), scores.residual * scores.residual
+    if leverage_power:
+        free = 1 - scores.leverage
+        squares = squares / xp.where(free > _EXACTLY_FITTED, free, xp.nan) ** leverage_power
+    return squares.mT @ (scores.influence * scores.influence)
+
+
+def sandwich(leverage_power: int, rows: RowPass) -> Array:
+    return rows.fold(partial(_variances, leverage_power), add)
+
+
+def _for_lost_freedom(sample: Sample) -> Array:
+    return namespace(sample.freedom).sqrt(cast(sample.nobs, sample.freedom.dtype) / sample.freedom)
+
+
+ESTIMATORS = (
+    Covariance("HC0", sandwich=partial(sandwich, 0)),
+    Covariance("HC1", _for_lost_freedom, partial(sandwich, 0)),
+    Covariance("HC2", sandwich=partial(sandwich, 1)),
+    Covariance("HC3", sandwich=partial(sandwich, 2)),
+)

@@ -1,0 +1,74 @@
+"""A factored design, which everything after the factorisation builds on, and the interface of a solver."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+from .._backend.array_types import Array, Foreign
+from .._backend.linalg import norms, solve_factored
+from .._backend.namespaces import namespace
+from .._kernels.normal_equations.contract import Fit, Options
+from .._sources.reader import Reader
+from .._summaries.scaled import Scales
+
+
+@dataclass(frozen=True, kw_only=True)
+class Factored:
+    """For each member, M: the scatter of its centred, weighted columns, plus any penalty. All targets share it.
+
+    Arrays are float64, in the units of `scales`, and mean nothing for a member that is left to the next solver.
+    """
+
+    status: Array  # (members,)
+    rank: Array  # (members,) int32
+    weight: Array  # (members,)
+    shift: Array  # (members, p + k); the mean is `shift + offset`, and zero without an intercept
+    offset: Array  # (members, p + k)
+    inverse_root: Array  # (members, p, any); M's inverse is this times its transpose
+    upper: Array | None = None  # (members, p, p), where M is `upper.mT @ upper`
+    identified: Array | None = None  # (members, p + 1), with the intercept last; by default all are
+    scales: Scales | None = None  # by default the caller's units
+    has_inverse: bool = True  # False, with NaN in `inverse_root`, where p is too large for one
+    is_rough: bool = False  # from float32 sums, so that the same solver may yet do better in float64
+
+    def solve(self, b: Array) -> Array:
+        """An x with `M @ x = b`, both (members, p, any)."""
+        if self.upper is None:
+            return self.inverse_root @ (self.inverse_root.mT @ b)
+        return solve_factored(self.upper, b)
+
+    def spread(self, centre: bool) -> Array:
+        """The roots of the inverse's diagonal, (members, p + 1), with the intercept's last."""
+        xp, p = namespace(self.weight), self.inverse_root.shape[1]
+        at_origin = xp.sum(((self.shift + self.offset)[:, None, :p] @ self.inverse_root) ** 2, axis=2)
+        return xp.concat(
+            [norms(self.inverse_root, -1), xp.sqrt(at_origin + float(centre) / self.weight[:, None])], axis=1
+        )
+
+    def in_callers_units(self, errors: Array) -> Array:
+        """Errors of the terms, (members, any, p + 1), with NaN for those not identified. y's units are left out."""
+        xp = namespace(errors)
+        if self.scales is not None:
+            errors = errors / xp.concat([self.scales.x, xp.ones_like(self.scales.root_weight)], axis=1)[:, None, :]
+        return errors if self.identified is None else xp.where(self.identified[:, None, :], errors, xp.nan)
+
+
+class Solution(NamedTuple):
+    fit: Fit  # in the caller's units and dtype
+    coef: Array  # (members, p, k), as `Factored` has its arrays
+
+
+Summary = TypeVar("Summary", bound=tuple[Foreign, ...])
+Factorisation = TypeVar("Factorisation", bound=Factored)
+
+
+@dataclass(frozen=True)
+class Solver(Generic[Summary, Factorisation]):
+    """A member that it cannot solve gets the status `TRY_NEXT`. If it can solve none, `factor` may give None."""
+
+    name: str
+    summarise: Callable[[Reader, Options], Summary]
+    factor: Callable[[Summary, Options], Factorisation | None]
+    solve: Callable[[Reader, Summary, Factorisation, Options], Solution]
+    suits: Callable[[Reader, Options], bool] = lambda rows, options: True
+    fused: "Solver[Foreign, Foreign] | None" = None  # the same in one kernel, for the stacks that this one suits

@@ -1,0 +1,143 @@
+"""Every regression: summarise the rows, factor, solve, and pass over the rows again if that is asked for."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from itertools import dropwhile
+from typing import NamedTuple
+
+from .._backend.array_types import Array
+from .._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT, TRY_NEXT, UnusableValueError
+from .._backend.namespaces import cast, full, namespace
+from .._backend.noise import precision_of
+from .._backend.records import concat_members, nan_unless, overwrite_members
+from .._backend.validation import check_workspace
+from .._kernels.normal_equations.contract import Options
+from .._sources.reader import Reader
+from .._sources.table import Table
+from .._summaries.scaled import all_usable
+from .covariance import classical
+from .covariance.estimator import Covariance
+from .factored import Factored, Solution
+from .row_pass import RowPass
+from .solvers import Ladder, Solvers, most_careful
+
+# Up to this size a lone problem is solved exactly in a few milliseconds. Each target costs as much again.
+_SMALL_ENTRIES, _FEW_TARGETS = 10_000, 16
+
+
+class Method(NamedTuple):
+    options: Options
+    ladder: Ladder
+    covariance: Covariance = classical.ESTIMATOR
+
+    def check_size(self, n: int, p: int) -> None:
+        check_workspace(min(n, p), "This problem", "reduce its columns first, for example with pca")
+        if self.ladder.squares_wide_data:
+            check_workspace(p, f"solver={self.ladder.solvers[0].name!r}", "use solver='auto'")
+
+    def for_data(self, like: Array) -> "Method":
+        return self._replace(options=self.options._replace(precision=precision_of(like)))
+
+
+class Fits(NamedTuple):
+    """A `Fit` with its rank, and with `errors`, (members, k or 1, p + 1), from the sandwich or the spread."""
+
+    status: Array
+    coef: Array
+    residual_norm: Array
+    intercept: Array
+    total_norm: Array
+    nobs: Array
+    errors: Array
+    rank: Array
+
+
+class Solved(NamedTuple):
+    fits: Fits
+    solver: str  # the most careful one that solved any
+    all_ok: bool
+
+
+def fit_stack(method: Method, rows: Reader, solvers: Solvers | None = None) -> Solved:
+    """Take each member up the ladder, or up these last `solvers` of it, to the first that gets it right."""
+    options = method.options
+    solvers = tuple(
+        dropwhile(lambda solver: not solver.suits(rows, options), method.ladder.solvers if solvers is None else solvers)
+    )
+    solver = solvers[0]
+    if solver.fused and solver.fused.suits(rows, options):
+        solver = solver.fused
+    # A fused kernel needs no temporaries, so it takes a stack of any size.
+    if (solver is solvers[0] or options.keep_factor) and len(parts := rows.split()) > 1:
+        return join([fit_stack(method, part, solvers) for part in parts])
+
+    summary = solver.summarise(rows, options)
+    factored = solver.factor(summary, options)
+    if factored is None:
+        return fit_stack(method, rows, solvers[1:])
+    solution = solver.solve(rows, summary, factored, options)
+    errors = _errors(method, rows, factored, solution)
+
+    fits = Fits(*solution.fit[:-1], errors, factored.rank)
+    if not namespace(fits.status).any(fits.status):
+        return Solved(fits, solver.name, all_ok=True)
+    if factored.is_rough or rows.offers == "scatter":  # the same solver may do it, from float64 sums of the rows
+        return _climb(method._replace(options=options._replace(double=True)), rows, solvers, fits, solver.name)
+    return _climb(method, rows, solvers[1:], fits, solver.name)
+
+
+def _errors(method: Method, rows: Reader, factored: Factored, solution: Solution) -> Array:
+    if method.covariance.sandwich is None or not factored.has_inverse:
+        return solution.fit.spread[:, None, :]
+    xp = namespace(rows.like)
+    variances = method.covariance.sandwich(RowPass(rows, factored, solution.coef, method.options.centre))
+    errors = factored.in_callers_units(xp.sqrt(xp.maximum(variances, 0.0)))
+    if factored.scales is not None:
+        errors = errors * factored.scales.y[:, :, None]
+    return cast(nan_unless(solution.fit.status <= RANK_DEFICIENT, errors), rows.like.dtype)
+
+
+def _climb(method: Method, rows: Reader, solvers: Solvers, fits: Fits, name: str) -> Solved:
+    """Hand the members that a solver left to those above it. With none above, they have failed."""
+    xp, left = namespace(fits.status), fits.status == TRY_NEXT
+    fits = fits._replace(rank=xp.where(left | (fits.status == NO_DATA), 0, fits.rank))
+    (indices,) = xp.nonzero(left)
+    if indices.shape[0] and solvers:
+        above = join([fit_stack(method, part, solvers) for part in rows.select(indices)])
+        if indices.shape[0] == rows.members:
+            return above
+        overwrite_members(fits, left, indices, above.fits)
+        name = most_careful([name, above.solver])
+    elif indices.shape[0]:
+        if not all(map(all_usable, rows.select(indices))):  # then it is not the solver's failure
+            raise UnusableValueError
+        fits = fits._replace(status=xp.where(left, FAILED, fits.status))
+    return Solved(fits, name, all_ok=False)
+
+
+def join(parts: Sequence[Solved]) -> Solved:
+    if len(parts) == 1:
+        return parts[0]
+    fits, solvers, all_ok = zip(*parts, strict=True)
+    return Solved(concat_members(fits), most_careful(solvers), all(all_ok))
+
+
+def method_for(table: Table, method: Method) -> Method:
+    """For a table's dtype and size."""
+    method.check_size(table.n, table.p)
+    small = table.n * table.p <= _SMALL_ENTRIES and table.k <= _FEW_TARGETS and math.prod(table.batch) == 1
+    if small and method.ladder.if_lone_and_small:
+        method = method._replace(ladder=method.ladder.if_lone_and_small)
+    return method.for_data(table.like)
+
+
+def fit_table(table: Table, method: Method) -> Solved:
+    """All members, flattened. Bad values raise `UnusableValueError`."""
+    if math.prod(table.batch):
+        return join(table.map_stacks(partial(fit_stack, method_for(table, method))))
+    xp, p, k = table.where.xp, table.p, table.k
+    shapes = [(0,), (0, k, p), (0, k), (0, k), (0, k), (0,), (0, 1, p + 1), (0,)]
+    dtypes = [xp.int8, *[table.dtype] * 4, xp.int64, table.dtype, xp.int32]
+    nothing = Fits(*(full(shape, 0, table.like, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)))
+    return Solved(nothing, "cholesky", all_ok=True)

@@ -1,0 +1,49 @@
+"""The one assembler of many fits: from a plan of groups or windows to a result."""
+
+from .._backend.array_types import Array, Foreign
+from .._backend.errors import NO_DATA
+from .._backend.namespaces import take
+from .._backend.placement import with_progress
+from .._backend.threads import run_beside
+from .._backend.validation import check_flag
+from .._sources.segments import Piece, Plan
+from .fitting import fit_stack, join
+from .problem import Problem
+from .result import RegressionResult, build_result
+from .solvers import most_careful
+from .statistics import statistics
+
+
+def fit_plan(problem: Problem, plan: Plan, progress: bool, **labels: Foreign) -> RegressionResult:
+    where, xp = problem.call.where, problem.call.where.xp
+    like = xp.empty((0,), dtype=problem.dtype, device=where.device)
+    method, arrays = problem.method.for_data(like), dict[str, Array]()
+
+    def fit_piece(piece: Piece) -> str:
+        solved, count = (
+            join([fit_stack(method, rows) for rows in piece.stacks()]),
+            piece.segments.stop - piece.segments.start,
+        )
+        for name, values in statistics(solved.fits, method).items():
+            rest = values.shape[2:]
+            if piece.by_target:
+                values = xp.moveaxis(xp.reshape(values, (-1, count, *rest)), 0, 1)
+            elif values.shape[0] != count:
+                values = xp.reshape(values, (count, -1, *rest))
+            if name not in arrays:  # of two threads that get here at once, the first one's array is kept
+                # Targets are the fastest axis, as they are in the solves.
+                empty = xp.empty((plan.size, *rest, problem.k), dtype=values.dtype, device=where.device)
+                arrays.setdefault(name, xp.moveaxis(empty, -1, 1))
+            arrays[name][piece.segments, piece.targets, ...] = values
+        return solved.solver
+
+    pieces: Foreign = with_progress(plan.pieces, check_flag(progress, "progress"))
+    used = most_careful(run_beside(like, fit_piece, pieces) if plan.in_threads else map(fit_piece, pieces))
+    for name, array in arrays.items():
+        if plan.first:
+            array[: plan.first, ...] = xp.nan if array.dtype == like.dtype else NO_DATA if name == "status" else 0
+        if plan.positions is not None:
+            arrays[name] = take(array, plan.positions)
+    if xp.any(arrays["status"]):
+        problem.report(arrays["status"], stacklevel=3)
+    return build_result(problem, arrays, (plan.size,), used, **labels)

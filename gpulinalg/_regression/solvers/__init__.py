@@ -1,0 +1,43 @@
+"""The solvers, a file each, and the ladders that a problem climbs until one solves it."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Literal, NamedTuple, TypeAlias
+
+from ..._backend.array_types import Foreign
+from ..._backend.validation import check_option
+from ..._sources.reader import Offer
+from ..factored import Solver
+from . import cholesky, precise, qr, row_products, svd, wide_ridge
+
+SolverName: TypeAlias = Literal["auto", "cholesky", "qr", "svd", "precise"]
+Solvers: TypeAlias = tuple[Solver[Foreign, Foreign], ...]
+
+
+class Ladder(NamedTuple):
+    solvers: Solvers
+    starts_from: Offer = "rows"  # the least that it must be offered
+    squares_wide_data: bool = False  # makes a p x p matrix even if there are fewer rows
+    if_lone_and_small: "Ladder | None" = None
+
+
+_PRECISE = Ladder((precise.SOLVER, wide_ridge.SOLVER, svd.SOLVER))
+_CHEAPEST_FIRST = (row_products.SOLVER, cholesky.UNLESS_WIDE, qr.SOLVER, wide_ridge.SOLVER, svd.SOLVER)
+
+# After "auto", from the least careful to the most.
+LADDERS: dict[str, Ladder] = {
+    "auto": Ladder(_CHEAPEST_FIRST, "scatter", if_lone_and_small=_PRECISE),
+    "cholesky": Ladder((cholesky.SOLVER,), squares_wide_data=True),
+    "qr": Ladder((qr.SOLVER, wide_ridge.SOLVER, replace(svd.RANK_ALONE, name="qr")), "triangle"),
+    "svd": Ladder((replace(wide_ridge.SOLVER, name="svd"), svd.SOLVER), "triangle"),
+    "precise": _PRECISE,
+}
+
+
+def ladder_of(solver: SolverName) -> Ladder:
+    check_option(solver, "solver", LADDERS)
+    return LADDERS[solver]
+
+
+def most_careful(names: Iterable[str]) -> str:
+    return max(names, key=list(LADDERS).index)

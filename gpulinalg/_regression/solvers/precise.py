@@ -1,0 +1,75 @@
+"""QR, and then refinement with double-double residuals, to the exact solution of the stored numbers."""
+
+import math
+from functools import partial, reduce
+
+from ..._backend import double_double as dd
+from ..._backend.array_types import Array
+from ..._backend.errors import OK
+from ..._backend.linalg import norms
+from ..._backend.namespaces import block_entries, full, namespace, spans
+from ..._backend.noise import EPS
+from ..._kernels.block import Block
+from ..._kernels.normal_equations.contract import Options
+from ..._sources.reader import Reader
+from ..._summaries.scaled import Scales
+from ..factored import Factored, Solution, Solver
+from . import qr
+from .triangular import System, intercept_and_squares, solution_of, summarise
+
+# Each step gains about -log10(condition * eps) digits, and the rank cutoff leaves at least one.
+_MOST_STEPS = 12
+# A coefficient this far below the largest is zero as far as a double-double residual can tell.
+_NEGLIGIBLE = 1e-12
+
+
+def _residual_sums(block: Block, unknowns: dd.Pair) -> tuple[dd.Pair, Array]:
+    """`[x | 1].mT @ (weights * residual)` in double-double, and the weighted sum of squares."""
+    xp = namespace(block.x)
+    design = xp.concat([block.x, full((*block.x.shape[:2], 1), 1, block.x)], axis=2)[..., None]
+    fitted = dd.total(dd.times((unknowns[0][:, None, ...], unknowns[1][:, None, ...]), design), axis=2)
+    high, low = dd.exact_sum(block.y, -fitted[0])
+    residual = weighted = dd.exact_sum(high, low - fitted[1])
+    if block.weights is not None:
+        weighted = dd.times(residual, block.weights[:, :, None])
+    terms = dd.times((weighted[0][:, :, None, :], weighted[1][:, :, None, :]), design)
+    return dd.total(terms, axis=1), xp.sum(weighted[0] * residual[0], axis=1)
+
+
+def _add_sums(a: tuple[dd.Pair, Array], b: tuple[dd.Pair, Array]) -> tuple[dd.Pair, Array]:
+    return dd.add(a[0], b[0]), a[1] + b[1]
+
+
+def _gradient(scales: Scales, unknowns: dd.Pair, unscaled: Block) -> tuple[dd.Pair, Array]:
+    block, rows = scales.apply(unscaled), block_entries(scales.x) // math.prod(unknowns[0].shape)
+    return reduce(_add_sums, (_residual_sums(block.rows(span), unknowns) for span in spans(block.x.shape[1], rows)))
+
+
+def solve(rows: Reader, system: System, factored: Factored, options: Options) -> Solution:
+    xp, p, triangle, scales = namespace(system.r), rows.p, system.triangle, system.triangle.scales
+    coef, wanted = qr.coefficients(system, factored), factored.status == OK
+    intercept, _ = intercept_and_squares(triangle, coef)
+    mean, scale = triangle.mean[:, :p, None], (scales.root_weight * scales.x)[:, :, None]
+    reach = xp.concat([norms(system.r, -2), xp.sqrt(triangle.weight)[:, None]], axis=1)[:, :, None]
+    start = xp.where(wanted[:, None, None], xp.concat([coef, intercept[:, None, :]], axis=1), 0.0)
+    unknowns = (start, xp.zeros_like(start))
+    for _ in range(_MOST_STEPS):
+        (high, low), squares = rows.fold(partial(_gradient, scales, unknowns), _add_sums)
+        of_ones, gradient = high[:, p:, :], (high[:, :p, :], low[:, :p, :])
+        if options.alpha:
+            current = (unknowns[0][:, :p, :], unknowns[1][:, :p, :])
+            gradient = dd.add(gradient, dd.times(current, -options.alpha / scale / scale))
+        centred = dd.add(gradient, dd.times((of_ones, low[:, p:, :]), -mean))[0]
+        change = factored.solve(xp.where(wanted[:, None, None], centred, 0.0))
+        level = float(options.centre) * of_ones / triangle.weight[:, None, None] - mean.mT @ change
+        step = xp.where(wanted[:, None, None], xp.concat([change, level], axis=1), 0.0)
+        unknowns = dd.add(unknowns, (step, xp.zeros_like(step)))
+
+        effect = xp.abs(unknowns[0]) * reach
+        floor = _NEGLIGIBLE * xp.maximum(xp.max(effect, axis=1, keepdims=True), EPS)
+        if xp.all((xp.abs(step) * reach <= EPS / 4 * xp.maximum(effect, floor)) | ~wanted[:, None, None]):
+            break
+    return solution_of(rows, system, factored, options, unknowns[0][:, :p, :], unknowns[0][:, p, :], squares)
+
+
+SOLVER = Solver("precise", summarise, qr.factor, solve)

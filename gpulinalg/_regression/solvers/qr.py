@@ -1,0 +1,39 @@
+"""Back substitution in the triangle, for members of full rank."""
+
+from ..._backend.array_types import Array
+from ..._backend.errors import TRY_NEXT
+from ..._backend.linalg import diagonal, invert_upper, solve_upper
+from ..._backend.namespaces import cast, full, identity, namespace
+from ..._kernels.normal_equations.contract import Options
+from ..._sources.reader import Reader
+from ..factored import Factored, Solution, Solver
+from .triangular import System, solution_of, summarise
+
+
+def factor(system: System, options: Options) -> Factored | None:
+    xp, (members, _, p) = namespace(system.r), system.r.shape
+    if system.is_wide or not xp.any(plausible := xp.all(xp.abs(diagonal(system.r)) > system.noise, axis=1)):
+        return None
+    upper = xp.where(plausible[:, None, None], system.r, identity(p, system.r))
+    inverse_root = invert_upper(upper)
+    full_rank = plausible & (xp.sum((inverse_root * system.noise[:, :, None]) ** 2, axis=(1, 2)) < 1)
+    if not xp.all(full_rank == plausible):  # that bound is not sharp
+        full_rank = plausible & (xp.linalg.svdvals(system.in_units_of_noise()[1])[:, -1] > 1)
+    return Factored(
+        **system.fields(cast(~full_rank, xp.int8) * TRY_NEXT, options),
+        rank=full((members,), p, upper, xp.int32),
+        inverse_root=inverse_root,
+        upper=upper,
+    )
+
+
+def solve(rows: Reader, system: System, factored: Factored, options: Options) -> Solution:
+    return solution_of(rows, system, factored, options, coefficients(system, factored))
+
+
+def coefficients(system: System, factored: Factored) -> Array:
+    assert factored.upper is not None
+    return solve_upper(factored.upper, system.rhs)
+
+
+SOLVER = Solver("qr", summarise, factor, solve)

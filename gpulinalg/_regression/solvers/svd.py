@@ -1,0 +1,67 @@
+"""The solution of least norm in the caller's units, whatever the rank."""
+
+from dataclasses import dataclass, replace
+
+from ..._backend.array_types import Array
+from ..._backend.errors import FAILED, RANK_DEFICIENT
+from ..._backend.linalg import minimum_norm_solution, norms, svd
+from ..._backend.namespaces import cast, identity, namespace
+from ..._backend.noise import NULL_SHARE_RANGE
+from ..._kernels.normal_equations.contract import Options
+from ..._sources.reader import Reader
+from ..factored import Factored, Solution, Solver
+from .triangular import System, solution_of, summarise
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Decomposed(Factored):
+    """In units of the noise, and with zeros for the null directions, r's inverse is `vt.mT * inverse @ u.mT`."""
+
+    identified: Array
+    u: Array
+    inverse: Array
+    vt: Array
+    varies: Array  # (members, p)
+
+
+def factor(system: System, options: Options, when_deficient: int = RANK_DEFICIENT) -> _Decomposed:
+    xp, triangle, p = namespace(system.r), system.triangle, system.r.shape[2]
+    varies, r = system.in_units_of_noise()
+    u, s, vt = svd(r)
+    kept = s > 1
+    inverse, rank = xp.where(kept, 1 / s, 0.0), cast(xp.count_nonzero(kept, axis=1), xp.int32)
+    vt = xp.where(kept[:, :, None] & varies[:, None, :], vt, 0.0)
+    least, most = NULL_SHARE_RANGE
+    tolerance = xp.minimum(xp.maximum(xp.max(inverse, axis=1, keepdims=True) ** 2, least), most)
+    mean = (xp.sqrt(triangle.weight)[:, None] * triangle.mean[:, :p] / system.noise)[:, None, :]
+    has_intercept = norms(mean - (mean @ vt.mT) @ vt, -1) <= xp.maximum(xp.sqrt(tolerance) * norms(mean, -1), p**0.5)
+    return _Decomposed(
+        **system.fields(cast(rank < p, xp.int8) * when_deficient, options),
+        rank=rank,
+        inverse_root=vt.mT * inverse[:, None, :] / system.noise[:, :, None],
+        identified=xp.concat([1 - xp.sum(vt * vt, axis=1) <= tolerance, has_intercept], axis=1),
+        u=u,
+        inverse=inverse,
+        vt=vt,
+        varies=varies,
+    )
+
+
+def solve(rows: Reader, system: System, factored: _Decomposed, options: Options) -> Solution:
+    xp, p, x_scale, inverse = namespace(system.r), rows.p, system.triangle.scales.x, factored.inverse
+    # An identified coefficient is the same in any units. It takes those of the others, or its own could
+    # blow the rounding in the null space up into a real shift of theirs.
+    identified = factored.identified[:, :p]
+    fixed = identified | ~factored.varies
+    unit = xp.where(fixed, 0.0, system.noise * (x_scale / xp.max(xp.where(fixed, 0.0, x_scale), axis=1, keepdims=True)))
+    unit = xp.where(identified, 1.0, xp.where(unit > 0, unit / xp.max(unit, axis=1, keepdims=True), 0.0))
+    # One spare unknown for each dropped direction keeps the rows independent, whatever the member's rank.
+    spare = xp.where(inverse[:, :, None] > 0, 0.0, identity(inverse.shape[1], inverse))
+    equations = xp.concat([factored.vt * unit[:, None, :], spare], axis=2)
+    shortest = minimum_norm_solution(equations, (factored.u.mT @ system.rhs) * inverse[:, :, None])[:, :p, :]
+    return solution_of(rows, system, factored, options, shortest * (unit / system.noise)[:, :, None])
+
+
+SOLVER = Solver("svd", summarise, factor, solve)
+# For a caller who asked for a solver that needs full rank: a deficient member fails, and its rank says why.
+RANK_ALONE = replace(SOLVER, factor=lambda system, options: factor(system, options, FAILED))

@@ -1,0 +1,150 @@
+"""Dask arrays. Work on a chunk runs on the worker that holds it."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from .._backend.array_types import Array, DType, Foreign
+from .._backend.arrays import is_sparse
+from .._backend.placement import Placement
+from .._backend.threads import on_one_core
+from .dense import Dense
+from .reader import Merge, Reader, Value
+from .source import Source
+from .stored import Stored
+from .table import Index, Streamed, Table
+
+_Axes = tuple[int | None, ...]
+
+
+def _viewed(chunk: Source, axes: _Axes | None) -> Source:
+    """A chunk still has the axes of its data, not those of the view."""
+    if axes is None:
+        return chunk
+    if isinstance(chunk, Stored):
+        return replace(chunk, axes=axes)
+    return Dense(replace(Stored.of(chunk.like, chunk.like), axes=axes).read())
+
+
+def _on_worker(function: Callable[..., Value], device: str, views: list[_Axes | None], *chunks: Foreign) -> Value:
+    from .entrance import enter  # which lists the kinds, this one among them
+
+    inputs = {f"array {position}": chunk for position, chunk in enumerate(chunks)}
+    with on_one_core(), enter(device, inputs, single_read=True) as call:
+        return function(call.where, *map(_viewed, call.inputs.values(), views))
+
+
+def _merge_on_worker(merge: Merge[Value], a: Value, b: Value) -> Value:
+    with on_one_core():
+        return merge(a, b)
+
+
+class _Partitions(Streamed):
+    """One problem. Its `blocks` come to the client, so every pass that can goes through `reduce`."""
+
+    def __init__(self, table: Table, design: "Partitioned") -> None:
+        super().__init__(table, ())
+        self._design = design
+
+    def reduce(self, summaries: Callable[[Reader], Iterable[Value]], merge: Merge[Value]) -> Value:
+        """Neighbours merge in a tree on the workers, so that only one value reaches the client."""
+        import dask
+
+        table_of = self.table.on_parts
+
+        def of_part(where: Placement, _: slice, *parts: Source) -> Value:
+            (rows,) = table_of(where, *parts).stacks()
+            return rows.reduce(summaries, merge)
+
+        tasks = self._design.tasks(self.table.where, of_part, self.table.given)
+        join = dask.delayed(partial(_merge_on_worker, merge))
+        while len(tasks) > 1:
+            tasks = [join(*tasks[i : i + 2]) if i + 1 < len(tasks) else tasks[i] for i in range(0, len(tasks), 2)]
+        merged: Value = tasks[0].compute()
+        return merged
+
+
+class Partitioned(Stored):
+    is_spread = True
+
+    @staticmethod
+    def recognises(value: object) -> bool:
+        return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+    @classmethod
+    def open(cls, data: Foreign) -> Source:
+        if np.isnan(data.shape).any():
+            data = copy(data).compute_chunk_sizes()  # which works in place
+        return cls.of(data, data._meta.data if is_sparse(data._meta) else data._meta)
+
+    def _fetch(self, index: tuple[Foreign, ...]) -> Foreign:
+        piece = self.data[index].compute()
+        return piece.toarray() if is_sparse(piece) else piece
+
+    def tasks(self, where: Placement, function: Callable[..., Value], sources: Sequence[Source]) -> list[Foreign]:
+        """Those of `map_parts`, one for each chunk."""
+        import dask
+
+        lengths = tuple(length for length in self.data.chunks[self.axes[0]] if length)
+        runs = [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
+
+        def parts(source: Source) -> list[Foreign]:
+            shared = source.shape[0] < runs[-1].stop
+            if not isinstance(source, Partitioned):
+                return [(source if shared else source[run, ...]).read() for run in runs]
+            chunks = [lengths if own == source.axes[0] and not shared else -1 for own in range(source.data.ndim)]
+            return list(source.data.rechunk(tuple(chunks)).to_delayed().ravel()) * (len(runs) if shared else 1)
+
+        def task(span: slice) -> Foreign:
+            views = [source.axes if isinstance(source, Partitioned) else None for source in sources]
+            device = "cuda" if where.on_gpu else "cpu"
+            return dask.delayed(partial(_on_worker, lambda here, *parts: function(here, span, *parts), device, views))
+
+        return [task(run)(*chunks) for run, *chunks in zip(runs, *map(parts, sources), strict=True)]
+
+    def map_parts(self, where: Placement, function: Callable[..., Value], sources: Sequence[Source]) -> list[Value]:
+        import dask
+
+        if self.shape[0] == 1:  # all of it would be one task's
+            return super().map_parts(where, function, sources)
+        return list(dask.compute(*self.tasks(where, function, sources)))
+
+    def reader(self, table: Table, index: Index) -> Reader:
+        return super().reader(table, index) if table.batch else _Partitions(table, self)
+
+    def map_runs(
+        self, where: Placement, dtype: DType, function: Callable[..., Value], beside: list[Array]
+    ) -> list[Value]:
+        import dask
+
+        def of_part(here: Placement, _: slice, part: Source, *rest: Source) -> list[Value]:
+            return part.map_runs(here, dtype, function, [here.put(source.read()) for source in rest])
+
+        parts = dask.compute(*self.tasks(where, of_part, [self, *map(Dense, beside)]))
+        return [value for part in parts for value in part]
+
+    def give(self, result: Foreign) -> Foreign:
+        return result if self.recognises(result) else super().give(result)
+
+    def keep_columns(self, indices: Array) -> Foreign:
+        return self.data[:, indices]
+
+    def affine(self, where: Placement, matrix: Array, before: Array | None, after: Array | None) -> Foreign:
+        """Lazy."""
+        data = self.data.rechunk({self.ndim - 1: -1})
+        if matrix.ndim > 2:  # Dask itself pairs each member with its own fit
+            product = (data if before is None else data - before) @ matrix
+            return product if after is None else product + after
+
+        def of_chunk(here: Placement, chunk: Source) -> Foreign:
+            put = [None if array is None else here.put(array) for array in (before, after)]
+            return chunk.affine(here, here.put(matrix), *put)
+
+        meta = self.like.astype(matrix.dtype).reshape((0,) * self.ndim)
+        chunks = (*data.chunks[:-1], matrix.shape[1:])
+        return data.map_blocks(partial(_on_worker, of_chunk, "auto", [None]), chunks=chunks, meta=meta)

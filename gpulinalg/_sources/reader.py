@@ -1,0 +1,97 @@
+"""The protocol by which every algorithm gets at rows."""
+
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+
+from .._backend.array_types import Array, DType, Foreign
+from .._backend.records import Record, add, take_members
+from .._kernels import gram
+from .._kernels.block import Block
+from .._kernels.gram.contract import Scatter
+from .._kernels.gram.portable import scatter_times
+
+if TYPE_CHECKING:
+    from .centred_sparse import CentredSparse
+
+Value = TypeVar("Value")
+Merge: TypeAlias = Callable[[Value, Value], Value]
+Offer: TypeAlias = Literal["rows", "scatter", "triangle"]
+
+
+class Reader:
+    """A stack of problems, each of n rows, p columns and k targets. A kind needs only `blocks`.
+
+    Rows with NaN have weight zero in its blocks if they are to be dropped.
+    """
+
+    offers: Offer = "rows"  # otherwise just that summary, and no blocks
+    is_weighted = True  # False if its blocks are known to have no weights
+    whole: Block | None = None  # all the rows, if they are on the device already; gaps are not dropped here
+    sparse: "CentredSparse | None" = None  # all the rows, if they are sparse and too many to make dense
+
+    def __init__(self, members: int, n: int, p: int, like: Array) -> None:
+        self.members, self.n, self.p = members, n, p
+        self.like = like  # has the dtype and device of the blocks
+        self._summaries: dict[Hashable, Foreign] = {}
+        self._inherited: tuple[dict[Hashable, Foreign], Array] | None = None
+
+    def blocks(self) -> Iterable[Block]:
+        """One pass."""
+        raise NotImplementedError
+
+    def map_columns(self, function: Callable[[slice, Array], Array], dtype: DType, most: int) -> Iterable[Array]:
+        """For one member: `function(span, x.T[span])` for runs of columns, of about `most` where they are at hand."""
+        raise NotImplementedError
+
+    def reduce(self, summaries: Callable[["Reader"], Iterable[Value]], merge: Merge[Value]) -> Value:
+        """Merge `summaries(self)` in their order. Rows that lie on many workers are summarised there."""
+        return functools.reduce(merge, summaries(self))
+
+    def fold(self, of_block: Callable[[Block], Value], merge: Merge[Value], least_rows: int = 1) -> Value:
+        """One pass, which merges the values of blocks that are short enough to make temporaries of."""
+        return self.reduce(lambda part: map(of_block, part.short_blocks(least_rows)), merge)
+
+    def fold_long(self, of_block: Callable[[Block], Value], merge: Merge[Value]) -> Value:
+        """The same for a kernel that cuts up its blocks itself."""
+        return self.reduce(lambda part: map(of_block, part.blocks()), merge)
+
+    def short_blocks(self, least_rows: int = 1) -> Iterator[Block]:
+        for block in self.blocks():
+            yield from map(block.rows, block.row_spans(least_rows))
+
+    # A kind that can take these sums without making dense blocks overrides them.
+
+    def scatters(self, centre: bool, double: bool) -> Iterable[Scatter]:
+        return (gram.scatter(block, centre, double) for block in self.blocks())
+
+    def moments(self) -> Iterable[Scatter]:
+        return map(gram.moments, self.blocks())
+
+    def scatter_times(self, mean: Array, b: Array) -> Array:
+        return self.fold(functools.partial(scatter_times, mean, b), add, least_rows=4 * b.shape[1])
+
+    # Parts of the stack. One that is read in passes has a single member, and so is its own only part.
+
+    def split(self) -> list["Reader"]:
+        """Stacks that are small enough to make temporaries of."""
+        return [self]
+
+    def select(self, indices: Array) -> Iterator["Reader"]:
+        """These members, as stacks of that size."""
+        yield self
+
+    def once(self, summarise: Callable[..., Record], *settings: Hashable) -> Record:
+        """`summarise(self, *settings)`, unless it is known already here, or in the stack that this is selected from."""
+        key = (summarise, *settings)
+        if key not in self._summaries:
+            if self._inherited and key in self._inherited[0]:
+                self._summaries[key] = take_members(self._inherited[0][key], self._inherited[1])
+            else:
+                self._summaries[key] = summarise(self, *settings)
+        summary: Record = self._summaries[key]
+        return summary
+
+    def recall(self, kind: type[Record]) -> Record | None:
+        """The latest summary of this kind that `once` gave."""
+        return next((summary for summary in reversed(self._summaries.values()) if isinstance(summary, kind)), None)

@@ -1,0 +1,57 @@
+"""Groups and windows as segments of rows, and the plan by which many of them are fitted at once."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from .._backend.array_types import Array
+from .._backend.namespaces import full, namespace, take
+from .reader import Reader
+
+
+class Segments(NamedTuple):
+    """Segment i is the rows `order[starts[i] : stops[i]]`. No start is negative."""
+
+    starts: Array
+    stops: Array
+    order: Array | None = None  # by default the rows' own
+
+    @classmethod
+    def ending_at(cls, stops: Array, length: int) -> "Segments":
+        """Each of this length, or less where the rows begin."""
+        return cls(namespace(stops).maximum(stops - length, 0), stops)
+
+    def rows(self, length: int) -> tuple[Array, Array | None]:
+        """Each one's rows, (segments, length), with short ones padded in front; and if any is, which are real."""
+        xp = namespace(self.stops)
+        positions = self.stops[:, None] + xp.arange(-length, 0, device=self.stops.device)
+        real = positions >= self.starts[:, None]
+        if padded := not xp.all(real):
+            positions = xp.maximum(positions, self.starts[:, None])
+        if self.order is not None:
+            positions = xp.reshape(take(self.order, xp.reshape(positions, (-1,))), positions.shape)
+        return positions, real if padded else None
+
+
+def without_padding(weights: Array | None, real: Array | None) -> Array | None:
+    """The weights of gathered rows, with zero for those that only pad."""
+    if real is None:
+        return weights
+    return namespace(real).where(real, full((), 1, real) if weights is None else weights, 0.0)
+
+
+class Piece(NamedTuple):
+    """Some consecutive segments and some targets, whose fits are made together."""
+
+    segments: slice
+    targets: slice
+    # A member is a segment with all these targets, or with one if each has rows of its own.
+    stacks: Callable[[], Iterable[Reader]]
+    by_target: bool = False  # members go target by target, and not segment by segment
+
+
+class Plan(NamedTuple):
+    size: int
+    pieces: list[Piece]
+    positions: Array | None = None  # each result's segment, if they are not in the plan's order
+    first: int = 0  # those before it get no fit
+    in_threads: bool = False  # pieces are alike in size, and do not use the pool themselves

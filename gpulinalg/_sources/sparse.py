@@ -1,0 +1,112 @@
+"""SciPy's and CuPy's sparse matrices. Only bounded blocks of them are ever made dense."""
+
+from collections.abc import Callable, Iterable
+
+from .._backend.array_types import Array, DType, Foreign
+from .._backend.arrays import at_home, is_sparse, move, move_sparse
+from .._backend.namespaces import as_float64, cast, full, namespace
+from .._backend.placement import Placement
+from .._kernels.gram.contract import Scatter
+from .._kernels.gram.sparse import with_values
+from .centred_sparse import CentredSparse
+from .dense import Dense
+from .reader import Reader, Value
+from .source import Run, Source
+from .stored import Stored
+from .table import Index, Streamed, Table
+
+
+class _SparseRun(Run):
+    @property
+    def entries(self) -> Array:
+        values: Array = self.rows.data
+        return values[:, None]
+
+    def dense(self, span: slice) -> Array:
+        rows: Array = self.rows[span].toarray()
+        return rows
+
+    def magnitude_sums(self, squared: bool, scale: float) -> tuple[Array, Array]:
+        (m, n), entries = self.rows.shape, as_float64(self.rows.data)
+        values = with_values(self.rows, namespace(entries).abs(entries * scale) ** (1 + squared))
+        return values @ full((n,), 1, entries), values.T @ full((m,), 1, entries)
+
+    def transposed_times(self, b: Array) -> Array:
+        return as_float64(self.rows.T @ b)
+
+
+class _SparseRows(Streamed):
+    sparse: CentredSparse
+
+    def __init__(self, table: Table, index: Index, matrix: Foreign) -> None:
+        super().__init__(table, index)
+        where, xp = table.where, table.where.xp
+        y, *weights = (where.put(source.read()) for source in table.cut(index)[1:])
+        by_row = as_float64(xp.reshape(weights[0], (-1,))) if weights else None
+        self.sparse = CentredSparse(matrix, xp.reshape(y, (table.n, table.k)), by_row, table.drop)
+
+    def scatters(self, centre: bool, double: bool) -> Iterable[Scatter]:
+        return [self.sparse.scatter(centre)]
+
+    def moments(self) -> Iterable[Scatter]:
+        return [self.sparse.moments()]
+
+    def scatter_times(self, mean: Array, b: Array) -> Array:
+        return self.sparse.transposed_times(self.sparse.times(b))
+
+
+class Sparse(Stored):
+    is_sparse = True
+
+    @staticmethod
+    def recognises(value: object) -> bool:
+        return is_sparse(value)
+
+    @classmethod
+    def open(cls, data: Foreign) -> Source:
+        if data.ndim != 2:
+            return Dense(data.toarray())
+        data = data.tocsr()
+        if not data.has_canonical_format:
+            data = data.copy()
+            data.sum_duplicates()
+        return cls.of(data, data.data)
+
+    def _fetch(self, index: tuple[Foreign, ...]) -> Foreign:
+        return self.data[index].toarray()
+
+    def _moved(self, where: Placement, dtype: DType) -> Foreign:
+        with at_home(self.like):
+            converted = self.data.astype(dtype, copy=False)
+        return move_sparse(converted, where.xp)
+
+    def reader(self, table: Table, index: Index) -> Reader:
+        if table.is_complex:
+            return super().reader(table, index)
+        return _SparseRows(table, index, self._moved(table.where, "f8"))
+
+    def map_runs(
+        self, where: Placement, dtype: DType, function: Callable[..., Value], beside: list[Array]
+    ) -> list[Value]:
+        return [function(_SparseRun(self._moved(where, dtype)), *beside)]
+
+    def _picked(self, indices: Array, axis: int) -> Foreign:
+        return self.data[(*[slice(None)] * axis, move(indices, namespace(self.like), self.like.device))]
+
+    def pick(self, where: Placement, indices: Array, axis: int, dtype: DType) -> tuple[Foreign, Array]:
+        with at_home(self.like):
+            picked = self._picked(indices, axis).astype(dtype)
+            dense = picked.toarray()
+        return picked, where.put(dense)
+
+    def keep_columns(self, indices: Array) -> Foreign:
+        with at_home(self.like):
+            return self._picked(indices, 1)
+
+    def affine(self, where: Placement, matrix: Array, before: Array | None, after: Array | None) -> Foreign:
+        if matrix.ndim > 2:
+            return super().affine(where, matrix, before, after)
+        exact = as_float64(matrix)  # since it is centred only after the product
+        product = self._moved(where, "f8") @ exact
+        product -= 0 if before is None else as_float64(before) @ exact
+        return cast(product if after is None else product + after, matrix.dtype)

@@ -1,0 +1,101 @@
+"""Arrays that are never read whole: memory maps, h5py and Zarr, and the base of sparse and Dask input."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._backend.array_types import Array, DType, Foreign
+from .._backend.arrays import at_home
+from .._backend.namespaces import to_host
+from .._backend.placement import Placement
+from .source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Stored(Source):
+    """A view of anything that can be sliced."""
+
+    data: Foreign
+    like: Foreign  # empty; NumPy's or CuPy's
+    extents: tuple[range, ...]  # one for each axis of the data
+    axes: tuple[int | None, ...]  # the data's axis behind each of the view's; None for one of length 1
+
+    @staticmethod
+    def recognises(value: object) -> bool:
+        is_chunked = hasattr(value, "chunks") and hasattr(value, "attrs") and not hasattr(value, "dims")
+        return is_chunked or isinstance(value, np.memmap)
+
+    @classmethod
+    def open(cls, data: Foreign) -> Source:
+        return cls.of(data, data)
+
+    @classmethod
+    def of(cls, data: Foreign, sample: Foreign) -> Self:
+        """The whole of it. `sample` is an array on its device."""
+        on_gpu = hasattr(sample, "__cuda_array_interface__")
+        like = sample.ravel()[:0] if on_gpu else np.empty(0, np.dtype(data.dtype).newbyteorder("="))
+        return cls(data, like, tuple(map(range, data.shape)), tuple(range(len(data.shape))))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(1 if axis is None else len(self.extents[axis]) for axis in self.axes)
+
+    @property
+    def mT(self) -> Self:
+        return replace(self, axes=(*self.axes[:-2], self.axes[-1], self.axes[-2]))
+
+    def __getitem__(self, index: Foreign) -> Self:
+        index = list(index) if isinstance(index, tuple) else [index]
+        gap = index.index(...) if ... in index else len(index)
+        index[gap : gap + 1] = [slice(None)] * (self.ndim - sum(i is not None and i is not ... for i in index))
+        old, extents, axes = iter(self.axes), list(self.extents), []
+        for entry in index:
+            axis = None if entry is None else next(old)
+            if axis is not None:
+                extents[axis] = extents[axis][entry if isinstance(entry, slice) else slice(entry, entry + 1)]
+            if not isinstance(entry, int):
+                axes.append(axis)
+        return replace(self, extents=tuple(extents), axes=tuple(axes))
+
+    def _fetch(self, index: tuple[Foreign, ...]) -> Foreign:
+        """Part of the data, dense and in memory."""
+        return self.data[index]
+
+    def _arranged(self, index: tuple[Foreign, ...]) -> Array:
+        """That part with the view's axes, and NaN where it is masked."""
+        with at_home(self.like):
+            piece = self._fetch(index)
+        if np.ma.is_masked(piece):
+            piece = np.where(piece.mask, np.nan, piece.data)
+        piece = np.asarray(piece) if isinstance(self.like, np.ndarray) else piece
+        shown = [axis for axis in self.axes if axis is not None]
+        piece = piece[tuple(slice(None) if axis in shown else 0 for axis in range(len(self.extents)))]
+        ordered: Array = piece.transpose([sorted(shown).index(axis) for axis in shown])
+        return ordered[tuple(None if axis is None else slice(None) for axis in self.axes)]
+
+    def read(self) -> Array:
+        if 0 in self.shape:
+            empty: Array = self.like.reshape(self.shape)
+            return empty
+        return self._arranged(tuple(slice(extent.start, extent.stop) for extent in self.extents))
+
+    def take(self, indices: Array, axis: int) -> Array:
+        """Of a view that is not cut. It reads each of them once."""
+        distinct, positions = np.unique(to_host(indices), return_inverse=True)  # h5py wants them in order
+        piece = self._arranged((*[slice(None)] * (self.axes[axis] or 0), distinct))
+        with at_home(self.like):
+            return piece[(*[slice(None)] * axis, positions)]
+
+    def _chunk_length(self, axis: int) -> int:
+        chunks, own = getattr(self.data, "chunks", None), self.axes[axis]
+        return 1 if chunks is None or own is None else int(np.max(chunks[own]))
+
+    def load_length(self, where: Placement, axis: int, entries_each: int) -> int:
+        chunk = self._chunk_length(axis)
+        return max(where.stored_load_entries // max(entries_each * chunk, 1), 1) * chunk
+
+    def runs(self, where: Placement, dtype: DType, rows: int | None = None) -> Iterator[tuple[slice, Array]]:
+        """Data in chunks comes in whole chunks."""
+        return super().runs(where, dtype, None if self._chunk_length(-2) > 1 else rows)

@@ -1,0 +1,184 @@
+"""The summaries of sliding windows, at a cost that does not depend on their length.
+
+Windows are taken a run at a time. Those that end in a run of rows each consist of a suffix of the `leaving`
+rows, perhaps some rows that all share, and a prefix of the `entering` rows. Nothing is ever subtracted, so a
+row that has left a window leaves no trace in it.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from .._backend.array_types import Array
+from .._backend.namespaces import as_float64, block_entries, cast, full, namespace, spans, take
+from .._backend.noise import SMALLEST_NORMAL, summation_error
+from .._backend.records import map_fields, take_members
+from .._kernels import gram
+from .._kernels.block import Block
+from .._kernels.gram.contract import Scatter, Sums, scatter_from_sums
+from .._sources.dense import Loaded
+from .._sources.reader import Reader
+from .._sources.segments import Segments, without_padding
+from .scatter import merge
+from .triangle import Summarised, Triangle, merge_triangles, triangle_of, triangles_of_rows
+
+# One window's share of a scan of QR factors takes as long as solving about this many rows directly.
+_ROWS_PER_SCANNED_WINDOW = 64
+
+
+def _flat(a: Array) -> Array:
+    return namespace(a).reshape(a, (a.shape[0] * a.shape[1], *a.shape[2:]))
+
+
+def _first_row_in_use(block: Block) -> Array:
+    xp = namespace(block.x)
+    if block.weights is None:
+        return as_float64(xp.concat([block.x[:, :1, :], block.y[:, :1, :]], axis=2))
+    rows = block.zero_unused(xp.concat([block.x, block.y], axis=2))
+    first = xp.argmax(cast(block.weights != 0, xp.int8), axis=1)[:, None, None]
+    return as_float64(xp.take_along_axis(rows, xp.broadcast_to(first, (rows.shape[0], 1, rows.shape[2])), axis=1))
+
+
+def _terms(block: Block, shift: Array) -> list[Array]:
+    """Each row's share of the count, weight, linear sums, products and target squares."""
+    xp, p = namespace(shift), block.x.shape[2]
+    rows = weighted = block.zero_unused(xp.concat([block.x, block.y], axis=2) - shift)
+    weight = full(rows.shape[:2], 1, rows)
+    if block.weights is not None:
+        weight, weighted = weight * block.weights, rows * block.weights[:, :, None]
+    products = weighted[:, :, :p, None] * rows[:, :, None, :]
+    return [as_float64(weight != 0), weight, weighted, products, weighted[:, :, p:] * rows[:, :, p:]]
+
+
+def _running_sums(a: Array) -> Array:
+    """Along axis 1, in place: within groups, and then across them.
+
+    Each step adds whole rows, which NumPy does much faster than `cumsum`, and CuPy repeatably.
+    """
+    length = a.shape[1]
+    group = math.isqrt(length)
+    for i in range(1, group):
+        a[:, i:length:group, ...] += a[:, i - 1 : length - 1 : group, ...]
+    for start in range(group, length, group):
+        a[:, start : min(start + group, length), ...] += a[:, start - 1 : start, ...]
+    return a
+
+
+def _scatters(entering: Block, leaving: Block | None, centre: bool) -> Scatter:
+    """For runs of c entering and c - 1 leaving rows, one member for each of the c windows of each run."""
+    xp, (runs, c, _) = namespace(entering.x), entering.x.shape
+    shift = _first_row_in_use(entering) if centre else full((runs, 1, entering.width), 0, entering.x)
+    totals = [_running_sums(term) for term in _terms(entering, shift)]
+    if leaving is not None:
+        backwards = map_fields(partial(xp.flip, axis=1), leaving)
+        for total, term in zip(totals, _terms(backwards, shift), strict=True):
+            total[:, : c - 1, ...] += xp.flip(_running_sums(term), axis=1)
+    count, weight, linear, products, squares = map(_flat, totals)
+    sums = Sums(count, weight, _flat(xp.broadcast_to(shift, totals[2].shape)), linear, products, squares)
+    return scatter_from_sums(sums, centre, summation_error(c), SMALLEST_NORMAL)
+
+
+def _by_run(triangles: Triangle, runs: int) -> Triangle:
+    return map_fields(lambda a: namespace(a).reshape(a, (runs, a.shape[0] // runs, *a.shape[1:])), triangles)
+
+
+def _cut(triangles: Triangle, span: slice) -> Triangle:
+    return map_fields(lambda a: a[:, span, ...], triangles)
+
+
+def _merge_into(target: Triangle, span: slice, other: Triangle) -> None:
+    merged = merge_triangles(map_fields(_flat, _cut(target, span)), map_fields(_flat, other))
+    for old, new in zip(target, _by_run(merged, target.count.shape[0]), strict=True):
+        old[:, span, ...] = new
+
+
+def _prefixes(block: Block, centre: bool) -> Triangle:
+    """Fields are (runs, n, ...). A scan up and down a tree: two merges per row, in 2 log n batches."""
+    xp, (runs, n, _) = namespace(block.x), block.x.shape
+    scan = map_fields(partial(xp.asarray, copy=True), _by_run(triangles_of_rows(block, centre), runs))
+    gaps = [2**level for level in range(n.bit_length())]
+    for first, gap in [(2 * gap - 1, gap) for gap in gaps] + [(3 * gap - 1, gap) for gap in reversed(gaps)]:
+        if first < n:
+            _merge_into(scan, slice(first, n, 2 * gap), _cut(scan, slice(first - gap, n - gap, 2 * gap)))
+    return scan
+
+
+def _triangles(entering: Block, leaving: Block | None, centre: bool) -> Triangle:
+    """The same windows as `_scatters`, for hard data."""
+    windows = _prefixes(entering, centre)
+    if leaving is not None:
+        flip = partial(namespace(entering.x).flip, axis=1)
+        suffixes = map_fields(flip, _prefixes(map_fields(flip, leaving), centre))
+        _merge_into(windows, slice(leaving.x.shape[1]), suffixes)
+    return map_fields(_flat, windows)
+
+
+def _gather(block: Block, stops: Array, length: int, members: Array | None = None) -> Block:
+    """The rows that end at each stop: of every member in turn, or of one member for each stop."""
+    xp, (rows, real) = namespace(stops), Segments.ending_at(stops, length).rows(length)
+
+    def gather(array: Array) -> Array:
+        if members is None:
+            return xp.reshape(take(array, xp.reshape(rows, (-1,)), 1), (-1, length, *array.shape[2:]))
+        index = [members[:, None], rows]
+        if array.ndim == 3:  # the standard wants an index for every axis
+            index = [*(i[:, :, None] for i in index), xp.arange(array.shape[2], device=rows.device)]
+        return array[tuple(index)]
+
+    x, y, weights = map_fields(gather, block)
+    if real is not None and members is None:
+        real = xp.tile(real, (block.x.shape[0], 1))
+    return Block(x, y, without_padding(weights, real))
+
+
+class Windows(Reader):
+    """The windows that end in some consecutive runs of a block's rows, by member of the block and then by row.
+
+    `starts` are those of the runs. Only a lone run is shorter than the window.
+    """
+
+    offers = "scatter"
+
+    def __init__(self, block: Block, window: int, starts: range, centre: bool, may_scan: bool) -> None:
+        members, _, p = block.x.shape
+        super().__init__(members * len(starts) * starts.step, window, p, block.x)
+        self._block, self._starts, self._centre, self._may_scan = block, starts, centre, may_scan
+
+    def _parts(self) -> tuple[Block, Block | None, Block | None]:
+        """The entering, leaving and shared rows."""
+        starts, c, window = self._starts, self._starts.step, self.n
+        stops = namespace(self.like).arange(starts.start + c, starts.stop + c, c, device=self.like.device)
+        shared = slice(max(starts.start + c - window, 0), starts.start)
+        return (
+            _gather(self._block, stops, c),
+            _gather(self._block, stops - window, c - 1) if c > 1 and starts[-1] + c > window else None,
+            self._block.rows(shared) if shared.start < shared.stop else None,
+        )
+
+    def _for_each_window(self, array: Array) -> Array:
+        return namespace(array).repeat(array, self._starts.step, axis=0)
+
+    def scatters(self, centre: bool, double: bool) -> Iterable[Scatter]:
+        entering, leaving, shared = self._parts()
+        own = _scatters(entering, leaving, centre)
+        if shared is None:
+            return [own]
+        return [merge(own, map_fields(self._for_each_window, gram.scatter(shared, centre, double=True)))]
+
+    def _scanned(self) -> Triangle:
+        entering, leaving, shared = self._parts()
+        own = _triangles(entering, leaving, self._centre)
+        if shared is None:
+            return own
+        return merge_triangles(own, map_fields(self._for_each_window, triangle_of(self._centre, shared)))
+
+    def select(self, indices: Array) -> Iterator[Reader]:
+        """As their rows, or as triangles if those will do and cost less."""
+        each = len(self._starts) * self._starts.step
+        stops, members = indices % each + (self._starts.start + 1), indices // each
+        length = min(self.n, int(namespace(stops).max(stops)))
+        if self._may_scan and indices.shape[0] * length > _ROWS_PER_SCANNED_WINDOW * self.members:
+            yield Summarised(take_members(self._scanned(), indices), self.like)
+            return
+        for span in spans(indices.shape[0], block_entries(stops) // (length * self._block.width)):
+            yield Loaded(_gather(self._block, stops[span], length, members[span]))

@@ -86,4 +86,4 @@ class ConvergenceWarning(UserWarning):
 
 
 class UnusableValueError(Exception):
-    """A summary shows a NaN, an infinity or a negative weight. `locating_bad_values` finds its place."""
+    """A summary shows a NaN, an infinity or a negative weight. Whoever holds the input finds its place."""

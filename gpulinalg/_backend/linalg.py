@@ -168,25 +168,35 @@ def _library_would_loop(a: Array) -> bool:
 
 
 def qr(a: Array) -> tuple[Array, Array]:
-    q, r = householder_qr(a) if _library_would_loop(a) else namespace(a).linalg.qr(a)
-    return q, r
+    return householder_qr(a) if _library_would_loop(a) else namespace(a).linalg.qr(a)
 
 
-def triangular_factor(a: Array) -> Array:
+def _triangular_factor(a: Array) -> Array:
     """R of a reduced QR, without Q where the library can leave it out."""
-    if is_numpy(a):
-        return np.asarray(np.linalg.qr(to_host(a), mode="r"))
+    r: Array
     if is_cupy(a) and not _library_would_loop(a):
         import cupy
 
-        r: Array = cupy.linalg.qr(a, mode="r")
-        return r
-    return qr(a)[1]
+        r = cupy.linalg.qr(a, mode="r")
+    else:
+        r = np.asarray(np.linalg.qr(to_host(a), mode="r")) if is_numpy(a) else qr(a)[1]
+    return r
+
+
+def reduce_rows(a: Array, b: Array) -> tuple[Array, Array, Array]:
+    """R of a's QR, Q.mT @ b, and the norms of what Q leaves of b's columns."""
+    p = a.shape[2]
+    if b.shape[2] > p:
+        q, r = qr(a)
+        rhs = q.mT @ b
+        return r, rhs, norms(b - q @ rhs, 1)
+    joint = _triangular_factor(namespace(a).concat([a, b], axis=2))
+    top = min(p, joint.shape[1])
+    return joint[:, :top, :p], joint[:, :top, p:], norms(joint[:, top:, p:], 1)
 
 
 def svd(a: Array) -> tuple[Array, Array, Array]:
-    u, s, vt = namespace(a).linalg.svd(a, full_matrices=False)
-    return u, s, vt
+    return namespace(a).linalg.svd(a, full_matrices=False)
 
 
 def minimum_norm_solution(a: Array, b: Array) -> Array:

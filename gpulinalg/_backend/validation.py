@@ -15,7 +15,6 @@ _LARGEST_WORKSPACE_SIDE = 25_000
 
 
 Missing: TypeAlias = Literal["raise", "drop"]
-MISSING = get_args(Missing)
 
 
 class Shaped(Protocol):
@@ -26,6 +25,11 @@ class Shaped(Protocol):
 def check_option(value: object, name: str, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} is {value!r}; use one of {', '.join(map(repr, choices))}.")
+
+
+def check_missing(missing: Missing) -> Missing:
+    check_option(missing, "missing", get_args(Missing))
+    return missing
 
 
 def check_flag(value: object, name: str) -> bool:

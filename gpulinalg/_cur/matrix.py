@@ -14,7 +14,7 @@ from .._kernels.influence import magnitude_sums
 from .._sources.bad_values import Shown, raise_for_bad_value
 from .._sources.entrance import Call
 from .._sources.reader import Value
-from .._sources.source import Run
+from .._sources.source import Source
 
 # A total outside this range may hide squares that overflowed or underflowed.
 _SAFE_TOTALS = (1e-200, 1e200)
@@ -39,8 +39,8 @@ def _short_runs(shape: tuple[int, ...], like: Array) -> list[slice]:
     return spans(shape[0], block_entries(like) // shape[1])
 
 
-def _largest_of(run: Run) -> float:
-    xp, values = namespace(run.entries), run.entries
+def _largest_of(run: Source) -> float:
+    xp, values = namespace(run.like), run.nonzeros()
     extremes = [xp.max(xp.abs(values[span, :])) for span in _short_runs(values.shape, values) if span.stop]
     return float(xp.max(xp.stack(extremes))) if extremes else 0.0
 
@@ -49,7 +49,7 @@ class Matrix:
     """A call's first input. Sums and products are float64, and are those of `scale * A`, for a power of two."""
 
     def __init__(self, call: Call) -> None:
-        self.where, self._a, self._name = call.where, call.first, next(iter(call.inputs))
+        self.where, self._a, self._name = call.where, call.first, call.names[0]
         check_matrix(self._a, self._name, batched=False)
         call.require_real()
         xp, self.shape = call.where.xp, self._a.shape
@@ -96,7 +96,7 @@ class Matrix:
     def times(self, b: Array) -> Array:
         """`A @ b`."""
         b, after = self._split_scale(b)
-        return as_float64(self._concat(self._map(lambda run: run.rows @ b))) * after
+        return as_float64(self._concat(self._map(lambda run: run.data @ b))) * after
 
     def transposed_times(self, b: Array) -> Array:
         """`A.T @ b`."""
@@ -109,11 +109,11 @@ class Matrix:
         left, after = self._split_scale(left / self.squares.scale)
         right, before = cast(right, self.product_dtype), self.squares.scale / after
 
-        def of_run(run: Run, rows: Array) -> float:
+        def of_run(run: Source, rows: Array) -> float:
             total = full((), 0, right)
-            for span in _short_runs(run.rows.shape, right):
+            for span in _short_runs(run.shape, right):
                 difference = rows[span, :] @ right.T
-                difference -= run.dense(span) * before
+                difference -= run[span, :].read() * before
                 total = total + namespace(right).sum(magnitude_sums(difference, True, after)[1])
             return float(total)
 

@@ -1,7 +1,7 @@
 """Where scikit-learn's conventions meet ours."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from functools import partial
 from numbers import Number
@@ -17,7 +17,7 @@ from .._backend.devices import requested_device
 from .._backend.namespaces import to_host
 from .._backend.validation import check_columns, check_matrix
 from .._labels.frames import check_same_columns, check_same_index, column_names, labels_to_numpy
-from .._sources.entrance import as_source, enter, is_plain, lies_off_host
+from .._sources.entrance import Call, as_source, enter, is_plain, lies_off_host
 from .._summaries.running import Kept
 
 NO_TARGET = "no_validation"
@@ -51,18 +51,18 @@ def checked(
     return validate_data(estimator, X, y, reset=reset, skip_check_array=True)
 
 
-def checked_weights(sample_weight: Foreign, X: Foreign) -> Foreign:
-    if isinstance(sample_weight, Number):
-        return np.full(X.shape[0], sample_weight)
-    if sample_weight is not None and as_source(sample_weight, "sample_weight").ndim != 1:
-        raise ValueError(f"sample_weight has shape {np.shape(sample_weight)}; pass one weight for each row.")
-    return sample_weight
-
-
 def device_for(estimator: Foreign, X: Foreign) -> str | None:
     """Weights and targets follow X, since scikit-learn's tools make them on the host."""
     home = location(as_source(X, "X").like) if lies_off_host(X) else "cpu"
     return requested_device(estimator.device) or (home if home.startswith("cuda") else None)
+
+
+def entered(estimator: Foreign, X: Foreign, weights: Foreign, **targets: Foreign) -> AbstractContextManager[Call]:
+    if isinstance(weights, Number):
+        weights = np.full(X.shape[0], weights)
+    elif weights is not None and as_source(weights, "sample_weight").ndim != 1:
+        raise ValueError(f"sample_weight has shape {np.shape(weights)}; pass one weight for each row.")
+    return enter(device_for(estimator, X), {"X": X, **targets, "weights": weights})
 
 
 def seed_of(random_state: Foreign) -> Foreign:
@@ -113,7 +113,7 @@ class Incremental(Estimator):
     """After `partial_fit`, the attributes named in `_results` are worked out when one is first read."""
 
     _results: tuple[str, ...] = ()
-    _summary: Foreign  # the stored `RunningSummary`; None after a fit that kept none
+    _summary: Foreign  # a `Kept`; None after a fit that kept none
 
     def _finish(self) -> None:
         raise NotImplementedError

@@ -8,11 +8,11 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from .._backend.array_types import Foreign
 from .._backend.namespaces import to_host
 from .._regression import running
-from .._regression.fitting import Fits, Method
-from .._regression.problem import check_method, check_rcond
+from .._regression.fitting import Fits
+from .._regression.method import Method, check_method, check_rcond
 from .._regression.solvers import SolverName
-from .._summaries.running import Kept
-from .boundary import Incremental, ScoredByR2, all_or_nothing, apply, checked, checked_weights, device_for
+from .._summaries.running import with_rows
+from .boundary import Incremental, ScoredByR2, all_or_nothing, apply, checked, entered
 
 
 class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental):
@@ -76,13 +76,6 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
         rcond = check_rcond(self.tol, "tol")
         return check_method(self.fit_intercept, self.alpha, "raise", None, "nonrobust", None, rcond, self.solver)
 
-    def _checked_rows(self, X: Foreign, y: Foreign, sample_weight: Foreign, reset: bool) -> dict[str, Foreign]:
-        X, y = checked(self, X, y, reset=reset, multi_output=True, y_numeric=True)
-        return {"X": X, "y": y, "weights": checked_weights(sample_weight, X)}
-
-    def _keep(self, kept: Kept | None, flat: bool) -> None:
-        self._summary = kept and kept | {"centre": self.fit_intercept, "flat": flat}
-
     def _set_results(self, fits: Fits, flat: bool) -> None:
         coef, intercept = (to_host(array)[(0, 0) if flat else 0] for array in (fits.coef, fits.intercept))
         results = {"coef_": coef, "intercept_": intercept if self.fit_intercept else 0.0, "rank_": int(fits.rank[0])}
@@ -98,9 +91,10 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
     def fit(self, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> Self:
         """Fit to `X` (n, p) and `y` (n,) or (n, k), with optional weights (n,)."""
         with all_or_nothing(self, afresh=True) as new:
-            method, rows = new._method(), new._checked_rows(X, y, sample_weight, reset=True)
-            (fits, kept), flat = running.fit_and_keep(rows, method, device_for(self, X)), len(np.shape(rows["y"])) == 1
-            new._keep(kept, flat)
+            method, (X, y) = new._method(), checked(new, X, y, reset=True, multi_output=True, y_numeric=True)
+            with entered(self, X, sample_weight, y=y) as call:
+                (fits, kept), flat = running.fit_and_keep(call, method), call.inputs["y"].ndim == 1
+            new._summary = kept and kept | {"centre": self.fit_intercept, "flat": flat}
             new._set_results(fits, flat)
         return self
 
@@ -109,13 +103,13 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
         if self.solver != "auto":
             raise ValueError(f"solver is {self.solver!r}, but partial_fit keeps no rows to choose for; use 'auto'.")
         with all_or_nothing(self, afresh=False) as new:
-            rows, kept = (
-                new._checked_rows(X, y, sample_weight, reset="_summary" not in vars(new)),
-                new._summary_so_far(),
-            )
+            X, y = checked(new, X, y, reset="_summary" not in vars(new), multi_output=True, y_numeric=True)
+            kept, centre = new._summary_so_far(), new._method().options.centre
             if kept is not None and kept["centre"] != self.fit_intercept:
                 raise ValueError("fit_intercept has changed since the earlier rows; start again with fit or a clone.")
-            new._keep(running.add_rows(kept, rows, new._method(), device_for(self, X)), len(np.shape(rows["y"])) == 1)
+            with entered(self, X, sample_weight, y=y) as call:
+                kept = with_rows(kept, call, centre, "reduce the columns first, for example with pca")
+            new._summary = kept | {"centre": self.fit_intercept, "flat": call.inputs["y"].ndim == 1}
         return self
 
     def predict(self, X: Foreign) -> Foreign:

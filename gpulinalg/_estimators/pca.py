@@ -14,7 +14,8 @@ from .._pca import running
 from .._pca.request import Components, component_rule
 from .._pca.result import Axes
 from .._pca.route import SolverName
-from .boundary import Incremental, all_or_nothing, apply, checked, checked_weights, device_for, on_host, seed_of
+from .._summaries.running import with_rows
+from .boundary import Incremental, all_or_nothing, apply, checked, entered, on_host, seed_of
 
 _SOLVERS: dict[str, SolverName] = {
     "auto": "auto",
@@ -144,9 +145,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         self._check_parameters()
         with all_or_nothing(self, afresh=True) as new:
             X = checked(new, X, reset=True, ensure_min_samples=2)
-            rows, device = {"X": X, "weights": checked_weights(sample_weight, X)}, device_for(self, X)
             settings = self.n_components, self.standardize, _SOLVERS[self.svd_solver], seed_of(self.random_state)
-            axes, new.n_samples_, new._summary = running.fit_and_keep(rows, *settings, device)
+            with entered(self, X, sample_weight) as call:
+                new.n_samples_, (axes, new._summary) = call.first.shape[0], running.fit_and_keep(call, *settings)
             new._set_results(axes)
         return self
 
@@ -156,8 +157,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         with all_or_nothing(self, afresh=False) as new:
             X = checked(new, X, reset="_summary" not in vars(new))
             component_rule(self.n_components, new.n_features_in_, new.n_features_in_, DOUBLE)  # a bad count fails now
-            rows = {"X": X, "weights": checked_weights(sample_weight, X)}
-            new._summary = running.add_rows(new._summary_so_far(), rows, device_for(self, X))
+            with entered(self, X, sample_weight) as call:
+                new._summary = with_rows(new._summary_so_far(), call, True, "use fit, with svd_solver='randomized'")
             new.n_samples_ = new._summary["rows"]
         return self
 

@@ -13,7 +13,7 @@ from .._kernels.eigh import eigh
 from .._kernels.eigh.portable import with_fixed_signs
 from .._kernels.gram.contract import LEAST_PRODUCT_ROWS, Scatter
 from .._sources.reader import Reader
-from .._summaries.scaled import Scales, scales_of
+from .._summaries.scales import Scales, scales_of
 from .._summaries.scatter import merge, scatter_of
 from .request import Attempt, Method, Request, Spectrum
 

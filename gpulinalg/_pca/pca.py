@@ -2,22 +2,18 @@
 
 import math
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from numbers import Integral
 from typing import NamedTuple
 
 from .._backend.array_types import Foreign
-from .._backend.arrays import working_dtype
 from .._backend.errors import ConvergenceWarning
 from .._backend.noise import precision_of
 from .._backend.records import concat_members
-from .._backend.validation import MISSING, Missing, check_flag, check_matrix, check_option, generator
-from .._sources.bad_values import Shown, locating_bad_values
-from .._sources.entrance import Call, enter
+from .._backend.validation import Missing, check_flag, check_missing, check_option, generator
+from .._sources.entrance import enter
+from .._sources.problem import posed
 from .._sources.reader import Reader
-from .._sources.shapes import weights_as_columns
 from .._sources.table import Table
 from .request import Components, Request, component_rule
 from .result import Axes, PCAResult
@@ -28,17 +24,6 @@ class Outcome(NamedTuple):
     axes: Axes
     solver: str
     shortfall: str
-
-
-@contextmanager
-def table_of(call: Call, missing: Missing | None) -> Iterator[Table]:
-    """Within the block, a bad value is reported with its place."""
-    x = call.first
-    check_matrix(x, "X")
-    call.require_real()
-    weights, dtype = weights_as_columns(call.inputs.get("weights"), x), working_dtype(call.where.xp, x.like)
-    with locating_bad_values(call.where, [Shown("X", x)], weights, missing):
-        yield Table(call.where, dtype, x, None, weights and weights.source[..., 0], missing == "drop")
 
 
 def request_for(table: Table, ladder: Ladder, n_components: Components, standardize: bool, rng: Foreign) -> Request:
@@ -107,11 +92,11 @@ def pca(
     >>> fit.n_components, fit.explained_variance_ratio.round(3)
     (1, array([0.9]))
     """
-    check_option(missing, "missing", MISSING)
+    check_missing(missing)
     check_option(solver, "solver", LADDERS)
     standardize = check_flag(standardize, "standardize")
-    with enter(device, {"X": X, "weights": weights}, progress=progress) as call, table_of(call, missing) as table:
-        if not math.prod(table.batch):
+    with enter(device, {"X": X, "weights": weights}, progress=progress) as call, posed(call, missing) as problem:
+        if not math.prod((table := problem.table()).batch):
             raise ValueError(f"X has shape {table.x.shape}; the batch needs at least one member.")
         if table.batch and not isinstance(n_components, Integral | None):
             raise ValueError(f"n_components is {n_components!r}; a batch needs a count, the same for every member.")

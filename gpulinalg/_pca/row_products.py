@@ -10,7 +10,7 @@ from .._backend.noise import SINGLE, SMALLEST_NORMAL_SINGLE, is_above_rounding, 
 from .._kernels.eigh import eigh
 from .._kernels.gram.sparse import without_mean
 from .._sources.centred_sparse import CentredSparse
-from .._sources.dense import RUN_COLUMNS
+from .._sources.loaded import RUN_COLUMNS
 from .._sources.reader import Reader
 from .columns import Columns
 from .request import Attempt, Method, Request

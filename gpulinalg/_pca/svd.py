@@ -5,13 +5,12 @@ from .._backend.namespaces import full, namespace
 from .._backend.noise import EPS
 from .._kernels.eigh.portable import with_fixed_signs
 from .._sources.reader import Reader
-from .._summaries.scaled import ScaledTriangle
-from .._summaries.triangle import scaled_triangle_of
+from .._summaries.triangle import triangle_of
 from .request import Attempt, Method, Request, Spectrum
 
 
-def _spectrum_of(factor: ScaledTriangle, request: Request) -> Spectrum:
-    xp, scales = namespace(factor.r), factor.scales
+def _attempt(rows: Reader, request: Request) -> Attempt:
+    xp, (factor, scales) = namespace(rows.like), rows.once(triangle_of, True, 0.0)
     weight = factor.weight * scales.root_weight[:, 0] ** 2
     size = norms(factor.r, -2)
     noise = request.precision.factor_noise(size, factor.sizes_before_centring())
@@ -32,18 +31,9 @@ def _spectrum_of(factor: ScaledTriangle, request: Request) -> Spectrum:
     values = xp.where(values > xp.maximum(norms(components * noise[:, None, :], -1), EPS * values[:, :1]), values, 0.0)
     total = xp.sum(r * r, axis=(1, 2))[:, None]
     values = values[:, : request.wanted]
-    return Spectrum(
-        weight=weight,
-        mean=factor.mean * scales.x,
-        scale=scale,
-        singular_values=values * unit,
-        shares=xp.where(values > 0, values * values / total, 0.0),
-        components=with_fixed_signs(components[:, : request.wanted, :]),
-    )
-
-
-def _attempt(rows: Reader, request: Request) -> Attempt:
-    return Attempt(_spectrum_of(rows.once(scaled_triangle_of, True, 0.0), request))
+    shares = xp.where(values > 0, values * values / total, 0.0)
+    mean, components = (factor.shift + factor.offset) * scales.x, with_fixed_signs(components[:, : request.wanted, :])
+    return Attempt(Spectrum(weight, mean, scale, values * unit, shares, components))
 
 
 METHOD = Method("svd", _attempt)

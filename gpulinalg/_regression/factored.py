@@ -9,10 +9,11 @@ from .._backend.linalg import norms, solve_factored
 from .._backend.namespaces import namespace
 from .._kernels.normal_equations.contract import Fit, Options
 from .._sources.reader import Reader
-from .._summaries.scaled import Scales
+from .._summaries.scales import Scales
+from .._summaries.scatter import Centred
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Factored:
     """For each member, M: the scatter of its centred, weighted columns, plus any penalty. All targets share it.
 
@@ -21,9 +22,7 @@ class Factored:
 
     status: Array  # (members,)
     rank: Array  # (members,) int32
-    weight: Array  # (members,)
-    shift: Array  # (members, p + k); the mean is `shift + offset`, and zero without an intercept
-    offset: Array  # (members, p + k)
+    centre: Centred  # the mean is zero without an intercept
     inverse_root: Array  # (members, p, any); M's inverse is this times its transpose
     upper: Array | None = None  # (members, p, p), where M is `upper.mT @ upper`
     identified: Array | None = None  # (members, p + 1), with the intercept last; by default all are
@@ -37,13 +36,17 @@ class Factored:
             return self.inverse_root @ (self.inverse_root.mT @ b)
         return solve_factored(self.upper, b)
 
-    def spread(self, centre: bool) -> Array:
-        """The roots of the inverse's diagonal, (members, p + 1), with the intercept's last."""
-        xp, p = namespace(self.weight), self.inverse_root.shape[1]
-        at_origin = xp.sum(((self.shift + self.offset)[:, None, :p] @ self.inverse_root) ** 2, axis=2)
-        return xp.concat(
-            [norms(self.inverse_root, -1), xp.sqrt(at_origin + float(centre) / self.weight[:, None])], axis=1
-        )
+    @property
+    def mean(self) -> Array:
+        """Of [x | y], (members, 1, p + k)."""
+        return (self.centre.shift + self.centre.offset)[:, None, :]
+
+    def spread(self, has_intercept: bool) -> Array:
+        """The roots of the inverse's diagonal, (members, 1, p + 1), with the intercept's last."""
+        xp, root = namespace(self.rank), self.inverse_root
+        at_origin = xp.sum((self.mean[:, :, : root.shape[1]] @ root) ** 2, axis=2)
+        at_origin = xp.sqrt(at_origin + float(has_intercept) / self.centre.weight[:, None])
+        return xp.concat([norms(root, -1), at_origin], axis=1)[:, None, :]
 
     def in_callers_units(self, errors: Array) -> Array:
         """Errors of the terms, (members, any, p + 1), with NaN for those not identified. y's units are left out."""

@@ -9,35 +9,14 @@ from typing import NamedTuple
 from .._backend.array_types import Array
 from .._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT, TRY_NEXT, UnusableValueError
 from .._backend.namespaces import cast, full, namespace
-from .._backend.noise import precision_of
 from .._backend.records import concat_members, nan_unless, overwrite_members
-from .._backend.validation import check_workspace
-from .._kernels.normal_equations.contract import Options
 from .._sources.reader import Reader
 from .._sources.table import Table
-from .._summaries.scaled import all_usable
-from .covariance import classical
-from .covariance.estimator import Covariance
+from .._summaries.scales import all_usable
 from .factored import Factored, Solution
+from .method import Method
 from .row_pass import RowPass
-from .solvers import Ladder, Solvers, most_careful
-
-# Up to this size a lone problem is solved exactly in a few milliseconds. Each target costs as much again.
-_SMALL_ENTRIES, _FEW_TARGETS = 10_000, 16
-
-
-class Method(NamedTuple):
-    options: Options
-    ladder: Ladder
-    covariance: Covariance = classical.ESTIMATOR
-
-    def check_size(self, n: int, p: int) -> None:
-        check_workspace(min(n, p), "This problem", "reduce its columns first, for example with pca")
-        if self.ladder.squares_wide_data:
-            check_workspace(p, f"solver={self.ladder.solvers[0].name!r}", "use solver='auto'")
-
-    def for_data(self, like: Array) -> "Method":
-        return self._replace(options=self.options._replace(precision=precision_of(like)))
+from .solvers import Solvers, most_careful
 
 
 class Fits(NamedTuple):
@@ -83,7 +62,7 @@ def fit_stack(method: Method, rows: Reader, solvers: Solvers | None = None) -> S
     if not namespace(fits.status).any(fits.status):
         return Solved(fits, solver.name, all_ok=True)
     if factored.is_rough or rows.offers == "scatter":  # the same solver may do it, from float64 sums of the rows
-        return _climb(method._replace(options=options._replace(double=True)), rows, solvers, fits, solver.name)
+        return _climb(method.with_options(double=True), rows, solvers, fits, solver.name)
     return _climb(method, rows, solvers[1:], fits, solver.name)
 
 
@@ -101,8 +80,9 @@ def _errors(method: Method, rows: Reader, factored: Factored, solution: Solution
 def _climb(method: Method, rows: Reader, solvers: Solvers, fits: Fits, name: str) -> Solved:
     """Hand the members that a solver left to those above it. With none above, they have failed."""
     xp, left = namespace(fits.status), fits.status == TRY_NEXT
-    fits = fits._replace(rank=xp.where(left | (fits.status == NO_DATA), 0, fits.rank))
-    (indices,) = xp.nonzero(left)
+    unsolved, (indices,) = left | (fits.status == NO_DATA), xp.nonzero(left)
+    fits = fits._replace(rank=xp.where(unsolved, 0, fits.rank))
+    name = method.ladder.least_careful if xp.all(unsolved) else name
     if indices.shape[0] and solvers:
         above = join([fit_stack(method, part, solvers) for part in rows.select(indices)])
         if indices.shape[0] == rows.members:
@@ -123,19 +103,10 @@ def join(parts: Sequence[Solved]) -> Solved:
     return Solved(concat_members(fits), most_careful(solvers), all(all_ok))
 
 
-def method_for(table: Table, method: Method) -> Method:
-    """For a table's dtype and size."""
-    method.check_size(table.n, table.p)
-    small = table.n * table.p <= _SMALL_ENTRIES and table.k <= _FEW_TARGETS and math.prod(table.batch) == 1
-    if small and method.ladder.if_lone_and_small:
-        method = method._replace(ladder=method.ladder.if_lone_and_small)
-    return method.for_data(table.like)
-
-
 def fit_table(table: Table, method: Method) -> Solved:
     """All members, flattened. Bad values raise `UnusableValueError`."""
     if math.prod(table.batch):
-        return join(table.map_stacks(partial(fit_stack, method_for(table, method))))
+        return join(table.map_stacks(partial(fit_stack, method.for_table(table))))
     xp, p, k = table.where.xp, table.p, table.k
     shapes = [(0,), (0, k, p), (0, k), (0, k), (0, k), (0,), (0, 1, p + 1), (0,)]
     dtypes = [xp.int8, *[table.dtype] * 4, xp.int64, table.dtype, xp.int32]

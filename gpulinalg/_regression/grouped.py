@@ -8,14 +8,14 @@ import numpy as np
 from .._backend.array_types import Array, Foreign, HostArray
 from .._backend.namespaces import as_float64, spans
 from .._backend.validation import Missing
-from .._sources.dense import Dense
 from .._sources.entrance import enter
+from .._sources.problem import Problem, posed
 from .._sources.reader import Reader
 from .._sources.segments import Piece, Plan, Segments, without_padding
 from .._sources.source import Source
 from .covariance import CovType
+from .method import Method, check_method
 from .plans import fit_plan
-from .problem import Problem, check_method
 from .result import RegressionResult
 from .solvers import SolverName
 
@@ -39,17 +39,16 @@ def _gathered(problem: Problem, groups: Segments, length: int) -> Iterable[Reade
             where.put(source.take(where.xp.reshape(rows, (-1,)), 0)), (*rows.shape, source.shape[1])
         )
 
-    x, y, weights = problem.sources
-    by_row = without_padding(
-        None if weights is None else as_float64(gather(weights)), None if real is None else real[:, :, None]
-    )
-    return problem.table(Dense(gather(x)), Dense(gather(y)), None if by_row is None else Dense(by_row)).stacks()
+    weights = None if problem.weights is None else as_float64(gather(problem.weights))
+    weights = without_padding(weights, None if real is None else real[:, :, None])
+    x, y, by_row = Source(gather(problem.x)), Source(gather(problem.y)), None if weights is None else Source(weights)
+    return problem._replace(x=x, y=y, weights=by_row).table().stacks()
 
 
-def _plan(problem: Problem, codes: HostArray) -> Plan:
+def _plan(problem: Problem, method: Method, codes: HostArray) -> Plan:
     where, xp, (n, p) = problem.call.where, problem.call.where.xp, problem.x.shape
     sizes = np.bincount(codes)
-    problem.method.check_size(int(sizes.max()), p)
+    method.check_size(int(sizes.max()), p)
     stops = np.cumsum(sizes)
     # Sorting keys that hold the row number too is several times faster than a stable argsort.
     order = xp.sort(where.put(codes) * n + xp.arange(n, device=where.device), stable=False) % n
@@ -102,11 +101,9 @@ def grouped_ols(
     (['a', 'b'], [[0.5], [3.0]])
     """
     method = check_method(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
-    with enter(device, {"X": X, "y": y, "weights": weights}, keys={"groups": groups}) as call:
-        problem, (labels, codes) = Problem.checked(call, method, batched=False), call.keys["groups"]
-        if len(codes) != problem.x.shape[0]:
-            raise ValueError(
-                f"X has {problem.x.shape[0]} rows, but groups has {len(codes)} labels; give one for each row."
-            )
-        with problem.locating_bad_values():
-            return fit_plan(problem, _plan(problem, codes), progress, groups=labels)
+    values = {"X": X, "y": y, "weights": weights}
+    with enter(device, values, keys={"groups": groups}) as call, posed(call, missing, batched=False) as problem:
+        (labels, codes), n = call.keys["groups"], problem.x.shape[0]
+        if len(codes) != n:
+            raise ValueError(f"X has {n} rows, but groups has {len(codes)} labels; give one for each row.")
+        return fit_plan(problem, method, _plan(problem, method, codes), progress, groups=labels)

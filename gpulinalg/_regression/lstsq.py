@@ -2,23 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from .._backend.array_types import Array, DType, Foreign
-from .._backend.arrays import is_complex, working_dtype
+from .._backend.array_types import Array, Foreign
+from .._backend.arrays import is_complex
 from .._backend.errors import OK, RANK_DEFICIENT
 from .._backend.namespaces import cast
-from .._backend.placement import Placement
 from .._backend.results import Result
-from .._backend.validation import check_matrix, common_batch
 from .._kernels.normal_equations.contract import Options
-from .._sources.bad_values import Shown, locating_bad_values, raise_for_bad_value
+from .._sources.bad_values import Shown, raise_for_bad_value
 from .._sources.entrance import enter
-from .._sources.shapes import targets_as_columns
-from .._sources.source import Source
-from .._sources.table import Table
-from .fitting import Method, fit_table
-from .problem import check_rcond
+from .._sources.problem import Problem, posed
+from .fitting import fit_table
+from .method import Method, check_rcond
 from .solvers import SolverName, ladder_of
-from .statistics import warn_of_hard_problems
+from .statistics import report
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,14 +50,18 @@ class LstsqResult(Result):
     device: str
 
 
-def _without_rows_or_columns(where: Placement, a: Source, b: Source, dtype: DType) -> tuple[Array, ...]:
-    xp, values = where.xp, where.put(b.read())
-    batch, p, k = common_batch(a=a.shape[:-2], b=b.shape[:-2]), a.shape[-1], b.shape[-1]
-    raise_for_bad_value(where, [Shown("b", b)])
-    squares = xp.broadcast_to(
-        xp.sum(cast(xp.abs(values) if is_complex(values) else values, dtype) ** 2, axis=-2), (*batch, k)
+def _without_rows_or_columns(problem: Problem) -> tuple[Array, ...]:
+    where, xp, dtype, batch, p = (
+        problem.call.where,
+        problem.call.where.xp,
+        problem.dtype,
+        problem.batch,
+        problem.x.shape[-1],
     )
-    if is_complex(a.like) or is_complex(values):
+    raise_for_bad_value(where, [Shown("b", problem.y)])
+    b, k = where.put(problem.y.read()), problem.k
+    squares = xp.broadcast_to(xp.sum(cast(xp.abs(b) if is_complex(b) else b, dtype) ** 2, axis=-2), (*batch, k))
+    if is_complex(problem.x.like) or is_complex(b):
         dtype = xp.result_type(dtype, xp.complex64)
     return (
         xp.zeros((*batch, p, k), dtype=dtype, device=where.device),
@@ -109,29 +109,23 @@ def lstsq(
     ((1000, 3), array([1., 2., 3.]))
     """
     method = Method(Options(rcond=check_rcond(rcond)), ladder_of(solver))
-    with enter(device, {"a": a, "b": b}) as call:
-        where, xp, design = call.where, call.where.xp, call.first
-        check_matrix(design, "a", may_be_empty=True)
-        targets, single = targets_as_columns(design, call.inputs.get("b"), "a", "b")
-        dtype, p = working_dtype(xp, design.like, targets.source.like), design.shape[-1]
-        if 0 in design.shape[-2:]:
-            solution, squares, rank, status = _without_rows_or_columns(where, design, targets.source, dtype)
+    with enter(device, {"a": a, "b": b}) as call, posed(call, is_plain=True) as problem:
+        xp, p, give = call.where.xp, problem.x.shape[-1], call.first.give
+        if 0 in problem.x.shape[-2:]:
+            solution, squares, rank, status = _without_rows_or_columns(problem)
             used = "svd" if solver == "auto" else str(solver)
         else:
-            table = Table(where, dtype, design, targets.source, None)
-            with locating_bad_values(where, [Shown("a", design), targets]):
-                fits, used, all_ok = fit_table(table, method)
+            fits, used, all_ok = fit_table(table := problem.table(), method)
             if not all_ok:
-                warn_of_hard_problems(fits.status, stacklevel=2)
+                report(fits.status, problem, stacklevel=2)
             solution, rank = fits.coef.mT, fits.rank
             if table.is_complex:
-                parts = cast(solution, xp.result_type(dtype, xp.complex64))
+                parts = cast(solution, xp.result_type(table.dtype, xp.complex64))
                 solution, rank = parts[:, :p, :] + 1j * parts[:, p:, :], rank // 2
             solution = xp.reshape(solution, (*table.batch, p, table.k))
             squares = xp.reshape(fits.residual_norm, (*table.batch, table.k))
             squares *= squares
             rank, status = xp.reshape(rank, table.batch), xp.reshape(fits.status, table.batch)
-        if single:
+        if problem.single_target:
             solution, squares = solution[..., 0], squares[..., 0]
-        give = design.give
-        return LstsqResult(give(solution), give(squares), give(rank), give(status), used, where.name)
+        return LstsqResult(give(solution), give(squares), give(rank), give(status), used, call.where.name)

@@ -3,12 +3,13 @@
 from .._backend.array_types import Foreign
 from .._backend.validation import Missing
 from .._sources.entrance import enter
+from .._sources.problem import posed
 from .covariance import CovType
 from .fitting import fit_table
-from .problem import Problem, check_method
+from .method import check_method
 from .result import RegressionResult, build_result
 from .solvers import SolverName
-from .statistics import statistics
+from .statistics import report, statistics
 
 
 def ols(
@@ -76,10 +77,11 @@ def ols(
     (array([2.]), 1.0)
     """
     method = check_method(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
-    with enter(device, {"X": X, "y": y, "weights": weights}, progress=progress) as call:
-        problem = Problem.checked(call, method)
-        with problem.locating_bad_values():
-            solved = fit_table(problem.table(*problem.sources), method)
-        if not solved.all_ok:
-            problem.report(solved.fits.status, stacklevel=2)
-        return build_result(problem, statistics(solved.fits, method), problem.batch, solved.solver)
+    with (
+        enter(device, {"X": X, "y": y, "weights": weights}, progress=progress) as call,
+        posed(call, missing) as problem,
+    ):
+        fits, used, all_ok = fit_table(problem.table(), method)
+        if not all_ok:
+            report(fits.status, problem, stacklevel=2)
+        return build_result(problem, method, statistics(fits, method), problem.batch, used)

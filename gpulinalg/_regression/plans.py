@@ -3,21 +3,23 @@
 from .._backend.array_types import Array, Foreign
 from .._backend.errors import NO_DATA
 from .._backend.namespaces import take
+from .._backend.noise import precision_of
 from .._backend.placement import with_progress
 from .._backend.threads import run_beside
 from .._backend.validation import check_flag
+from .._sources.problem import Problem
 from .._sources.segments import Piece, Plan
 from .fitting import fit_stack, join
-from .problem import Problem
+from .method import Method
 from .result import RegressionResult, build_result
 from .solvers import most_careful
-from .statistics import statistics
+from .statistics import report, statistics
 
 
-def fit_plan(problem: Problem, plan: Plan, progress: bool, **labels: Foreign) -> RegressionResult:
+def fit_plan(problem: Problem, method: Method, plan: Plan, progress: bool, **labels: Foreign) -> RegressionResult:
     where, xp = problem.call.where, problem.call.where.xp
     like = xp.empty((0,), dtype=problem.dtype, device=where.device)
-    method, arrays = problem.method.for_data(like), dict[str, Array]()
+    method, arrays = method.with_options(precision=precision_of(like)), dict[str, Array]()
 
     def fit_piece(piece: Piece) -> str:
         solved, count = (
@@ -45,5 +47,5 @@ def fit_plan(problem: Problem, plan: Plan, progress: bool, **labels: Foreign) ->
         if plan.positions is not None:
             arrays[name] = take(array, plan.positions)
     if xp.any(arrays["status"]):
-        problem.report(arrays["status"], stacklevel=3)
-    return build_result(problem, arrays, (plan.size,), used, **labels)
+        report(arrays["status"], problem, stacklevel=3)
+    return build_result(problem, method, arrays, (plan.size,), used, **labels)

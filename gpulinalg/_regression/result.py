@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._backend.array_types import Array, Foreign, HostArray
+from .._backend.array_types import Array, Foreign
 from .._backend.arrays import working_dtype
 from .._backend.namespaces import block_entries, cast, take
 from .._backend.placement import Placement
@@ -13,8 +13,9 @@ from .._backend.results import Result
 from .._backend.validation import check_columns, check_matrix
 from .._labels.keys import positions_of
 from .._sources.entrance import enter_to_apply
+from .._sources.problem import Problem
 from .._sources.source import Source
-from .problem import Problem
+from .method import Method
 from .statistics import critical_t, two_sided_p
 from .summary import summarize
 
@@ -191,12 +192,7 @@ def _predict_by_row(where: Placement, x: Source, coef: Array, intercept: Array, 
 
 
 def build_result(
-    problem: Problem,
-    arrays: dict[str, Array],
-    leading: tuple[int, ...],
-    solver: str,
-    groups: HostArray | None = None,
-    rolling: bool = False,
+    problem: Problem, method: Method, arrays: dict[str, Array], leading: tuple[int, ...], solver: str, **extras: Foreign
 ) -> RegressionResult:
     """From `statistics`, whose members hold either all k targets or, k in a row, one each. Labels go back on."""
     call, xp = problem.call, problem.call.where.xp
@@ -209,12 +205,11 @@ def build_result(
 
     return RegressionResult(
         **{name: per_fit(values) for name, values in arrays.items()},
-        fit_intercept=problem.method.options.centre,
+        fit_intercept=method.options.centre,
         multi_target=not problem.single_target,
-        cov_type=problem.method.covariance.name,
+        cov_type=method.covariance.name,
         feature_names=call.columns,
         solver=solver,
         device=call.where.name,
-        groups=groups,
-        rolling=rolling,
+        **extras,
     )

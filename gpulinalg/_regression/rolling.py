@@ -6,16 +6,17 @@ from functools import partial
 from .._backend.array_types import Foreign
 from .._backend.errors import UnusableValueError
 from .._backend.namespaces import block_entries, spans
-from .._backend.validation import Missing, check_count, check_matrix
-from .._sources.dense import Dense
+from .._backend.validation import Missing, check_count
 from .._sources.entrance import enter
+from .._sources.problem import Problem, posed
 from .._sources.reader import Reader
 from .._sources.segments import Piece, Plan
-from .._summaries.scaled import all_usable
+from .._sources.source import Source
+from .._summaries.scales import all_usable
 from .._summaries.windows import Windows
 from .covariance import CovType
+from .method import Method, check_method
 from .plans import fit_plan
-from .problem import Problem, check_method
 from .result import RegressionResult
 from .solvers import SolverName
 
@@ -37,11 +38,11 @@ def _tasks(n: int, p: int, k: int, window: int, first: int, separate: bool, room
     return [(some_starts, some_targets) for some_starts in starts for some_targets in spans(k, targets)]
 
 
-def _plan(problem: Problem, window: int, first_full: int) -> Plan:
-    where, method, (n, p) = problem.call.where, problem.method, problem.x.shape
-    x, y, weights = problem.sources
-    x, y = (Dense(where.put(source.read(), problem.dtype)) for source in (x, y))
-    (whole,) = problem.table(x, y, weights and Dense(where.put(weights.read(), where.xp.float64))).stacks()
+def _plan(problem: Problem, method: Method, window: int, first_full: int) -> Plan:
+    where, (n, p) = problem.call.where, problem.x.shape
+    x, y = (Source(where.put(source.read(), problem.dtype)) for source in (problem.x, problem.y))
+    weights = problem.weights and Source(where.put(problem.weights.read(), where.xp.float64))
+    (whole,) = problem._replace(x=x, y=y, weights=weights).table().stacks()
     (block,) = whole.blocks()
     if not all_usable(whole):  # a bad row may be in no window that is solved
         raise UnusableValueError
@@ -104,14 +105,11 @@ def rolling_ols(
     array([nan,  1.,  3.,  5.])
     """
     method = check_method(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
-    with enter(device, {"X": X, "y": y, "weights": weights}) as call:
-        check_matrix(call.first, "X", batched=False)
-        n, p = call.first.shape
+    with enter(device, {"X": X, "y": y, "weights": weights}) as call, posed(call, missing, batched=False) as problem:
+        n, p = problem.x.shape
         least = p + method.options.centre if min_nobs is None else method.options.min_nobs
         length = n if window is None else check_count(window, "window")
         if window is not None and length < least:
             raise ValueError(f"window is {length}, but a fit needs {least} rows; widen it or lower min_nobs.")
-        problem = Problem.checked(call, method._replace(options=method.options._replace(min_nobs=least)))
-        with problem.locating_bad_values():
-            plan = _plan(problem, min(length, n), 0 if window is None else length - 1)
-        return fit_plan(problem, plan, progress, rolling=True)
+        plan = _plan(problem, method, min(length, n), 0 if window is None else length - 1)
+        return fit_plan(problem, method.with_options(min_nobs=least), plan, progress, rolling=True)

@@ -8,7 +8,6 @@ from .._backend.array_types import Array
 from .._backend.namespaces import full, namespace
 from .._kernels.block import Block
 from .._sources.reader import Merge, Reader, Value
-from .._summaries.scaled import Scales
 from .factored import Factored
 
 
@@ -36,25 +35,19 @@ class RowPass(NamedTuple):
 
     def fold(self, summarise: Callable[[Scores], Value], merge: Merge[Value]) -> Value:
         """Merge the summaries of runs of rows, in their order."""
-        factored = self.factored
-        share = float(self.centre) / factored.weight[:, None, None]
-        model = factored.scales, factored.shift, factored.offset, factored.inverse_root, self.coef, share
-        return self.rows.fold(partial(_summary_of, summarise, *model), merge)
+        return self.rows.fold(partial(_summary_of, summarise, self.factored, self.coef, self.centre), merge)
 
 
 def _summary_of(
-    summarise: Callable[[Scores], Value],
-    scales: Scales | None,
-    shift: Array,
-    offset: Array,
-    inverse_root: Array,
-    coef: Array,
-    share: Array,
-    unscaled: Block,
+    summarise: Callable[[Scores], Value], factored: Factored, coef: Array, centre: bool, block: Block
 ) -> Value:
-    xp, p, block = namespace(coef), coef.shape[1], unscaled if scales is None else scales.apply(unscaled)
+    xp, p, block = namespace(coef), coef.shape[1], block if factored.scales is None else factored.scales.apply(block)
+    mean, inverse_root, share = (
+        factored.mean,
+        factored.inverse_root,
+        float(centre) / factored.centre.weight[:, None, None],
+    )
     root = full((*block.x.shape[:2], 1), 1, coef) if block.weights is None else xp.sqrt(block.weights)[:, :, None]
-    mean = (shift + offset)[:, None, :]
     x = block.zero_unused(block.x - mean[:, :, :p]) * root
     residual = block.zero_unused(block.y - mean[:, :, p:]) * root - x @ coef
     whitened = x @ inverse_root

@@ -9,8 +9,10 @@ from .._backend.array_types import Array, Foreign, HostArray
 from .._backend.arrays import to_numpy
 from .._backend.errors import FAILED, RANK_DEFICIENT, RankWarning
 from .._backend.namespaces import cast, namespace
+from .._sources.problem import Problem
 from .covariance.estimator import Sample
-from .fitting import Fits, Method
+from .fitting import Fits
+from .method import Method
 
 
 def statistics(fits: Fits, method: Method) -> dict[str, Array]:
@@ -34,7 +36,10 @@ def statistics(fits: Fits, method: Method) -> dict[str, Array]:
     }
 
 
-def warn_of_hard_problems(status: Array, stacklevel: int) -> None:
+def report(status: Array, problem: Problem | None, stacklevel: int) -> None:
+    """Tell the caller of statuses that are not OK."""
+    if problem and problem.weights and not problem.call.where.xp.any(problem.call.where.put(problem.weights.read())):
+        raise ValueError("weights are all zero, which leaves no rows; give some row a positive weight.")
     deficient, failed = (int(namespace(status).count_nonzero(status == kind)) for kind in (RANK_DEFICIENT, FAILED))
     total, notes = math.prod(status.shape), []
     if deficient:

@@ -1,20 +1,17 @@
 """Finding the place of a bad value, once a summary has shown that there is one."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from .._backend.array_types import HostArray
-from .._backend.errors import UnusableValueError
-from .._backend.namespaces import spans, to_host
+from .._backend.namespaces import to_host
 from .._backend.placement import Placement
 from .._backend.validation import Missing
 from .source import Source
-from .table import cut
+from .table import cut, tiles
 
 _SEARCH_ENTRIES = 2**22
 
@@ -34,11 +31,7 @@ def _search(
 ) -> _Found | None:
     """The first entry where `is_bad(source, *context)`. All have as many axes, and broadcast."""
     shape = np.broadcast_shapes(source.shape, *(other.shape for other in context))
-    steps, room = [], _SEARCH_ENTRIES
-    for length in reversed(shape[:-1]):
-        steps.append(max(min(length, room // max(shape[-1], 1)), 1))
-        room //= max(length, 1)
-    for index in product(*map(spans, shape[:-1], reversed(steps))):
+    for index in tiles(shape[:-1], _SEARCH_ENTRIES // max(shape[-1], 1)):
         pieces = [to_host(cut(each, index).read()) for each in (source, *context)]
         bad = is_bad(*pieces)
         if bad.any():
@@ -73,15 +66,3 @@ def raise_for_bad_value(
             droppable = missing == "raise" and np.isnan(found[1])
             remedy = "pass missing='drop' to leave such rows out" if droppable else "remove or replace it"
             raise ValueError(f"{found[0]}; {remedy}. No fit can use NaN or inf.")
-
-
-@contextmanager
-def locating_bad_values(
-    where: Placement, matrices: Sequence[Shown], weights: Shown | None = None, missing: Missing | None = None
-) -> Iterator[None]:
-    """Turns an `UnusableValueError` into an error that names the entry."""
-    try:
-        yield
-    except UnusableValueError:
-        raise_for_bad_value(where, matrices, weights, missing)
-        raise

@@ -13,7 +13,6 @@ from .._backend.placement import Placement, automatic_device, placed
 from .._backend.validation import check_flag, check_matrix, check_real, common_batch
 from .._labels.frames import Names, check_same_columns, check_same_index, column_names, unlabelled
 from .._labels.keys import Keys, factorize
-from .dense import Dense
 from .partitioned import Partitioned
 from .source import Source
 from .sparse import Sparse
@@ -40,7 +39,7 @@ def is_plain(value: Foreign) -> bool:
 def as_source(value: Foreign, name: str) -> Source:
     """It shares the value's memory where it can."""
     if (kind := kind_of(value)) is None:
-        return Dense(as_array(unlabelled(value, name), name), value)
+        return Source(as_array(unlabelled(value, name), name), value)
     source = kind.open(value)
     check_numeric(source.like, name)
     return source
@@ -49,6 +48,7 @@ def as_source(value: Foreign, name: str) -> Source:
 @dataclass(frozen=True)
 class Call:
     where: Placement
+    names: tuple[str, ...]
     inputs: dict[str, Source]  # those that are not None, each still where it was
     first: Source  # whose `give` is the way back for results
     # The labels, for the exit:
@@ -61,9 +61,8 @@ class Call:
 
     def affine(self, matrix: Array, before: Array | None = None, after: Array | None = None) -> Foreign:
         """`(first - before) @ matrix + after`, in the matrix's dtype."""
-        name = next(iter(self.inputs))
-        check_matrix(self.first, name, may_be_empty=True)
-        common_batch(**{name: self.first.shape[:-2], "the fit": matrix.shape[:-2]})
+        check_matrix(self.first, self.names[0], may_be_empty=True)
+        common_batch(**{self.names[0]: self.first.shape[:-2], "the fit": matrix.shape[:-2]})
         return self.first.affine(self.where, matrix, before, after)
 
 
@@ -105,7 +104,14 @@ def enter(
     elif request == "auto":
         request = automatic_device(first.like, first.shape, single_read)
     with placed(request, first.like, progress) as where:
-        yield Call(where, inputs, first, column_names(values[lead]), {name: factorize(v) for name, v in keys.items()})
+        yield Call(
+            where,
+            tuple(values),
+            inputs,
+            first,
+            column_names(values[lead]),
+            {name: factorize(v) for name, v in keys.items()},
+        )
 
 
 def enter_to_apply(values: Mapping[str, Foreign], **labels: Foreign) -> AbstractContextManager[Call]:

@@ -13,7 +13,6 @@ from .._backend.array_types import Array, DType, Foreign
 from .._backend.arrays import is_sparse
 from .._backend.placement import Placement
 from .._backend.threads import on_one_core
-from .dense import Dense
 from .reader import Merge, Reader, Value
 from .source import Source
 from .stored import Stored
@@ -24,11 +23,9 @@ _Axes = tuple[int | None, ...]
 
 def _viewed(chunk: Source, axes: _Axes | None) -> Source:
     """A chunk still has the axes of its data, not those of the view."""
-    if axes is None:
-        return chunk
     if isinstance(chunk, Stored):
-        return replace(chunk, axes=axes)
-    return Dense(replace(Stored.of(chunk.like, chunk.like), axes=axes).read())
+        return chunk if axes is None else replace(chunk, axes=axes)
+    return chunk if axes is None else Source(replace(Stored.of(chunk.like, chunk.like), axes=axes).read())
 
 
 def _on_worker(function: Callable[..., Value], device: str, views: list[_Axes | None], *chunks: Foreign) -> Value:
@@ -125,7 +122,7 @@ class Partitioned(Stored):
         def of_part(here: Placement, _: slice, part: Source, *rest: Source) -> list[Value]:
             return part.map_runs(here, dtype, function, [here.put(source.read()) for source in rest])
 
-        parts = dask.compute(*self.tasks(where, of_part, [self, *map(Dense, beside)]))
+        parts = dask.compute(*self.tasks(where, of_part, [self, *map(Source, beside)]))
         return [value for part in parts for value in part]
 
     def give(self, result: Foreign) -> Foreign:

@@ -30,8 +30,8 @@ class Reader:
     whole: Block | None = None  # all the rows, if they are on the device already; gaps are not dropped here
     sparse: "CentredSparse | None" = None  # all the rows, if they are sparse and too many to make dense
 
-    def __init__(self, members: int, n: int, p: int, like: Array) -> None:
-        self.members, self.n, self.p = members, n, p
+    def __init__(self, shape: tuple[int, ...], like: Array) -> None:
+        self.members, self.n, self.p = shape
         self.like = like  # has the dtype and device of the blocks
         self._summaries: dict[Hashable, Foreign] = {}
         self._inherited: tuple[dict[Hashable, Foreign], Array] | None = None

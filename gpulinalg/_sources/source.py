@@ -1,13 +1,12 @@
-"""The protocol of an input array. Each kind of input is one subclass, which overrides what it does better."""
+"""An input array. This class is one in memory; every other kind is a subclass, which overrides what differs."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from .._backend.array_types import Array, DType, Foreign
-from .._backend.arrays import in_kind_of
-from .._backend.namespaces import as_float64, block_entries, spans
+from .._backend.arrays import in_kind_of, move
+from .._backend.namespaces import as_float64, block_entries, namespace, spans, take
 from .._backend.placement import Placement, with_progress
 from .._backend.validation import common_batch
 from .._kernels.influence import magnitude_sums
@@ -20,67 +19,48 @@ if TYPE_CHECKING:
 _LEAST_ROWS = 16
 
 
-class Run:
-    """Some rows of a matrix, on the device that computes."""
-
-    def __init__(self, rows: Foreign) -> None:
-        self.rows = rows  # which can be multiplied by an array, on its left
-
-    @property
-    def entries(self) -> Array:
-        """A matrix that holds every nonzero."""
-        return self.dense(slice(None))
-
-    def dense(self, span: slice) -> Array:
-        rows: Array = self.rows[span, :]
-        return rows
-
-    def magnitude_sums(self, squared: bool, scale: float) -> tuple[Array, Array]:
-        return magnitude_sums(self.rows, squared, scale)
-
-    def transposed_times(self, b: Array) -> Array:
-        return as_float64((b.T @ self.rows).T)
-
-
-class Source(ABC):
+class Source:
     """An input, where it lies. Indexing and `mT` give views, and read nothing."""
 
-    data: Foreign  # the caller's object
-    like: Array  # has the dtype, namespace and device of what `read` gives
     is_sparse = False
     is_spread = False  # over workers, which `map_parts` then runs on
 
-    @property
-    @abstractmethod
-    def shape(self) -> tuple[int, ...]: ...
+    def __init__(self, like: Array, data: Foreign = None) -> None:
+        self.like = like  # has the dtype, namespace and device of what `read` gives
+        self.data: Foreign = like if data is None else data  # the caller's object
 
     @property
-    @abstractmethod
-    def mT(self) -> Self: ...
-
-    @abstractmethod
-    def __getitem__(self, index: Foreign) -> Self:
-        """Slices with step 1, None, an ellipsis, and integers that are not negative."""
-
-    @abstractmethod
-    def read(self) -> Array:
-        """All of it, dense and in memory."""
-
-    @abstractmethod
-    def take(self, indices: Array, axis: int) -> Array:
-        """Some rows or columns, dense and in memory."""
-
-    @abstractmethod
-    def load_length(self, where: Placement, axis: int, entries_each: int) -> int:
-        """How much of an axis to load at a time."""
+    def shape(self) -> tuple[int, ...]:
+        return self.like.shape
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def mT(self) -> "Source":
+        return Source(self.like.mT)
+
+    def __getitem__(self, index: Foreign) -> "Source":
+        """Slices with step 1, None, an ellipsis, and integers that are not negative."""
+        return Source(self.like[index])
+
+    def read(self) -> Array:
+        """All of it, dense and in memory."""
+        return self.like
+
+    def take(self, indices: Array, axis: int) -> Array:
+        """Some rows or columns, dense and in memory."""
+        return take(self.like, move(indices, namespace(self.like), self.like.device), axis)
+
+    def load_length(self, where: Placement, axis: int, entries_each: int) -> int:
+        """How much of an axis to load at a time."""
+        return max(where.load_entries // max(entries_each, 1), 1)
+
     def is_ready(self, where: Placement, dtype: DType) -> bool:
-        """Whether `read` can be used as it is, and not a piece at a time."""
-        return False
+        """Whether it can be used as it is, and not a piece at a time."""
+        is_there = namespace(self.like) is where.xp and self.like.device == where.device
+        return is_there and self.like.dtype == dtype and not where.progress
 
     def give(self, result: Foreign) -> Foreign:
         """A result, in this input's array type and on its device."""
@@ -109,8 +89,20 @@ class Source(ABC):
     def map_runs(
         self, where: Placement, dtype: DType, function: Callable[..., Value], beside: list[Array]
     ) -> list[Value]:
-        """For a matrix: `function(run, *the same rows of the arrays beside)` for each `Run`."""
-        return [function(Run(run), *(b[span, :] for b in beside)) for span, run in self.runs(where, dtype)]
+        """For a matrix: `function(run, *the same rows of the arrays beside)` for runs, as sources on the device."""
+        return [function(Source(run), *(b[span, :] for b in beside)) for span, run in self.runs(where, dtype)]
+
+    def magnitude_sums(self, squared: bool, scale: float) -> tuple[Array, Array]:
+        """Of a run: by row and by column."""
+        return magnitude_sums(self.like, squared, scale)
+
+    def transposed_times(self, b: Array) -> Array:
+        """Of a run."""
+        return as_float64((b.T @ self.like).T)
+
+    def nonzeros(self) -> Array:
+        """Of a run: a matrix that holds at least those."""
+        return self.like
 
     def pick(self, where: Placement, indices: Array, axis: int, dtype: DType) -> tuple[Foreign, Array]:
         """Some rows or columns of a matrix: to `give` back, and dense on the device."""

@@ -9,30 +9,10 @@ from .._backend.placement import Placement
 from .._kernels.gram.contract import Scatter
 from .._kernels.gram.sparse import with_values
 from .centred_sparse import CentredSparse
-from .dense import Dense
 from .reader import Reader, Value
-from .source import Run, Source
+from .source import Source
 from .stored import Stored
 from .table import Index, Streamed, Table
-
-
-class _SparseRun(Run):
-    @property
-    def entries(self) -> Array:
-        values: Array = self.rows.data
-        return values[:, None]
-
-    def dense(self, span: slice) -> Array:
-        rows: Array = self.rows[span].toarray()
-        return rows
-
-    def magnitude_sums(self, squared: bool, scale: float) -> tuple[Array, Array]:
-        (m, n), entries = self.rows.shape, as_float64(self.rows.data)
-        values = with_values(self.rows, namespace(entries).abs(entries * scale) ** (1 + squared))
-        return values @ full((n,), 1, entries), values.T @ full((m,), 1, entries)
-
-    def transposed_times(self, b: Array) -> Array:
-        return as_float64(self.rows.T @ b)
 
 
 class _SparseRows(Streamed):
@@ -65,7 +45,7 @@ class Sparse(Stored):
     @classmethod
     def open(cls, data: Foreign) -> Source:
         if data.ndim != 2:
-            return Dense(data.toarray())
+            return Source(data.toarray())
         data = data.tocsr()
         if not data.has_canonical_format:
             data = data.copy()
@@ -88,20 +68,30 @@ class Sparse(Stored):
     def map_runs(
         self, where: Placement, dtype: DType, function: Callable[..., Value], beside: list[Array]
     ) -> list[Value]:
-        return [function(_SparseRun(self._moved(where, dtype)), *beside)]
+        moved = self._moved(where, dtype)
+        return [function(self.of(moved, moved.data), *beside)]
 
-    def _picked(self, indices: Array, axis: int) -> Foreign:
-        return self.data[(*[slice(None)] * axis, move(indices, namespace(self.like), self.like.device))]
+    def magnitude_sums(self, squared: bool, scale: float) -> tuple[Array, Array]:
+        values = with_values(self.data, namespace(self.like).abs(as_float64(self.data.data) * scale) ** (1 + squared))
+        return values @ full(self.shape[1:], 1, self.like), values.T @ full(self.shape[:1], 1, self.like)
+
+    def transposed_times(self, b: Array) -> Array:
+        return as_float64(self.data.T @ b)
+
+    def nonzeros(self) -> Array:
+        return namespace(self.like).reshape(self.data.data, (-1, 1))
 
     def pick(self, where: Placement, indices: Array, axis: int, dtype: DType) -> tuple[Foreign, Array]:
         with at_home(self.like):
-            picked = self._picked(indices, axis).astype(dtype)
+            picked = self.data[(*[slice(None)] * axis, move(indices, namespace(self.like), self.like.device))].astype(
+                dtype
+            )
             dense = picked.toarray()
         return picked, where.put(dense)
 
     def keep_columns(self, indices: Array) -> Foreign:
         with at_home(self.like):
-            return self._picked(indices, 1)
+            return self.data[:, indices]
 
     def affine(self, where: Placement, matrix: Array, before: Array | None, after: Array | None) -> Foreign:
         if matrix.ndim > 2:

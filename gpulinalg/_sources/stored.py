@@ -88,6 +88,9 @@ class Stored(Source):
         with at_home(self.like):
             return piece[(*[slice(None)] * axis, positions)]
 
+    def is_ready(self, where: Placement, dtype: DType) -> bool:
+        return False
+
     def _chunk_length(self, axis: int) -> int:
         chunks, own = getattr(self.data, "chunks", None), self.axes[axis]
         return 1 if chunks is None or own is None else int(np.max(chunks[own]))

@@ -11,7 +11,7 @@ from .._backend.arrays import is_complex
 from .._backend.namespaces import namespace, spans
 from .._backend.placement import Placement, with_progress
 from .._kernels.block import Block
-from .dense import RUN_COLUMNS, Loaded
+from .loaded import RUN_COLUMNS, Loaded
 from .reader import Reader, Value
 from .source import Source
 
@@ -26,17 +26,19 @@ def _as_real(block: Block) -> Block:
     return Block(xp.concat([upper, lower], axis=1), xp.concat([xp.real(y), xp.imag(y)], axis=1), None)
 
 
+def tiles(shape: tuple[int, ...], most: int) -> Iterator[Index]:
+    """Boxes of at most this many positions, or of one, that cover a shape in C order."""
+    steps = [most // max(math.prod(shape[axis + 1 :]), 1) for axis in range(len(shape))]
+    return product(*map(spans, shape, steps))
+
+
 def cut(source: Source, index: Index) -> Source:
     """Axes of length 1 broadcast, and so stay."""
     return source[(*(s if n > 1 else slice(None) for s, n in zip(index, source.shape, strict=False)), ...)]
 
 
-def _table_of_parts(
-    dtype: DType, drop: bool, present: list[bool], where: Placement, x: Source, *rest: Source
-) -> "Table":
-    remaining = iter(rest)
-    y, weights = (next(remaining) if there else None for there in present)
-    return Table(where, dtype, x, y, weights, drop)
+def _of_parts(dtype: DType, drop: bool, k: int, where: Placement, x: Source, *rest: Source) -> "Table":
+    return Table(where, dtype, drop, x, *rest) if k else Table(where, dtype, drop, x, x[..., :0], *rest)
 
 
 class Table:
@@ -46,23 +48,20 @@ class Table:
     """
 
     def __init__(
-        self, where: Placement, dtype: DType, x: Source, y: Source | None, weights: Source | None, drop: bool = False
+        self, where: Placement, dtype: DType, drop: bool, x: Source, y: Source, weights: Source | None = None
     ) -> None:
-        xp = where.xp
-        self.where, self.dtype, self.x, self.drop = where, dtype, x, drop
-        self.given = [source for source in (x, y, weights) if source is not None]
+        xp, self.where, self.dtype, self.x, self.drop = where.xp, where, dtype, x, drop
+        self.is_complex, self.is_weighted = is_complex(x.like) or is_complex(y.like), drop or weights is not None
+        self.n, self.p, self.k = x.shape[-2], x.shape[-1] * (2 if self.is_complex else 1), y.shape[-1]
+        self._sources = [x, y] if weights is None else [x, y, weights]
+        self.given = self._sources if self.k else [x, *self._sources[2:]]
         # The same table of a placement and parts of those. It holds no data, so it can be sent to a worker.
-        self.on_parts = partial(_table_of_parts, dtype, drop, [y is not None, weights is not None])
-        self.is_weighted = drop or weights is not None
-        self.is_complex = is_complex(x.like) or (y is not None and is_complex(y.like))
+        self.on_parts = partial(_of_parts, dtype, drop, self.k)
         loaded = (xp.complex64 if dtype == xp.float32 else xp.complex128) if self.is_complex else dtype
-        self._sources = [x, x[..., :0] if y is None else y, *([] if weights is None else [weights])]
         self._dtypes = [loaded, loaded, xp.float64][: len(self._sources)]
         self._ready = [source.is_ready(where, dtype) for source, dtype in zip(self._sources, self._dtypes, strict=True)]
         axes = zip(*(source.shape[: x.ndim - 2] for source in self._sources), strict=True)
         self.batch = tuple(0 if 0 in lengths else max(lengths) for lengths in axes)
-        self.n, self.k = x.shape[-2], 0 if y is None else y.shape[-1]
-        self.p = x.shape[-1] * (2 if self.is_complex else 1)
         self.like = xp.empty((0,), dtype=dtype, device=where.device)
 
     @property
@@ -88,10 +87,10 @@ class Table:
         members = most_members or math.prod(self.batch)
         ready = not self.is_complex and all(self._ready[:2])
         if (self.x.is_spread and not self.batch) or (not ready and self.n > self.rows_per_load):
-            return (self.x.reader(self, index) for index in self._batch_pieces(1))
+            return (self.x.reader(self, index) for index in tiles(self.batch, 1))
         if not ready or sum(length > 1 for length in self.batch) > 1:  # flattening two axes may copy
             members = min(members, self.x.load_length(self.where, 0, (self.p + self.k) * self.n) if self.batch else 1)
-        return (Loaded(block, self.drop) for block in self.load(self._batch_pieces(max(members, 1))))
+        return (Loaded(block, self.drop) for block in self.load(tiles(self.batch, members)))
 
     def streamed(self, index: Index) -> Reader:
         return Streamed(self, index)
@@ -99,13 +98,6 @@ class Table:
     def cut(self, index: Index) -> list[Source]:
         """Of x, y, and any weights."""
         return [cut(source, index) for source in self._sources]
-
-    def _batch_pieces(self, most_members: int) -> Iterator[Index]:
-        steps, room = [], most_members
-        for length in reversed(self.batch):
-            steps.append(max(min(length, room), 1))
-            room //= length
-        return product(*map(spans, self.batch, reversed(steps)))
 
     def load(self, indices: Iterable[Index]) -> Iterator[Block]:
         pieces = (
@@ -130,7 +122,7 @@ class Streamed(Reader):
     """One member of a table, whose rows are loaded afresh in each pass."""
 
     def __init__(self, table: Table, index: Index) -> None:
-        super().__init__(1, table.n, table.p, table.like)
+        super().__init__((1, table.n, table.p), table.like)
         self.table, self._index, self.is_weighted = table, index, table.is_weighted
 
     def blocks(self) -> Iterator[Block]:

@@ -1,7 +1,6 @@
 """A summary of all the rows seen so far, of size O(p^2), which is kept on the host."""
 
-from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,13 +10,16 @@ from .._backend.namespaces import to_host
 from .._backend.noise import SINGLE, precision_of
 from .._backend.records import map_fields
 from .._backend.threads import quiet_blas
+from .._backend.validation import check_workspace
 from .._kernels.gram.contract import Scatter
+from .._sources.entrance import Call
+from .._sources.problem import posed
 from .._sources.reader import Reader
-from .scaled import ROWS_PER_COLUMN, ScaledTriangle
 from .scatter import scatter_of
-from .triangle import Summarised, Triangle, merge_triangles, triangle_of, triangle_of_scatter, unscaled
+from .triangle import ScaledTriangle, Summarised, Triangle, merge_triangles, triangle_of, triangle_of_scatter
 
-# What an estimator keeps, and so pickles: the names of `Triangle`'s fields, "single", "rows", and any of its own.
+# What an estimator keeps, and so pickles: the fields of one member's `Triangle`; "single", whether every chunk was
+# float32; "rows", how many were seen, whatever their weights; and any names of its own.
 Kept: TypeAlias = dict[str, Foreign]
 
 
@@ -26,14 +28,14 @@ def cheapest_triangle(rows: Reader, centre: bool) -> Triangle:
 
     A scatter stands in for the rows only if it is accurate, since digits that it has lost do not come back.
     """
-    if known := rows.recall(ScaledTriangle):
-        return map_fields(to_host, unscaled(known))
     with quiet_blas(rows.p):
-        if rows.n >= rows.p:
+        known = rows.recall(ScaledTriangle)
+        if known is None and rows.n >= rows.p:
             scatter = map_fields(to_host, rows.recall(Scatter) or scatter_of(rows, centre, False))
             if triangle := triangle_of_scatter(scatter, precision_of(rows.like).summary_error):
                 return triangle
-        return map_fields(to_host, rows.fold(partial(triangle_of, centre), merge_triangles, ROWS_PER_COLUMN * rows.p))
+        triangle, scales = known or triangle_of(rows, centre, 0.0)
+        return map_fields(to_host, triangle.converted(scales))
 
 
 def resolved_triangle(scatter: Scatter) -> Triangle:
@@ -48,28 +50,25 @@ def resolved_triangle(scatter: Scatter) -> Triangle:
     return Triangle(*scatter[:4], root, root[:, :, :0], scatter.target_squares)
 
 
-class RunningSummary(NamedTuple):
-    triangle: Triangle  # of one member
-    single: bool  # whether every chunk was float32
-    rows: int  # seen, whatever their weights
+def keep(rows: Reader, triangle: Triangle) -> Kept:
+    return triangle._asdict() | {"single": precision_of(rows.like) is SINGLE, "rows": rows.n}
 
-    @classmethod
-    def of(cls, rows: Reader, triangle: Triangle) -> "RunningSummary":
-        return cls(triangle, precision_of(rows.like) is SINGLE, rows.n)
 
-    @classmethod
-    def load(cls, kept: Kept) -> "RunningSummary":
-        return cls(Triangle(*(kept[name] for name in Triangle._fields)), kept["single"], kept["rows"])
+def reader_of(kept: Kept) -> Summarised:
+    like = np.empty(0, "f4" if kept["single"] else "f8")
+    return Summarised(Triangle(*(kept[name] for name in Triangle._fields)), like)
 
-    def reader(self) -> Reader:
-        return Summarised(self.triangle, np.empty(0, np.float32 if self.single else np.float64))
 
-    def added_to(self, kept: Kept | None) -> Kept:
-        """The one passed in is never changed."""
-        triangle, single, rows = self
-        if kept is not None:
-            earlier = self.load(kept)
-            with quiet_blas(triangle.r.shape[2]):
-                triangle = merge_triangles(earlier.triangle, triangle)
-            single, rows = earlier.single and single, earlier.rows + rows
-        return triangle._asdict() | {"single": single, "rows": rows}
+def with_rows(kept: Kept | None, call: Call, centre: bool, remedy: str) -> Kept:
+    """With a call's rows added. The one passed in is never changed. `remedy` is for too many columns."""
+    with posed(call, batched=False) as problem:
+        check_workspace(min(problem.x.shape), "A running summary", remedy)
+        if kept is not None and problem.k != kept["rhs"].shape[2]:
+            raise ValueError(f"y has {problem.k} targets, but earlier rows had {kept['rhs'].shape[2]}.")
+        (rows,) = problem.table().stacks()
+        new = keep(rows, triangle := cheapest_triangle(rows, centre))
+    if kept is None:
+        return new
+    with quiet_blas(rows.p):
+        merged = merge_triangles(reader_of(kept).triangle, triangle)
+    return merged._asdict() | {"single": kept["single"] and new["single"], "rows": kept["rows"] + rows.n}

@@ -10,7 +10,9 @@ from .._kernels.gram.contract import Scatter, plus_outer
 from .._sources.reader import Reader
 
 
-class _Centred(Protocol):
+class Centred(Protocol):
+    """The total weight, (members,), and the mean of [x | y] as `shift + offset`, (members, p + k)."""
+
     @property
     def weight(self) -> Array: ...
     @property
@@ -19,7 +21,7 @@ class _Centred(Protocol):
     def offset(self) -> Array: ...
 
 
-def merge_means(a: _Centred, b: _Centred) -> tuple[Array, Array, Array, Array, Array]:
+def merge_means(a: Centred, b: Centred) -> tuple[Array, Array, Array, Array, Array]:
     """The joint weight, shift and offset of two summaries; then the gap between their means, and its weight."""
     xp = namespace(a.shift)
     weight = a.weight + b.weight

@@ -1,49 +1,53 @@
-"""A triangular factor that merges: the summary for hard data that is seen in pieces, once."""
+"""The summary for hard data: a triangular factor, which keeps the digits that a scatter loses, and merges too."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import mul, truediv
 from typing import NamedTuple
 
 from .._backend.array_types import Array
-from .._backend.linalg import diagonal, power_of_two_near, scaled_cholesky, solve_upper
+from .._backend.linalg import diagonal, norms, power_of_two_near, reduce_rows, scaled_cholesky, solve_upper
 from .._backend.namespaces import as_float64, full, namespace
 from .._backend.records import take_members
 from .._kernels.block import Block
 from .._kernels.gram.contract import Scatter
-from .._sources.dense import Loaded
 from .._sources.reader import Reader
-from .scaled import ScaledTriangle, Scales, reduce_rows, triangle_by_qr
+from .scales import Scales, scales_of
 from .scatter import merge_means
+
+# Each merge repeats the factor so far, which is cheap only if the new rows are many times more.
+_ROWS_PER_COLUMN = 8
 
 
 class Triangle(NamedTuple):
-    """A `ScaledTriangle` in the data's own units. The mean is `shift + offset`, and `leftover` is not squared."""
+    """With centred and weighted data, `x = Q @ r` and `Q.mT @ y = rhs` for an orthonormal Q."""
 
     count: Array  # type: ignore[assignment]  # (members,)
     weight: Array  # (members,)
-    shift: Array  # (members, p + k)
+    shift: Array  # (members, p + k); the mean is `shift + offset`, and zero without centring
     offset: Array  # (members, p + k)
-    r: Array  # (members, q, p)
+    r: Array  # (members, q, p), with 1 <= q <= p
     rhs: Array  # (members, q, k)
-    leftover: Array  # (members, k)
+    leftover: Array  # (members, k), the norm of y outside Q
 
-    def scaled(self, penalty: float = 0.0) -> ScaledTriangle:
-        xp, p = namespace(self.r), self.r.shape[2]
-        root_weight = power_of_two_near(xp.sqrt(self.weight))[:, None]
-        mean = self.shift + self.offset
-        spread = xp.concat([_largest(self.r), xp.maximum(_largest(self.rhs), self.leftover)], axis=1)
-        size = xp.maximum(spread / root_weight, xp.abs(mean))
-        x = power_of_two_near(xp.maximum(size[:, :p], penalty**0.5 / root_weight))
-        y = power_of_two_near(size[:, p:])
-        return ScaledTriangle(
-            count=self.count,
-            weight=self.weight / root_weight[:, 0] ** 2,
-            shift=mean / xp.concat([x, y], axis=1),
-            offset=xp.zeros_like(mean),
-            r=self.r / x[:, None, :] / root_weight[:, None, :],
-            rhs=self.rhs / y[:, None, :] / root_weight[:, None, :],
-            leftover=(self.leftover / y / root_weight) ** 2,
-            scales=Scales(x, y, root_weight, size[:, :p] == 0),
+    def sizes_before_centring(self) -> Array:
+        """(members, p): the norms of x's columns."""
+        xp, mean = namespace(self.r), (self.shift + self.offset)[:, : self.r.shape[2]]
+        return xp.hypot(norms(self.r, -2), xp.sqrt(self.weight)[:, None] * mean)
+
+    def converted(self, scales: Scales, by: Callable[[Array, Array], Array] = mul) -> "Triangle":
+        """Back to the data's own units, or by division, to scaled ones."""
+        root, units = scales.root_weight, namespace(self.r).concat([scales.x, scales.y], axis=1)
+        r, rhs = (
+            by(by(a, unit[:, None, :]), root[:, None, :]) for a, unit in [(self.r, scales.x), (self.rhs, scales.y)]
         )
+        weight, leftover = by(by(self.weight, root[:, 0]), root[:, 0]), by(by(self.leftover, scales.y), root)
+        return Triangle(self.count, weight, by(self.shift, units), by(self.offset, units), r, rhs, leftover)
+
+
+class ScaledTriangle(NamedTuple):
+    triangle: Triangle  # in these units
+    scales: Scales
 
 
 class Summarised(Reader):
@@ -52,39 +56,53 @@ class Summarised(Reader):
     offers = "triangle"
 
     def __init__(self, triangle: Triangle, like: Array) -> None:
-        members, q, p = triangle.r.shape
-        super().__init__(members, q, p, like)
+        super().__init__(triangle.r.shape, like)
         self.triangle = triangle
 
     def select(self, indices: Array) -> Iterator[Reader]:
         yield Summarised(take_members(self.triangle, indices), self.like)
 
 
-def scaled_triangle_of(rows: Reader, centre: bool, penalty: float) -> ScaledTriangle:
-    return rows.triangle.scaled(penalty) if isinstance(rows, Summarised) else triangle_by_qr(rows, centre, penalty)
-
-
 def _largest(a: Array) -> Array:
-    xp = namespace(a)
-    return xp.max(xp.abs(a), axis=1)
+    return namespace(a).max(namespace(a).abs(a), axis=1)
 
 
-def unscaled(factor: ScaledTriangle) -> Triangle:
-    xp, scales, root = namespace(factor.r), factor.scales, factor.scales.root_weight
-    units = xp.concat([scales.x, scales.y], axis=1)
-    return Triangle(
-        count=factor.count,
-        weight=factor.weight * root[:, 0] ** 2,
-        shift=factor.shift * units,
-        offset=factor.offset * units,
-        r=factor.r * (scales.x * root)[:, None, :],
-        rhs=factor.rhs * (scales.y * root)[:, None, :],
-        leftover=xp.sqrt(factor.leftover) * scales.y * root,
+def _rescaled(triangle: Triangle, penalty: float) -> ScaledTriangle:
+    xp, p = namespace(triangle.r), triangle.r.shape[2]
+    root_weight = power_of_two_near(xp.sqrt(triangle.weight))[:, None]
+    spread = xp.concat([_largest(triangle.r), xp.maximum(_largest(triangle.rhs), triangle.leftover)], axis=1)
+    scales = Scales.near(
+        xp.maximum(spread / root_weight, xp.abs(triangle.shift + triangle.offset)), p, root_weight, penalty
     )
+    return ScaledTriangle(triangle.converted(scales, truediv), scales)
 
 
-def triangle_of(centre: bool, block: Block) -> Triangle:
-    return unscaled(triangle_by_qr(Loaded(block), centre, 0.0))
+def _by_qr(scales: Scales, centre: bool, unscaled: Block) -> Triangle:
+    xp, block, p = namespace(scales.x), scales.apply(unscaled), scales.x.shape[1]
+    x, y, weights = block
+    shift = offset = full((x.shape[0], block.width), 0, x)
+    if centre:  # a column of ones takes up the rounding of the mean
+        shift = block.mean()
+        x, y = xp.concat([full((*x.shape[:2], 1), 1, x), x - shift[:, None, :p]], axis=2), y - shift[:, None, p:]
+    if weights is not None:
+        x, y = (a * xp.sqrt(weights)[:, :, None] for a in (x, y))
+    if centre and x.shape[1] == 1:  # so that a row is left once the ones have taken theirs
+        x, y = (xp.concat([a, xp.zeros_like(a)], axis=1) for a in (x, y))
+    r, rhs, leftover = reduce_rows(x, y)
+    if centre:
+        offset = xp.concat([r[:, 0, 1:], rhs[:, 0, :]], axis=1) / xp.where(r[:, 0, :1] != 0, r[:, 0, :1], 1.0)
+        r, rhs = r[:, 1:, 1:], rhs[:, 1:, :]
+    return Triangle(unscaled.count_and_weight()[0], block.count_and_weight()[1], shift, offset, r, rhs, leftover)
+
+
+def triangle_of(rows: Reader, centre: bool, penalty: float) -> ScaledTriangle:
+    """One pass for the scales, and one for QR."""
+    if isinstance(rows, Summarised):
+        return _rescaled(rows.triangle, penalty)
+    scales = rows.once(scales_of, penalty)
+    return ScaledTriangle(
+        rows.fold(partial(_by_qr, scales, centre), merge_triangles, _ROWS_PER_COLUMN * rows.p), scales
+    )
 
 
 def triangle_of_scatter(scatter: Scatter, allowed_error: float) -> Triangle | None:
@@ -121,11 +139,8 @@ def merge_triangles(a: Triangle, b: Triangle) -> Triangle:
     xp, p = namespace(a.r), a.r.shape[2]
     weight, shift, offset, gap, gap_weight = merge_means(a, b)
     between = (gap * xp.sqrt(gap_weight))[:, None, :]
-    x, y = (
-        xp.concat([a.r, b.r, between[:, :, :p]], axis=1),
-        xp.concat([a.rhs, b.rhs, between[:, :, p:]], axis=1),
-    )
+    x, y = xp.concat([a.r, b.r, between[:, :, :p]], axis=1), xp.concat([a.rhs, b.rhs, between[:, :, p:]], axis=1)
     x_scale, y_scale = (power_of_two_near(_largest(part))[:, None, :] for part in (x, y))
     r, rhs, outside = reduce_rows(x / x_scale, y / y_scale)
-    leftover = xp.hypot(xp.hypot(a.leftover, b.leftover), xp.sqrt(outside) * y_scale[:, 0, :])
+    leftover = xp.hypot(xp.hypot(a.leftover, b.leftover), outside * y_scale[:, 0, :])
     return Triangle(a.count + b.count, weight, shift, offset, r * x_scale, rhs * y_scale, leftover)

@@ -16,7 +16,7 @@ from .._backend.records import map_fields, take_members
 from .._kernels import gram
 from .._kernels.block import Block
 from .._kernels.gram.contract import Scatter, Sums, scatter_from_sums
-from .._sources.dense import Loaded
+from .._sources.loaded import Loaded
 from .._sources.reader import Reader
 from .._sources.segments import Segments, without_padding
 from .scatter import merge
@@ -141,7 +141,7 @@ class Windows(Reader):
 
     def __init__(self, block: Block, window: int, starts: range, centre: bool, may_scan: bool) -> None:
         members, _, p = block.x.shape
-        super().__init__(members * len(starts) * starts.step, window, p, block.x)
+        super().__init__((members * len(starts) * starts.step, window, p), block.x)
         self._block, self._starts, self._centre, self._may_scan = block, starts, centre, may_scan
 
     def _parts(self) -> tuple[Block, Block | None, Block | None]:
@@ -170,7 +170,8 @@ class Windows(Reader):
         own = _triangles(entering, leaving, self._centre)
         if shared is None:
             return own
-        return merge_triangles(own, map_fields(self._for_each_window, triangle_of(self._centre, shared)))
+        common, scales = triangle_of(Loaded(shared), self._centre, 0.0)
+        return merge_triangles(own, map_fields(self._for_each_window, common.converted(scales)))
 
     def select(self, indices: Array) -> Iterator[Reader]:
         """As their rows, or as triangles if those will do and cost less."""

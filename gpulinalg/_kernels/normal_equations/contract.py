@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from ..._backend.array_types import Array
-from ..._backend.namespaces import namespace
+from ..._backend.errors import RANK_DEFICIENT
+from ..._backend.namespaces import cast, namespace
 from ..._backend.noise import DOUBLE, LARGEST_NOISE_SHARE, Precision, summation_error
+from ..._backend.records import nan_unless
 
 # The expected relative error of one Cholesky solve is also the factor by which a step of refinement shrinks
 # the error, and the relative error of the standard errors. Above this, QR is better.
@@ -48,9 +50,18 @@ class Factor(NamedTuple):
     coef: Array  # (members, p, k)
 
 
-def not_asked_for(members: int, like: Array) -> Array:
+def _not_asked_for(members: int, like: Array) -> Array:
     """Stands in each field that the options leave out. It has no entries."""
     return namespace(like).empty((members, 0), dtype=like.dtype, device=like.device)
+
+
+def as_fit(like: Array, status: Array, floats: list[Array], count: Array, all_solved: bool = False) -> Fit:
+    """From a `Fit`'s floats, with or without the last three, in float64 and with no NaN put in yet."""
+    solved = None if all_solved else status <= RANK_DEFICIENT
+    coef, residual_norm, *rest = (cast(a if solved is None else nan_unless(solved, a), like.dtype) for a in floats)
+    if not rest:
+        return Fit(status, coef, residual_norm, *[_not_asked_for(status.shape[0], like)] * 4)
+    return Fit(status, coef, residual_norm, rest[0], rest[1], cast(count, namespace(like).int64), rest[2])
 
 
 def empty_outputs(x: Array, options: Options) -> tuple[Fit, Factor]:
@@ -59,7 +70,7 @@ def empty_outputs(x: Array, options: Options) -> tuple[Fit, Factor]:
     solution = [((), xp.int8), ((1, p), x.dtype), ((1,), x.dtype)]
     statistics = [((1,), x.dtype), ((1,), x.dtype), ((), xp.int64), ((p + 1,), x.dtype)]
     factor = [(shape, xp.float64) for shape in [(), (p + 1,), (p + 1,), (p, p), (p, 1)]]
-    nothing, arrays = not_asked_for(members, x), []
+    nothing, arrays = _not_asked_for(members, x), []
     for wanted, layout in [(True, solution), (options.statistics, statistics), (options.keep_factor, factor)]:
         arrays += [xp.empty((members, *shape), dtype=dtype) if wanted else nothing for shape, dtype in layout]
     return Fit(*arrays[: len(Fit._fields)]), Factor(*arrays[len(Fit._fields) :])

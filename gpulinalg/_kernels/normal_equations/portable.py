@@ -8,12 +8,12 @@ from ..._backend.errors import NO_DATA, TRY_NEXT
 from ..._backend.linalg import diagonal, scaled_cholesky, solve_factored, sum_rows
 from ..._backend.namespaces import cast, identity, namespace
 from ..._backend.noise import EPS, LARGEST_NOISE_SHARE
-from ..._backend.records import add, map_fields, nan_unless
+from ..._backend.records import add, map_fields
 from ..._backend.threads import run_beside
 from ..block import Block
 from ..gram import portable as gram
 from ..gram.contract import Scatter
-from .contract import LARGEST_SOLVE_ERROR, Factor, Fit, Options, not_asked_for
+from .contract import LARGEST_SOLVE_ERROR, Factor, Fit, Options, as_fit
 
 
 class Cholesky(NamedTuple):
@@ -128,25 +128,15 @@ class Estimate:
         """In the dtype of `like`. Members that still want rows are left to the next solver."""
         xp, scatter, p = namespace(like), self._scatter, self.coef.shape[1]
         finished = self._usable if self._all_solved else self._usable & ~self._unfinished
-        solved = finished & self._enough
         status = xp.where(self._enough, cast(~finished, xp.int8) * TRY_NEXT, NO_DATA)
-
-        def finish(values: Array) -> Array:
-            return cast(values if self._all_solved else nan_unless(solved, values), like.dtype)
-
-        solution = status, finish(self.coef.mT), finish(xp.sqrt(xp.maximum(self._squares[:, 0, :], 0.0)))
-        if not self._options.statistics:
-            return Fit(*solution, *[not_asked_for(status.shape[0], like)] * 4)
-        intercept = scatter.shift[:, None, p:] - scatter.shift[:, None, :p] @ self.coef + self._level
-        at_origin = xp.sum((scatter.mean[:, None, :p] @ self._cholesky.inverse_root) ** 2, axis=2)
-        at_origin = at_origin + float(self._options.centre) / scatter.weight[:, None]
-        return Fit(
-            *solution,
-            intercept=finish(intercept[:, 0, :]),
-            total_norm=finish(xp.sqrt(xp.maximum(scatter.target_squares, 0.0))),
-            nobs=cast(scatter.count, xp.int64),
-            spread=finish(xp.sqrt(xp.concat([self._cholesky.variance, at_origin], axis=1))),
-        )
+        floats = [self.coef.mT, xp.sqrt(xp.maximum(self._squares[:, 0, :], 0.0))]
+        if self._options.statistics:
+            intercept = scatter.shift[:, None, p:] - scatter.shift[:, None, :p] @ self.coef + self._level
+            at_origin = xp.sum((scatter.mean[:, None, :p] @ self._cholesky.inverse_root) ** 2, axis=2)
+            at_origin = at_origin + float(self._options.centre) / scatter.weight[:, None]
+            spread = xp.sqrt(xp.concat([self._cholesky.variance, at_origin], axis=1))
+            floats += [intercept[:, 0, :], xp.sqrt(xp.maximum(scatter.target_squares, 0.0)), spread]
+        return as_fit(like, status, floats, scatter.count, self._all_solved)
 
 
 def solve(block: Block, options: Options) -> tuple[Fit, Factor]:

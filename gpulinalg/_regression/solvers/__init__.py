@@ -20,6 +20,10 @@ class Ladder(NamedTuple):
     squares_wide_data: bool = False  # makes a p x p matrix even if there are fewer rows
     if_lone_and_small: "Ladder | None" = None
 
+    @property
+    def least_careful(self) -> str:
+        return min((solver.name for solver in self.solvers), key=list(LADDERS).index)
+
 
 _PRECISE = Ladder((precise.SOLVER, wide_ridge.SOLVER, svd.SOLVER))
 _CHEAPEST_FIRST = (row_products.SOLVER, cholesky.UNLESS_WIDE, qr.SOLVER, wide_ridge.SOLVER, svd.SOLVER)

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ..._backend.array_types import Array
-from ..._backend.errors import TRY_NEXT
+from ..._backend.errors import OK, TRY_NEXT
 from ..._backend.linalg import invert_upper
 from ..._backend.namespaces import cast, full, identity, namespace
 from ..._kernels import normal_equations
@@ -20,27 +19,15 @@ class _Factored(Factored):
     cholesky: portable.Cholesky
 
 
-def _full_rank(like: Array, p: int) -> Array:
-    return full(like.shape[:1], p, like, namespace(like).int32)
-
-
 def summarise(rows: Reader, options: Options) -> Scatter:
     return rows.once(scatter_of, options.centre, options.double)
 
 
 def factor(scatter: Scatter, options: Options) -> _Factored:
-    cholesky = portable.factor(scatter, options)
-    return _Factored(
-        rank=_full_rank(scatter.count, scatter.products.shape[1]),
-        status=cast(~cholesky.usable, namespace(scatter.count).int8) * TRY_NEXT,
-        weight=scatter.weight,
-        shift=scatter.shift,
-        offset=scatter.offset,
-        inverse_root=cholesky.inverse_root,
-        upper=cholesky.upper,
-        is_rough=scatter.is_single,
-        cholesky=cholesky,
-    )
+    xp, cholesky, (members, p, _) = namespace(scatter.count), portable.factor(scatter, options), scatter.products.shape
+    status, rank = cast(~cholesky.usable, xp.int8) * TRY_NEXT, full((members,), p, scatter.count, xp.int32)
+    roots = cholesky.inverse_root, cholesky.upper
+    return _Factored(status, rank, scatter, *roots, is_rough=scatter.is_single, cholesky=cholesky)
 
 
 def solve(rows: Reader, scatter: Scatter, factored: _Factored, options: Options) -> Solution:
@@ -59,15 +46,12 @@ def _run_twin(rows: Reader, options: Options) -> tuple[Fit, Factor]:
 
 
 def _unpack_factor(outputs: tuple[Fit, Factor], options: Options) -> Factored:
-    (fit, (weight, shift, offset, upper, _)), xp = outputs, namespace(outputs[0].status)
-    p, inverse_root = fit.coef.shape[2], upper
+    (fit, kept), xp = outputs, namespace(outputs[0].status)
+    (members, _, p), upper, inverse_root = fit.coef.shape, kept.upper, kept.upper
     if options.keep_factor:
-        upper = xp.where(fit.status[:, None, None] == 0, upper, identity(p, upper))
+        upper = xp.where(fit.status[:, None, None] == OK, upper, identity(p, upper))
         inverse_root = invert_upper(upper)
-    rank = _full_rank(fit.status, p)
-    return Factored(
-        status=fit.status, rank=rank, weight=weight, shift=shift, offset=offset, inverse_root=inverse_root, upper=upper
-    )
+    return Factored(fit.status, full((members,), p, upper, xp.int32), kept, inverse_root, upper)
 
 
 _FUSED = Solver(

@@ -12,10 +12,10 @@ from ..._backend.noise import EPS
 from ..._kernels.block import Block
 from ..._kernels.normal_equations.contract import Options
 from ..._sources.reader import Reader
-from ..._summaries.scaled import Scales
+from ..._summaries.scales import Scales
 from ..factored import Factored, Solution, Solver
 from . import qr
-from .triangular import System, intercept_and_squares, solution_of, summarise
+from .triangular import System, intercept_of, solution_of, summarise
 
 # Each step gains about -log10(condition * eps) digits, and the rank cutoff leaves at least one.
 _MOST_STEPS = 12
@@ -46,12 +46,11 @@ def _gradient(scales: Scales, unknowns: dd.Pair, unscaled: Block) -> tuple[dd.Pa
 
 
 def solve(rows: Reader, system: System, factored: Factored, options: Options) -> Solution:
-    xp, p, triangle, scales = namespace(system.r), rows.p, system.triangle, system.triangle.scales
+    xp, p, triangle, scales = namespace(system.r), rows.p, system.triangle, system.scales
     coef, wanted = qr.coefficients(system, factored), factored.status == OK
-    intercept, _ = intercept_and_squares(triangle, coef)
-    mean, scale = triangle.mean[:, :p, None], (scales.root_weight * scales.x)[:, :, None]
+    mean, scale = factored.mean[:, :, :p].mT, (scales.root_weight * scales.x)[:, :, None]
     reach = xp.concat([norms(system.r, -2), xp.sqrt(triangle.weight)[:, None]], axis=1)[:, :, None]
-    start = xp.where(wanted[:, None, None], xp.concat([coef, intercept[:, None, :]], axis=1), 0.0)
+    start = xp.where(wanted[:, None, None], xp.concat([coef, intercept_of(factored, coef)[:, None, :]], axis=1), 0.0)
     unknowns = (start, xp.zeros_like(start))
     for _ in range(_MOST_STEPS):
         (high, low), squares = rows.fold(partial(_gradient, scales, unknowns), _add_sums)

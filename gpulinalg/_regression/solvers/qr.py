@@ -19,12 +19,8 @@ def factor(system: System, options: Options) -> Factored | None:
     full_rank = plausible & (xp.sum((inverse_root * system.noise[:, :, None]) ** 2, axis=(1, 2)) < 1)
     if not xp.all(full_rank == plausible):  # that bound is not sharp
         full_rank = plausible & (xp.linalg.svdvals(system.in_units_of_noise()[1])[:, -1] > 1)
-    return Factored(
-        **system.fields(cast(~full_rank, xp.int8) * TRY_NEXT, options),
-        rank=full((members,), p, upper, xp.int32),
-        inverse_root=inverse_root,
-        upper=upper,
-    )
+    status, rank = system.status(cast(~full_rank, xp.int8) * TRY_NEXT, options), full((members,), p, upper, xp.int32)
+    return Factored(status, rank, system.triangle, inverse_root, upper, scales=system.scales)
 
 
 def solve(rows: Reader, system: System, factored: Factored, options: Options) -> Solution:

@@ -9,15 +9,14 @@ from typing import NamedTuple
 from ..._backend.array_types import Array
 from ..._backend.errors import FAILED, NO_DATA, OK, RANK_DEFICIENT, UnusableValueError
 from ..._backend.linalg import norms
-from ..._backend.namespaces import cast, full, namespace
+from ..._backend.namespaces import full, namespace
 from ..._backend.noise import ROW_PRODUCT_NOISE
-from ..._backend.records import nan_unless
 from ..._kernels.eigh import eigh
 from ..._kernels.gram.contract import Scatter
-from ..._kernels.normal_equations.contract import Fit, Options
+from ..._kernels.normal_equations.contract import Options, as_fit
 from ..._sources.centred_sparse import CentredSparse
 from ..._sources.reader import Reader
-from ..._summaries.scaled import all_usable
+from ..._summaries.scales import all_usable
 from ..factored import Factored, Solution, Solver
 
 _MOST_STEPS = 12
@@ -28,8 +27,6 @@ _UNEXPLAINED = 1e-9
 class _Products(NamedTuple):
     matrix: CentredSparse
     moments: Scatter
-    y: Array  # (n, k), centred and weighted
-    y_mean: Array
     products: Array  # (n, n)
     trace: Array
 
@@ -42,34 +39,32 @@ class _Decomposed(Factored):
 
 def summarise(rows: Reader, options: Options) -> _Products:
     assert rows.sparse is not None
-    xp, moments, (y, y_mean) = namespace(rows.like), rows.sparse.moments(), rows.sparse.targets(options.centre)
+    xp, moments, (y, _) = namespace(rows.like), rows.sparse.moments(), rows.sparse.targets(options.centre)
     if not xp.isfinite(xp.sum(moments.rounding) + xp.sum(y)) and not all_usable(rows):  # mere overflow only fails
         raise UnusableValueError
-    return _Products(rows.sparse, moments, y, y_mean, *rows.sparse.row_products(None, options.centre))
+    return _Products(rows.sparse, moments, *rows.sparse.row_products(None, options.centre))
 
 
 def factor(summary: _Products, options: Options) -> _Decomposed:
-    xp, (n, p), moments = namespace(summary.y), summary.matrix.shape, summary.moments
+    xp, (n, p), moments = namespace(summary.trace), summary.matrix.shape, summary.moments
     values, vectors = (part[0, ...] for part in eigh(summary.products[None, ...], n))
     kept = values > max(ROW_PRODUCT_NOISE * float(summary.trace), options.rcond**2 * float(values[0]))
-    status = NO_DATA if moments.count[0] < options.min_nobs else OK if options.alpha else RANK_DEFICIENT
-    mean = xp.concat([moments.mean * options.centre, summary.y_mean[None, :]], axis=1)
+    status = full(
+        (1,),
+        NO_DATA if moments.count[0] < options.min_nobs else OK if options.alpha else RANK_DEFICIENT,
+        values,
+        xp.int8,
+    )
+    rank = full((1,), p if options.alpha else int(xp.count_nonzero(kept)), values, xp.int32)
+    inverse = xp.where(kept, 1 / (values + options.alpha), 0.0)[:, None]
     return _Decomposed(
-        status=full((1,), status, values, xp.int8),
-        rank=full((1,), p if options.alpha else int(xp.count_nonzero(kept)), values, xp.int32),
-        weight=moments.weight,
-        shift=mean,
-        offset=xp.zeros_like(mean),
-        inverse_root=full((1, p, 1), xp.nan, values),
-        has_inverse=False,
-        vectors=vectors,
-        inverse=xp.where(kept, 1 / (values + options.alpha), 0.0)[:, None],
+        status, rank, moments, full((1, p, 1), xp.nan, values), has_inverse=False, vectors=vectors, inverse=inverse
     )
 
 
 def solve(rows: Reader, summary: _Products, factored: _Decomposed, options: Options) -> Solution:
-    (matrix, moments, y, y_mean, *_), centre = summary, options.centre
-    xp, vectors, mean = namespace(y), factored.vectors, factored.shift[0, : rows.p]
+    (matrix, moments, *_), xp, centre = summary, namespace(rows.like), options.centre
+    (y, y_mean), vectors, mean = matrix.targets(centre), factored.vectors, moments.mean[0, :] * centre
     dual, coef, residual = xp.zeros_like(y), full((rows.p, y.shape[1]), 0, y), y
     for _ in range(_MOST_STEPS):
         step = vectors.T @ (factored.inverse * (vectors @ (residual - options.alpha * dual)))
@@ -82,13 +77,8 @@ def solve(rows: Reader, summary: _Products, factored: _Decomposed, options: Opti
     gradient = xp.abs(matrix.transposed_times(residual, centre) - options.alpha * coef)
     converged = xp.all(gradient <= max(_UNEXPLAINED, options.rcond) * size * norms(y, 0))
     status = xp.where(converged | (factored.status == NO_DATA), factored.status, FAILED)
-
-    def finish(values: Array) -> Array:
-        return cast(nan_unless(status <= RANK_DEFICIENT, values[None, ...]), rows.like.dtype)
-
-    solution = finish(coef.T), finish(norms(residual, 0)), finish(y_mean - mean @ coef), finish(norms(y, 0))
-    spread = finish(factored.spread(centre)[0, :])
-    return Solution(Fit(status, *solution, cast(moments.count, xp.int64), spread), coef[None, ...])
+    floats = coef.T, norms(residual, 0), y_mean - mean @ coef, norms(y, 0), full((rows.p + 1,), xp.nan, y)
+    return Solution(as_fit(rows.like, status, [a[None, ...] for a in floats], moments.count), coef[None, ...])
 
 
 SOLVER = Solver("svd", summarise, factor, solve, suits=lambda rows, _: rows.sparse is not None and rows.n < rows.p)

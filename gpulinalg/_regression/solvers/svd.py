@@ -15,12 +15,9 @@ from .triangular import System, solution_of, summarise
 
 @dataclass(frozen=True, kw_only=True)
 class _Decomposed(Factored):
-    """In units of the noise, and with zeros for the null directions, r's inverse is `vt.mT * inverse @ u.mT`."""
-
     identified: Array
-    u: Array
-    inverse: Array
-    vt: Array
+    # In units of the noise, with zeros for the null directions: u, 1 / the singular values, and vt.
+    parts: tuple[Array, Array, Array]
     varies: Array  # (members, p)
 
 
@@ -33,22 +30,16 @@ def factor(system: System, options: Options, when_deficient: int = RANK_DEFICIEN
     vt = xp.where(kept[:, :, None] & varies[:, None, :], vt, 0.0)
     least, most = NULL_SHARE_RANGE
     tolerance = xp.minimum(xp.maximum(xp.max(inverse, axis=1, keepdims=True) ** 2, least), most)
-    mean = (xp.sqrt(triangle.weight)[:, None] * triangle.mean[:, :p] / system.noise)[:, None, :]
+    mean = (xp.sqrt(triangle.weight)[:, None] * (triangle.shift + triangle.offset)[:, :p] / system.noise)[:, None, :]
     has_intercept = norms(mean - (mean @ vt.mT) @ vt, -1) <= xp.maximum(xp.sqrt(tolerance) * norms(mean, -1), p**0.5)
-    return _Decomposed(
-        **system.fields(cast(rank < p, xp.int8) * when_deficient, options),
-        rank=rank,
-        inverse_root=vt.mT * inverse[:, None, :] / system.noise[:, :, None],
-        identified=xp.concat([1 - xp.sum(vt * vt, axis=1) <= tolerance, has_intercept], axis=1),
-        u=u,
-        inverse=inverse,
-        vt=vt,
-        varies=varies,
-    )
+    identified = xp.concat([1 - xp.sum(vt * vt, axis=1) <= tolerance, has_intercept], axis=1)
+    status, root = system.status(cast(rank < p, xp.int8) * when_deficient, options), vt.mT * inverse[:, None, :]
+    known = status, rank, triangle, root / system.noise[:, :, None]
+    return _Decomposed(*known, identified=identified, scales=system.scales, parts=(u, inverse, vt), varies=varies)
 
 
 def solve(rows: Reader, system: System, factored: _Decomposed, options: Options) -> Solution:
-    xp, p, x_scale, inverse = namespace(system.r), rows.p, system.triangle.scales.x, factored.inverse
+    xp, p, x_scale, (u, inverse, vt) = namespace(system.r), rows.p, system.scales.x, factored.parts
     # An identified coefficient is the same in any units. It takes those of the others, or its own could
     # blow the rounding in the null space up into a real shift of theirs.
     identified = factored.identified[:, :p]
@@ -57,8 +48,8 @@ def solve(rows: Reader, system: System, factored: _Decomposed, options: Options)
     unit = xp.where(identified, 1.0, xp.where(unit > 0, unit / xp.max(unit, axis=1, keepdims=True), 0.0))
     # One spare unknown for each dropped direction keeps the rows independent, whatever the member's rank.
     spare = xp.where(inverse[:, :, None] > 0, 0.0, identity(inverse.shape[1], inverse))
-    equations = xp.concat([factored.vt * unit[:, None, :], spare], axis=2)
-    shortest = minimum_norm_solution(equations, (factored.u.mT @ system.rhs) * inverse[:, :, None])[:, :p, :]
+    equations = xp.concat([vt * unit[:, None, :], spare], axis=2)
+    shortest = minimum_norm_solution(equations, (u.mT @ system.rhs) * inverse[:, :, None])[:, :p, :]
     return solution_of(rows, system, factored, options, shortest * (unit / system.noise)[:, :, None])
 
 

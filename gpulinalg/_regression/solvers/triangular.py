@@ -1,24 +1,24 @@
 """What the solvers that start from a triangle share: their summary, and the way from coefficients to a fit."""
 
 import math
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 from ..._backend.array_types import Array
-from ..._backend.errors import NO_DATA, RANK_DEFICIENT
-from ..._backend.linalg import norms, svd
-from ..._backend.namespaces import cast, identity, namespace
-from ..._backend.records import nan_unless
-from ..._kernels.normal_equations.contract import Fit, Options, not_asked_for
+from ..._backend.errors import NO_DATA
+from ..._backend.linalg import norms, reduce_rows, svd
+from ..._backend.namespaces import identity, namespace
+from ..._kernels.normal_equations.contract import Options, as_fit
 from ..._sources.reader import Reader
-from ..._summaries.scaled import ScaledTriangle, Scales, reduce_rows
-from ..._summaries.triangle import scaled_triangle_of
+from ..._summaries.scales import Scales
+from ..._summaries.triangle import Triangle, triangle_of
 from ..factored import Factored, Solution
 
 
 class System(NamedTuple):
     """Minimise `norm(r @ coef - rhs)`, in the triangle's units. Unless it `is_wide`, any penalty is folded in."""
 
-    triangle: ScaledTriangle
+    triangle: Triangle
+    scales: Scales
     r: Array  # (members, q, p)
     rhs: Array  # (members, q, k)
     noise: Array  # (members, p): for each column, the size below which a change in it means nothing
@@ -32,27 +32,16 @@ class System(NamedTuple):
         varies = norms(self.r, -2) > self.noise
         return varies, namespace(self.r).where(varies[:, None, :], self.r / self.noise[:, None, :], 0.0)
 
-    def fields(self, status: Array, options: Options) -> "_Fields":
-        """Those of `Factored` that are the triangle's, and the status with `NO_DATA` in it."""
-        count, weight, shift, offset, *_, scales = self.triangle
-        status = namespace(status).where(count >= options.min_nobs, status, NO_DATA)
-        return {"status": status, "weight": weight, "shift": shift, "offset": offset, "scales": scales}
+    def status(self, outcome: Array, options: Options) -> Array:
+        return namespace(outcome).where(self.triangle.count >= options.min_nobs, outcome, NO_DATA)
 
 
-class _Fields(TypedDict):
-    status: Array
-    weight: Array
-    shift: Array
-    offset: Array
-    scales: Scales
-
-
-def penalty_root(triangle: ScaledTriangle, alpha: float) -> Array:
+def penalty_root(scales: Scales, alpha: float) -> Array:
     """(members, p), in the triangle's units."""
-    return math.sqrt(alpha) / triangle.scales.root_weight / triangle.scales.x
+    return math.sqrt(alpha) / scales.root_weight / scales.x
 
 
-def _noise(triangle: ScaledTriangle, r: Array, options: Options) -> Array:
+def _noise(triangle: Triangle, r: Array, options: Options) -> Array:
     xp, size = namespace(r), norms(r, -2)
     noise = options.precision.factor_noise(size, triangle.sizes_before_centring())
     if options.rcond:
@@ -72,16 +61,16 @@ def _without_null_rows(r: Array, rhs: Array, noise: Array) -> tuple[Array, Array
 
 
 def _system_of(rows: Reader, options: Options) -> System:
-    triangle = rows.once(scaled_triangle_of, options.centre, options.alpha)
+    triangle, scales = rows.once(triangle_of, options.centre, options.alpha)
     xp, r, rhs = namespace(rows.like), triangle.r, triangle.rhs
     noise = _noise(triangle, r, options)
     if options.alpha:
         r, rhs = _without_null_rows(r, rhs, noise)
     if options.alpha and r.shape[1] == rows.p:
-        penalty = penalty_root(triangle, options.alpha)[:, None, :] * identity(rows.p, r)
+        penalty = penalty_root(scales, options.alpha)[:, None, :] * identity(rows.p, r)
         r, rhs, _ = reduce_rows(xp.concat([r, penalty], axis=1), xp.concat([rhs, xp.zeros_like(rhs)], axis=1))
         noise = _noise(triangle, r, options)
-    return System(triangle, r, rhs, noise)
+    return System(triangle, scales, r, rhs, noise)
 
 
 def summarise(rows: Reader, options: Options) -> System:
@@ -89,37 +78,24 @@ def summarise(rows: Reader, options: Options) -> System:
     return rows.once(_system_of, options)
 
 
-def intercept_and_squares(triangle: ScaledTriangle, coef: Array) -> tuple[Array, Array]:
-    """Each (members, k), in the triangle's units. The squares are the residual's."""
-    mean, p = triangle.mean, coef.shape[1]
-    misfit = namespace(coef).sum((triangle.rhs - triangle.r @ coef) ** 2, axis=1)
-    return mean[:, p:] - (mean[:, None, :p] @ coef)[:, 0, :], triangle.leftover + misfit
+def intercept_of(factored: Factored, coef: Array) -> Array:
+    mean, p = factored.mean, coef.shape[1]
+    return (mean[:, :, p:] - mean[:, :, :p] @ coef)[:, 0, :]
 
 
 def solution_of(
-    rows: Reader, system: System, factored: Factored, options: Options, coef: Array, *rest: Array
+    rows: Reader, system: System, factored: Factored, options: Options, coef: Array, *exact: Array
 ) -> Solution:
-    """From coefficients in the triangle's units, and the rest of `intercept_and_squares` if they are known better."""
-    xp, triangle, scales = namespace(coef), system.triangle, system.triangle.scales
-    intercept, squares = rest or intercept_and_squares(triangle, coef)
-    solved = factored.status <= RANK_DEFICIENT
-
-    def finish(values: Array) -> Array:
-        return cast(nan_unless(solved, values), rows.like.dtype)
-
-    def as_norm(squares: Array) -> Array:
-        return finish(xp.sqrt(squares) * scales.y * scales.root_weight)
-
-    solution = factored.status, finish(coef.mT * (scales.y[:, :, None] / scales.x[:, None, :])), as_norm(squares)
-    if not options.statistics:
-        return Solution(Fit(*solution, *[not_asked_for(rows.members, rows.like)] * 4), coef)
-    fit = Fit(
-        *solution,
-        intercept=finish(intercept * scales.y),
-        total_norm=as_norm(triangle.leftover + xp.sum(triangle.rhs**2, axis=1)),
-        nobs=cast(triangle.count, xp.int64),
-        spread=finish(
-            factored.in_callers_units(factored.spread(options.centre)[:, None, :])[:, 0, :] / scales.root_weight
-        ),
+    """From coefficients in the triangle's units, and the intercept and residual sum of squares if they are `exact`."""
+    xp, (triangle, scales, *_) = namespace(coef), system
+    leftover = triangle.leftover**2
+    intercept, squares = exact or (
+        intercept_of(factored, coef),
+        leftover + xp.sum((triangle.rhs - triangle.r @ coef) ** 2, axis=1),
     )
-    return Solution(fit, coef)
+    floats = [coef.mT * (scales.y[:, :, None] / scales.x[:, None, :]), xp.sqrt(squares) * scales.y * scales.root_weight]
+    if options.statistics:
+        total = xp.sqrt(leftover + xp.sum(triangle.rhs**2, axis=1)) * scales.y * scales.root_weight
+        spread = factored.in_callers_units(factored.spread(options.centre))[:, 0, :] / scales.root_weight
+        floats += [intercept * scales.y, total, spread]
+    return Solution(as_fit(rows.like, factored.status, floats, triangle.count), coef)

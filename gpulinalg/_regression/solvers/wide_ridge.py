@@ -9,19 +9,17 @@ from .triangular import System, penalty_root, solution_of, summarise
 
 
 def factor(system: System, options: Options) -> Factored | None:
-    xp, (members, _, p) = namespace(system.r), system.r.shape
     if not system.is_wide:
         return None
+    xp, (members, _, p), r = namespace(system.r), system.r.shape, system.r
+    status, rank = system.status(full((members,), 0, r, xp.int8), options), full((members,), p, r, xp.int32)
     return Factored(
-        **system.fields(full((members,), 0, system.r, xp.int8), options),
-        rank=full((members,), p, system.r, xp.int32),
-        inverse_root=full((members, p, 1), xp.nan, system.r),
-        has_inverse=False,
+        status, rank, system.triangle, full((members, p, 1), xp.nan, r), scales=system.scales, has_inverse=False
     )
 
 
 def solve(rows: Reader, system: System, factored: Factored, options: Options) -> Solution:
-    xp, (members, q, p), root = namespace(system.r), system.r.shape, penalty_root(system.triangle, options.alpha)
+    xp, (members, q, p), root = namespace(system.r), system.r.shape, penalty_root(system.scales, options.alpha)
     equations = xp.concat([system.r / root[:, None, :], xp.broadcast_to(identity(q, root), (members, q, q))], axis=2)
     coef = minimum_norm_solution(equations, system.rhs)[:, :p, :] / root[:, :, None]
     return solution_of(rows, system, factored, options, coef)

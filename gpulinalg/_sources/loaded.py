@@ -1,56 +1,18 @@
-"""Arrays in memory, on any device."""
+"""The reader of rows that are on the device."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Self
 
-from .._backend.array_types import Array, DType, Foreign
-from .._backend.arrays import move
-from .._backend.namespaces import cast, is_numpy, namespace, spans, take
-from .._backend.placement import Placement
+from .._backend.array_types import Array, DType
+from .._backend.namespaces import cast, is_numpy, spans
 from .._backend.records import take_members
 from .._backend.threads import run_blas_in_threads, thread_count
 from .._kernels.block import Block
 from .reader import Reader
-from .source import Source
 
 RUN_COLUMNS = 4096  # enough to repay writing an n x n product, and still about one rounding in float32
 _MOST_THREADED_ROWS = 4096  # above which an n x n product for each thread takes too much memory
-
-
-class Dense(Source):
-    def __init__(self, array: Array, data: Foreign = None) -> None:
-        self.like, self.data = array, array if data is None else data
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.like.shape
-
-    @property
-    def mT(self) -> Self:
-        return type(self)(self.like.mT)
-
-    def __getitem__(self, index: Foreign) -> Self:
-        return type(self)(self.like[index])
-
-    def read(self) -> Array:
-        return self.like
-
-    def take(self, indices: Array, axis: int) -> Array:
-        return take(self.like, move(indices, namespace(self.like), self.like.device), axis)
-
-    def load_length(self, where: Placement, axis: int, entries_each: int) -> int:
-        return max(where.load_entries // max(entries_each, 1), 1)
-
-    def is_ready(self, where: Placement, dtype: DType) -> bool:
-        array = self.like
-        return (
-            not where.progress
-            and namespace(array) is where.xp
-            and array.device == where.device
-            and array.dtype == dtype
-        )
 
 
 class Loaded(Reader):
@@ -59,8 +21,7 @@ class Loaded(Reader):
     whole: Block
 
     def __init__(self, block: Block, drop: bool = False) -> None:
-        members, n, p = block.x.shape
-        super().__init__(members, n, p, block.x)
+        super().__init__(block.x.shape, block.x)
         self.whole, self.drops = block, drop
 
     @cached_property

@@ -1,0 +1,66 @@
+"""How a regression is to be fitted: its options, solvers and covariance estimator."""
+
+import math
+from typing import NamedTuple
+
+from .._backend.array_types import Foreign
+from .._backend.noise import precision_of
+from .._backend.validation import Missing, check_count, check_flag, check_missing, check_non_negative, check_workspace
+from .._kernels.normal_equations.contract import Options
+from .._sources.table import Table
+from .covariance import CovType, classical, covariance_of
+from .covariance.estimator import Covariance
+from .solvers import Ladder, SolverName, ladder_of
+
+# Up to this size a lone problem is solved exactly in a few milliseconds. Each target costs as much again.
+_SMALL_ENTRIES, _FEW_TARGETS = 10_000, 16
+
+
+class Method(NamedTuple):
+    options: Options
+    ladder: Ladder
+    covariance: Covariance = classical.ESTIMATOR
+
+    def check_size(self, n: int, p: int) -> None:
+        check_workspace(min(n, p), "This problem", "reduce its columns first, for example with pca")
+        if self.ladder.squares_wide_data:
+            check_workspace(p, f"solver={self.ladder.solvers[0].name!r}", "use solver='auto'")
+
+    def with_options(self, **changes: Foreign) -> "Method":
+        return self._replace(options=self.options._replace(**changes))
+
+    def for_table(self, table: Table) -> "Method":
+        self.check_size(table.n, table.p)
+        small = table.n * table.p <= _SMALL_ENTRIES and table.k <= _FEW_TARGETS and math.prod(table.batch) == 1
+        ladder = (small and self.ladder.if_lone_and_small) or self.ladder
+        return self._replace(ladder=ladder).with_options(precision=precision_of(table.like))
+
+
+def check_rcond(rcond: float | None, name: str = "rcond") -> float:
+    """0 leaves the rank to the noise in the data."""
+    return 0.0 if rcond is None else check_non_negative(rcond, name)
+
+
+def check_method(
+    fit_intercept: bool,
+    alpha: float,
+    missing: Missing,
+    min_nobs: int | None,
+    cov_type: CovType,
+    maxlags: int | None,
+    rcond: float | None,
+    solver: SolverName,
+) -> Method:
+    covariance = covariance_of(cov_type, maxlags)
+    if check_non_negative(alpha, "alpha"):  # a ridge fit has no standard errors, so a row pass would be wasted
+        covariance = covariance._replace(sandwich=None)
+    options = Options(
+        centre=check_flag(fit_intercept, "fit_intercept"),
+        alpha=float(alpha),
+        drop=check_missing(missing) == "drop",
+        min_nobs=1 if min_nobs is None else check_count(min_nobs, "min_nobs"),
+        rcond=check_rcond(rcond),
+        statistics=True,
+        keep_factor=covariance.sandwich is not None,
+    )
+    return Method(options, ladder_of(solver), covariance)

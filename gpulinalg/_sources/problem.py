@@ -1,0 +1,115 @@
+"""A design with its targets and weights, checked. The number of axes decides what an argument means."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from .._backend.array_types import DType
+from .._backend.arrays import at_home, working_dtype
+from .._backend.errors import UnusableValueError
+from .._backend.namespaces import namespace, spans
+from .._backend.placement import Placement
+from .._backend.validation import Missing, check_matrix, common_batch
+from .bad_values import Shown, raise_for_bad_value
+from .entrance import Call
+from .source import Source
+from .table import Table
+
+
+def _targets_as_columns(x: Source, y: Source | None, x_name: str, y_name: str) -> tuple[Shown, bool]:
+    """y as (..., n, k), and whether it came without the axis of targets."""
+    if y is None:
+        raise TypeError(f"{y_name} is None; pass the values to fit.")
+    if y.ndim not in (x.ndim - 1, x.ndim):
+        raise ValueError(
+            f"{y_name} has shape {y.shape} and {x_name} has shape {x.shape}; {y_name} needs one axis fewer, "
+            "(..., n), or as many, (..., n, k). Add batch axes of length 1 to share either across a batch."
+        )
+    single = y.ndim < x.ndim
+    columns = y[..., None] if single else y
+    if columns.shape[-2] != x.shape[-2]:
+        raise ValueError(
+            f"{x_name} of shape {x.shape} has {x.shape[-2]} rows, but {y_name} of shape {y.shape} has "
+            f"{columns.shape[-2]}; give both the same rows."
+        )
+    if not columns.shape[-1]:
+        raise ValueError(f"{y_name} has shape {y.shape}; it needs at least one target.")
+    return Shown(y_name, columns, slice(-1 if single else None)), single
+
+
+def _weights_as_columns(weights: Source, x: Source, y: Source | None) -> Shown:
+    """Weights as (..., n, 1), or (..., n, k) if they differ by target.
+
+    `y` is (..., n, k), and is given only if the caller's own has the axis of targets.
+    """
+    n, columns = x.shape[-2], None
+    if weights.ndim == 1:
+        columns, axes = weights[(None,) * (x.ndim - 2) + (..., None)], slice(-2, -1)
+    elif weights.ndim == x.ndim - 1:
+        columns, axes = weights[..., None], slice(-1)
+    elif y is not None and weights.ndim == y.ndim and weights.shape[-1] in (1, y.shape[-1]):
+        columns, axes = weights, slice(None)
+    if columns is None or columns.shape[-2] != n:
+        allowed = dict.fromkeys([(n,), x.shape[:-1], *([] if y is None else [y.shape])])
+        raise ValueError(f"weights has shape {weights.shape}; use {' or '.join(map(str, allowed))}.")
+    return Shown("weights", columns, axes)
+
+
+def _has_nan(where: Placement, _: slice, y: Source) -> bool:
+    xp, n = namespace(y.like), y.shape[-2]
+    runs = spans(n, y.load_length(where, -2, math.prod(y.shape) // n))
+    with at_home(y.like):
+        return bool(xp.isdtype(y.like.dtype, "real floating")) and any(
+            xp.any(xp.isnan(y[..., span, :].read())) for span in runs
+        )
+
+
+class Problem(NamedTuple):
+    x: Source  # (..., n, p)
+    y: Source  # (..., n, k), where k is 0 if the call has no targets
+    weights: Source | None  # (..., n, 1) or (..., n, k)
+    call: Call
+    dtype: DType
+    drop: bool
+    batch: tuple[int, ...]
+    single_target: bool
+
+    @property
+    def k(self) -> int:
+        return self.y.shape[-1]
+
+    def table(self) -> Table:
+        """Targets that have rows of their own become a last batch axis, along which x is only a view."""
+        x, y, weights, where = self.x, self.y, self.weights, self.call.where
+        by_weight = weights is not None and weights.shape[-1] > 1
+        if self.k > 1 and (by_weight or (self.drop and any(y.map_parts(where, _has_nan, [y])))):
+            return Table(where, self.dtype, self.drop, x[..., None, :, :], y.mT[..., None], weights and weights.mT)
+        return Table(where, self.dtype, self.drop, x, y, weights and weights[..., 0])
+
+
+@contextmanager
+def posed(
+    call: Call, missing: Missing | None = None, *, batched: bool = True, is_plain: bool = False
+) -> Iterator[Problem]:
+    """From a call's design, and any targets and "weights". Within the block, a bad value is reported with its place.
+
+    `missing` is None where the call has no such option. A plain problem may be complex or empty.
+    """
+    (x_name, *y_name), x, single = (name for name in call.names if name != "weights"), call.first, False
+    check_matrix(x, x_name, batched=batched, may_be_empty=is_plain)
+    shown = [Shown(x_name, x)]
+    for name in y_name:
+        targets, single = _targets_as_columns(x, call.inputs.get(name), x_name, name)
+        shown.append(targets)
+    if not is_plain:
+        call.require_real()
+    y, given = shown[1].source if y_name else x[..., :0], call.inputs.get("weights")
+    weights = None if given is None else _weights_as_columns(given, x, y if y_name and not single else None)
+    batch = common_batch(**{each.name: each.source.shape[:-2] for each in [*shown, weights] if each})
+    dtype = working_dtype(call.where.xp, x.like, y.like)
+    try:
+        yield Problem(x, y, weights.source if weights else None, call, dtype, missing == "drop", batch, single)
+    except UnusableValueError:
+        raise_for_bad_value(call.where, shown, weights, missing)
+        raise

@@ -8,20 +8,16 @@ from importlib import metadata
 import numpy as np
 
 from . import __version__
-from ._backend import cuda
-from ._backend.array_types import Array
+from ._backend import Array, cuda, to_host
 from ._backend.devices import available_devices, gpu_index
 from ._backend.errors import DeviceUnavailableError
-from ._backend.namespaces import to_host
 from ._backend.noise import precision_of
 from ._backend.placement import Placement, placed
-from ._kernels import eigh, gram, influence, normal_equations
-from ._kernels.block import Block
+from ._kernels import Block, Options, eigh, gram, influence, normal_equations
 from ._kernels.eigh import portable as portable_eigh
 from ._kernels.gram import portable as portable_gram
 from ._kernels.influence import portable as portable_influence
 from ._kernels.normal_equations import portable as portable_normal_equations
-from ._kernels.normal_equations.contract import Options
 
 _PACKAGES = ("numpy", "scipy", "numba", "array-api-compat", "scikit-learn", "cupy", "cupy-cuda12x", "cupy-cuda13x")
 # Two right versions differ by a few roundings; a wrong one differs in the first digits.

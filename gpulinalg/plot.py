@@ -10,14 +10,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ._backend.array_types import Foreign, HostArray
-from ._backend.namespaces import to_host
+from ._backend import Foreign, HostArray, to_host
 from ._backend.validation import check_count, check_matrix, check_option
 from ._cur.result import CURResult
 from ._cur.scores import InfluenceScores
-from ._labels.keys import factorize
+from ._labels import factorize
 from ._pca.result import PCAResult
-from ._sources.entrance import as_source
+from ._sources import as_source
 
 __all__ = ["cur_error", "influence", "predictions", "scores", "scree"]
 

@@ -1,1 +1,19 @@
 """Devices, arrays in and out, validation, errors, threads, and what the array API lacks."""
+
+from .array_types import Array, DType, Foreign, HostArray
+from .namespaces import (
+    as_float64,
+    block_entries,
+    cast,
+    from_host,
+    full,
+    identity,
+    is_cupy,
+    is_numpy,
+    is_on_host,
+    namespace,
+    spans,
+    take,
+    to_host,
+)
+from .records import Record, add, concat_members, map_fields, nan_unless, overwrite_members, take_members

@@ -125,12 +125,11 @@ def solve_factored(upper: Array, b: Array) -> Array:
 
 def scaled_cholesky(matrix: Array, usable: Array | None = None) -> tuple[Array, Array, Array]:
     """The upper factor, its inverse, and which exist. Members outside `usable` get the identity."""
-    xp, squares = namespace(matrix), diagonal(matrix)
-    size = xp.sqrt(squares if usable is None else xp.where(usable[:, None], squares, 1.0))[:, :, None]
-    unit = matrix / size / size.mT
-    upper, exists = cholesky(
-        unit if usable is None else xp.where(usable[:, None, None], unit, identity(size.shape[1], size))
-    )
+    xp = namespace(matrix)
+    if usable is not None:
+        matrix = xp.where(usable[:, None, None], matrix, identity(matrix.shape[1], matrix))
+    size = xp.sqrt(diagonal(matrix))[:, :, None]
+    upper, exists = cholesky(matrix / size / size.mT)
     return upper * size.mT, invert_upper(upper) / size, exists
 
 

@@ -31,14 +31,9 @@ def namespace(array: Array) -> Namespace:
     return xp
 
 
-def is_cheap_to_inspect(array: Array) -> bool:
-    """Whether a decision can look at its values without waiting for a device."""
+def is_on_host(array: Array) -> bool:
+    """So that a decision can look at its values without waiting, and float32 products are twice as fast."""
     return is_numpy(array)
-
-
-def has_fast_single(array: Array) -> bool:
-    """Whether products in float32 are worth a first try, being twice as fast."""
-    return not is_cupy(array)
 
 
 def block_entries(array: Array) -> int:

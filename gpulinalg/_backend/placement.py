@@ -49,13 +49,8 @@ class Placement:
     def on_gpu(self) -> bool:
         return self.name.startswith("cuda")
 
-    @property
-    def load_entries(self) -> int:
-        return _GPU_LOAD_ENTRIES if self.on_gpu else _CPU_LOAD_ENTRIES
-
-    @property
-    def stored_load_entries(self) -> int:
-        return max(self.load_entries, _STORED_LOAD_ENTRIES)
+    def load_entries(self, stored: bool = False) -> int:
+        return max(_GPU_LOAD_ENTRIES if self.on_gpu else _CPU_LOAD_ENTRIES, _STORED_LOAD_ENTRIES * stored)
 
     def put(self, value: Foreign, dtype: DType = None) -> Array:
         """A small array of any kind, here."""

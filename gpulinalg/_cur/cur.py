@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend.array_types import Array, Foreign, HostArray
+from .._backend import Array, Foreign, HostArray, cast, to_host
 from .._backend.bases import nested_directions
 from .._backend.linalg import minimum_norm_solution
-from .._backend.namespaces import cast, to_host
 from .._backend.noise import FACTOR_NOISE
 from .._backend.validation import check_count, check_flag, check_non_negative, check_option, check_workspace, generator
-from .._sources.entrance import Call, enter
+from .._sources import Call, enter
 from .matrix import Matrix
 from .result import CURResult
 from .scores import SCORE_METHODS, check_rank, pick_by_score, shares

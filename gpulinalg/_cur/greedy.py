@@ -6,9 +6,8 @@ to everything else. The picks therefore live in `size + count` dimensions: one m
 
 import numpy as np
 
-from .._backend.array_types import Array
+from .._backend import Array, full, identity, namespace, take, to_host
 from .._backend.linalg import invert_upper, qr, row_squares
-from .._backend.namespaces import full, identity, namespace, take, to_host
 from .sketch import Candidates
 
 # Between recomputations, norms are downdated. A squared norm that has fallen this far has lost too many

@@ -5,16 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from .._backend.array_types import Array, Foreign
+from .._backend import Array, Foreign, as_float64, block_entries, cast, full, namespace, spans
 from .._backend.arrays import working_dtype
-from .._backend.namespaces import as_float64, block_entries, cast, full, namespace, spans
 from .._backend.noise import DOUBLE, SINGLE
 from .._backend.validation import check_matrix
 from .._kernels.influence import magnitude_sums
-from .._sources.bad_values import Shown, raise_for_bad_value
-from .._sources.entrance import Call
-from .._sources.reader import Value
-from .._sources.source import Source
+from .._sources import Call, Shown, Source, Value, raise_for_bad_value
 
 # A total outside this range may hide squares that overflowed or underflowed.
 _SAFE_TOTALS = (1e-200, 1e200)
@@ -56,9 +52,8 @@ class Matrix:
         self.dtype = working_dtype(xp, self._a.like)
         # Sparse products have one running sum, which would lose digits in float32.
         self.product_dtype = xp.float64 if math.prod(self.shape) <= _SMALL_ENTRIES or self._a.is_sparse else self.dtype
-        self.precision, self.product_precision = (
-            SINGLE if d == xp.float32 else DOUBLE for d in (self.dtype, self.product_dtype)
-        )
+        self.precision = SINGLE if self.dtype == xp.float32 else DOUBLE
+        self.product_precision = SINGLE if self.product_dtype == xp.float32 else DOUBLE
 
     def _map(self, function: Callable[..., Value], *beside: Array) -> list[Value]:
         return self._a.map_runs(self.where, self.product_dtype, function, list(beside))

@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._backend.array_types import Foreign
+from .._backend import Foreign, take
 from .._backend.arrays import to_numpy
-from .._backend.namespaces import take
 from .._backend.results import Result
-from .._sources.entrance import enter_to_apply
+from .._sources import enter_to_apply
 
 
 @dataclass(frozen=True, repr=False, eq=False)

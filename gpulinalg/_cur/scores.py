@@ -5,11 +5,10 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from .._backend.array_types import Array, Foreign
-from .._backend.namespaces import cast, from_host, full, namespace
+from .._backend import Array, Foreign, cast, from_host, full, namespace
 from .._backend.results import Result
 from .._backend.validation import check_count, check_option, generator
-from .._sources.entrance import enter
+from .._sources import enter
 from .matrix import Matrix
 from .sketch import sketch
 

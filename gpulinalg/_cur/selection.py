@@ -4,9 +4,8 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from .._backend.array_types import Array, Foreign
+from .._backend import Array, Foreign, full, namespace, take
 from .._backend.bases import span_of
-from .._backend.namespaces import full, namespace, take
 from .greedy import greedy, pivoted, recomputation_steps
 from .matrix import Matrix
 from .scores import SCORE_METHODS, VECTOR_POWER_STEPS, ScoreMethod, pick_by_score, shares

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend.array_types import Array
+from .._backend import Array, identity, namespace
 from .._backend.bases import orthonormalize, random_directions
 from .._backend.linalg import row_squares, svd
-from .._backend.namespaces import identity, namespace
 from .._backend.noise import DEPENDENT
 from .matrix import Matrix
 

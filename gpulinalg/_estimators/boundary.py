@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
-from functools import partial
 from numbers import Number
 
 import numpy as np
@@ -11,14 +10,13 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._backend.array_types import Foreign, HostArray
-from .._backend.arrays import is_foreign_array, location, working_dtype
+from .._backend import Foreign, HostArray, to_host
+from .._backend.arrays import is_foreign_array, location
 from .._backend.devices import requested_device
-from .._backend.namespaces import to_host
-from .._backend.validation import check_columns, check_matrix
-from .._labels.frames import check_same_columns, check_same_index, column_names, labels_to_numpy
-from .._sources.entrance import Call, as_source, enter, is_plain, lies_off_host
-from .._summaries.running import Kept
+from .._backend.validation import check_matrix
+from .._labels import check_same_columns, check_same_index, column_names, labels_to_numpy
+from .._sources import Call, as_source, enter, is_plain, lies_off_host
+from .._summaries import Kept
 
 NO_TARGET = "no_validation"
 
@@ -81,21 +79,10 @@ def all_or_nothing(estimator: Foreign, afresh: bool) -> Iterator[Foreign]:
     estimator.__dict__ = draft.__dict__
 
 
-def apply(
-    estimator: Foreign,
-    X: Foreign,
-    matrix: HostArray,
-    before: HostArray | None = None,
-    after: HostArray | None = None,
-    squeeze: bool = False,
-) -> Foreign:
+def apply(estimator: Foreign, X: Foreign, matrix: HostArray, **options: Foreign) -> Foreign:
     """`(X - before) @ matrix + after`, in the array type of X."""
     with enter(estimator.device or "auto", {"X": X}, single_read=True) as call:
-        call.require_real()
-        check_columns(call.first, "X", matrix.shape[0])
-        put = partial(call.where.put, dtype=working_dtype(call.where.xp, call.first.like, matrix))
-        result = call.affine(put(matrix), *(None if array is None else put(array) for array in (before, after)))
-        return call.first.give(result[..., 0] if squeeze else result)
+        return call.apply(matrix, matrix, **options)
 
 
 class Estimator(BaseEstimator):

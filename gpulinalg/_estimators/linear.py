@@ -5,13 +5,12 @@ from typing import Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from .._backend.array_types import Foreign
-from .._backend.namespaces import to_host
+from .._backend import Foreign, to_host
 from .._regression import running
 from .._regression.fitting import Fits
 from .._regression.method import Method, check_method, check_rcond
 from .._regression.solvers import SolverName
-from .._summaries.running import with_rows
+from .._summaries import with_rows
 from .boundary import Incremental, ScoredByR2, all_or_nothing, apply, checked, entered
 
 

@@ -6,18 +6,17 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._backend.array_types import Foreign
-from .._backend.namespaces import to_host
+from .._backend import Foreign, to_host
 from .._backend.noise import DOUBLE
 from .._backend.validation import check_flag, check_non_negative, check_option
 from .._pca import running
-from .._pca.request import Components, component_rule
+from .._pca.request import Components, request_for
 from .._pca.result import Axes
-from .._pca.route import SolverName
-from .._summaries.running import with_rows
+from .._summaries import with_rows
 from .boundary import Incremental, all_or_nothing, apply, checked, entered, on_host, seed_of
 
-_SOLVERS: dict[str, SolverName] = {
+_ARRAYS = "components", "explained_variance", "explained_variance_ratio", "singular_values", "mean", "scale"
+_SOLVERS = {
     "auto": "auto",
     "arpack": "auto",
     "full": "svd",
@@ -65,17 +64,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
     """
 
     __module__ = "gpulinalg"
-    _results = (
-        "components_",
-        "explained_variance_",
-        "explained_variance_ratio_",
-        "singular_values_",
-        "mean_",
-        "scale_",
-        "noise_variance_",
-        "n_components_",
-        "_deviation",
-    )
+    _results = (*(f"{name}_" for name in _ARRAYS), "noise_variance_", "n_components_", "_deviation")
 
     def __init__(
         self,
@@ -125,17 +114,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
                 )
 
     def _set_results(self, axes: Axes) -> None:
-        names = "components", "explained_variance", "explained_variance_ratio", "singular_values", "mean", "scale"
-        results = {f"{name}_": None if (a := getattr(axes, name)) is None else a[0] for name in names}
+        results = {f"{name}_": None if (a := getattr(axes, name)) is None else a[0] for name in _ARRAYS}
         variances, shares = to_host(axes.explained_variance)[0], to_host(axes.explained_variance_ratio)[0]
         left_out = min(self.n_samples_, self.n_features_in_) - len(variances)
         rest = variances[0] / shares[0] * max(1 - shares.sum(dtype=float), 0) if left_out and shares[0] else 0.0
-        extras = {
-            "noise_variance_": rest / max(left_out, 1),
-            "n_components_": len(variances),
-            "_deviation": axes.deviation[0],
-        }
-        self.__dict__.update(results | extras)
+        results |= {"noise_variance_": rest / max(left_out, 1), "n_components_": len(variances)}
+        self.__dict__.update(results, _deviation=axes.deviation[0])
 
     def _finish(self) -> None:
         self._set_results(running.axes_of_kept(self._summary, self.n_components, self.standardize))
@@ -156,7 +140,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         self._check_parameters()
         with all_or_nothing(self, afresh=False) as new:
             X = checked(new, X, reset="_summary" not in vars(new))
-            component_rule(self.n_components, new.n_features_in_, new.n_features_in_, DOUBLE)  # a bad count fails now
+            request_for(
+                self.n_components, new.n_features_in_, new.n_features_in_, False, DOUBLE
+            )  # a bad count fails now
             with entered(self, X, sample_weight) as call:
                 new._summary = with_rows(new._summary_so_far(), call, True, "use fit, with svd_solver='randomized'")
             new.n_samples_ = new._summary["rows"]

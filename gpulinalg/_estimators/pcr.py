@@ -11,12 +11,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from .._backend.array_types import Foreign, HostArray
+from .._backend import Foreign, HostArray
 from .._backend.validation import check_count, check_non_negative
 from .._pca.pca import pca
 from .._pca.request import Components
-from .._sources.bad_values import Shown, raise_for_bad_value
-from .._sources.entrance import enter
+from .._sources import Shown, enter, raise_for_bad_value
 from .boundary import Estimator, ScoredByR2, all_or_nothing, apply, checked, device_for, on_host
 
 # Up to this many candidates, all 1,023 subsets are tried. Above it, the search goes forward.
@@ -111,7 +110,9 @@ class _PCR(Estimator):
         self.coef_ = (fit.axes[:, self.subset_] @ fit.slopes[self.subset_]).T
 
     def _predict(self, X: Foreign, squeeze: bool = False) -> Foreign:
-        return apply(self, self._checked_for_use(X), self.coef_.T, self.mean_, self.level_, squeeze)
+        return apply(
+            self, self._checked_for_use(X), self.coef_.T, before=self.mean_, after=self.level_, squeeze=squeeze
+        )
 
 
 class PCRClassifier(ClassifierMixin, _PCR):
@@ -163,9 +164,7 @@ class PCRClassifier(ClassifierMixin, _PCR):
             check_classification_targets(labels := column_or_1d(on_host(y), warn=True))
             new.classes_, codes = np.unique(labels, return_inverse=True)
             new._fit(
-                X,
-                np.eye(len(new.classes_))[codes],
-                lambda fitted, true: np.mean(fitted.argmax(1) != true.argmax(1)),
+                X, np.eye(len(new.classes_))[codes], lambda fitted, true: np.mean(fitted.argmax(1) != true.argmax(1))
             )
         return self
 

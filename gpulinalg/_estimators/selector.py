@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._backend.array_types import Foreign
+from .._backend import Foreign
 from .._backend.validation import check_count
 from .._cur.cur import scored_columns
 from .._cur.selection import PickMethod
-from .._labels.frames import column_names
-from .._sources.entrance import as_source
+from .._labels import column_names
+from .._sources import as_source
 from .boundary import Estimator, all_or_nothing, checked, seed_of
 
 

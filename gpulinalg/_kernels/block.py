@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from .._backend.array_types import Array
-from .._backend.namespaces import block_entries, cast, full, namespace, spans
+from .._backend import Array, block_entries, cast, full, namespace, spans
 
 
 class Block(NamedTuple):

@@ -3,8 +3,7 @@
 import math
 import os
 
-from .._backend.array_types import Array
-from .._backend.namespaces import is_cupy, is_numpy
+from .._backend import Array, is_cupy, is_numpy
 from .._backend.validation import check_option
 
 # Below this the portable kernels take a few milliseconds, far less than loading or compiling Numba code.

@@ -9,24 +9,8 @@ import math
 from typing import TypeAlias
 
 from .block import Block
-from .lanes import (
-    WIDTH,
-    Lanes,
-    Members,
-    Pointer,
-    View,
-    advanced,
-    any_lane,
-    inlined,
-    load,
-    load_column,
-    pointer_at,
-    prefetch,
-    splat,
-    sqrt,
-    view_of,
-    where,
-)
+from .lane_views import Members, View, load, load_column, view_of
+from .lanes import WIDTH, Lanes, Pointer, advanced, any_lane, inlined, pointer_at, prefetch, splat, sqrt, where
 
 Rows: TypeAlias = tuple[View, View, View, int, int, int, bool, bool]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._backend.array_types import Array, Foreign
+from .._backend import Array, Foreign
 
 Argument: TypeAlias = Array | float | None
 
@@ -72,10 +72,10 @@ def traits() -> tuple[int, bool]:
     return _traits_of(_current_gpu())
 
 
-def launch(kernel: Kernel, tasks: int, tasks_per_block: int, threads: int, arguments: Sequence[Argument]) -> None:
+def launch(kernel: Kernel, arguments: Sequence[Argument], *, tasks: int, per_block: int, threads: int) -> None:
     """Run on the current device and stream. Integers and flags go as `long long`, and floats as `double`."""
     typed = tuple(
         np.int64(value) if isinstance(value, int) else np.float64(value) if isinstance(value, float) else value
         for value in arguments
     )
-    compiled(kernel)((-(-tasks // tasks_per_block),), (threads,), typed)
+    compiled(kernel)((-(-tasks // per_block),), (threads,), typed)

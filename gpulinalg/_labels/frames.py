@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._backend.array_types import Foreign
+from .._backend import Foreign
 
 Names: TypeAlias = tuple[Hashable, ...]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend.array_types import Foreign, HostArray
+from .._backend import Foreign, HostArray
 from .._backend.arrays import to_numpy
 from .frames import labels_to_numpy
 

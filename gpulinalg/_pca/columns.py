@@ -1,11 +1,10 @@
 """What the methods with no p x p matrix know of one member's columns."""
 
-from .._backend.array_types import Array
-from .._backend.namespaces import as_float64, namespace
+from .._backend import Array, as_float64, namespace
 from .._backend.noise import varies
 from .._kernels.eigh.portable import with_fixed_signs
-from .._sources.reader import Reader
-from .._summaries.scatter import moments_of
+from .._sources import Reader
+from .._summaries import moments_of
 from .request import Request, Spectrum
 
 
@@ -25,12 +24,6 @@ class Columns:
         self.usable = bool(xp.isfinite(xp.sum(noise)) & (moments.weight[0] > 1) & xp.any(moments.in_range()))
 
     def spectrum(self, values: Array, components: Array) -> Spectrum:
-        xp = namespace(values)
-        return Spectrum(
-            weight=self.moments.weight,
-            mean=self.mean[None, :],
-            scale=None if self.scale is None else self.scale[None, :],
-            singular_values=xp.sqrt(values)[None, :],
-            shares=values[None, :] / (self.total or 1.0),
-            components=with_fixed_signs(components.T[None, ...]),
-        )
+        scale, shares = None if self.scale is None else self.scale[None, :], values[None, :] / (self.total or 1.0)
+        singular_values, signed = namespace(values).sqrt(values)[None, :], with_fixed_signs(components.T[None, ...])
+        return Spectrum(self.moments.weight, self.mean[None, :], scale, singular_values, shares, signed)

@@ -3,18 +3,14 @@
 from functools import partial
 from typing import NamedTuple
 
-from .._backend.array_types import Array
+from .._backend import Array, full, is_on_host, namespace
 from .._backend.linalg import diagonal, scaled_cholesky, sum_last, svd
-from .._backend.namespaces import full, is_cheap_to_inspect, namespace
 from .._backend.noise import is_above_rounding, varies
-from .._kernels import gram
-from .._kernels.block import Block
+from .._kernels import LEAST_PRODUCT_ROWS, Block, Scatter, gram
 from .._kernels.eigh import eigh
 from .._kernels.eigh.portable import with_fixed_signs
-from .._kernels.gram.contract import LEAST_PRODUCT_ROWS, Scatter
-from .._sources.reader import Reader
-from .._summaries.scales import Scales, scales_of
-from .._summaries.scatter import merge, scatter_of
+from .._sources import Reader
+from .._summaries import Scales, merge, scales_of, scatter_of
 from .request import Attempt, Method, Request, Spectrum
 
 # From this many rows QR is so much slower that a second, scaled float64 covariance is worth trying first.
@@ -76,7 +72,7 @@ def _in_one_pass(rows: Reader, request: Request) -> Attempt:
     scatter = rows.once(scatter_of, True, False)
     xp, squares = namespace(rows.like), diagonal(scatter.products)
     # The least eigenvalue is not above the diagonal's least entry, which may already rule out the eigensolver.
-    hopeless = is_cheap_to_inspect(squares) and squares.shape == (1, request.wanted)
+    hopeless = is_on_host(squares) and squares.shape == (1, request.wanted)
     hopeless = hopeless and bool(xp.min(squares) * request.precision.variance_error < xp.max(scatter.rounding))
     judged = None if hopeless else _by_eigenvalues(scatter, request)
     if not (judged and (rows.members > 1 or judged[1][0])) and (spectrum := _by_graded_factor(scatter, request)):
@@ -110,6 +106,6 @@ def _scaled_if_long(rows: Reader, request: Request) -> Attempt | None:
     return _scaled(rows, request) if rows.whole is None or rows.n >= _LEAST_ROWS_TO_RETRY else None
 
 
-ONE_PASS = Method("covariance", _in_one_pass)
+ONE_PASS = Method("covariance", _in_one_pass, checks_weight=True)
 SCALED = Method("covariance", _scaled)
 SCALED_IF_LONG = Method("covariance", _scaled_if_long)

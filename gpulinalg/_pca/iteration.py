@@ -2,14 +2,13 @@
 
 import math
 
-from .._backend.array_types import Array
+from .._backend import Array, namespace
 from .._backend.bases import orthonormalize, random_directions
 from .._backend.linalg import sum_rows
-from .._backend.namespaces import namespace
 from .._backend.noise import PRODUCT_NOISE
 from .._backend.validation import generator
 from .._kernels.eigh import eigh
-from .._sources.reader import Reader
+from .._sources import Reader
 from .columns import Columns
 from .request import Attempt, Method, Request
 
@@ -61,4 +60,4 @@ def _attempt(rows: Reader, request: Request) -> Attempt | None:
     return Attempt(columns.spectrum(values, basis @ best[:, :count]), shortfall=shortfall)
 
 
-METHOD = Method("randomized", _attempt)
+METHOD = Method("randomized", _attempt, checks_weight=True)

@@ -4,44 +4,15 @@ import math
 import warnings
 from functools import partial
 from numbers import Integral
-from typing import NamedTuple
 
-from .._backend.array_types import Foreign
+from .._backend import Foreign, concat_members
 from .._backend.errors import ConvergenceWarning
 from .._backend.noise import precision_of
-from .._backend.records import concat_members
-from .._backend.validation import Missing, check_flag, check_missing, check_option, generator
-from .._sources.entrance import enter
-from .._sources.problem import posed
-from .._sources.reader import Reader
-from .._sources.table import Table
-from .request import Components, Request, component_rule
+from .._backend.validation import Missing, check_flag, check_missing, check_option
+from .._sources import enter, posed
+from .request import Components, request_for
 from .result import Axes, PCAResult
-from .route import LADDERS, Ladder, SolverName, find_spectrum, ladder_for, most_careful, principal_axes
-
-
-class Outcome(NamedTuple):
-    axes: Axes
-    solver: str
-    shortfall: str
-
-
-def request_for(table: Table, ladder: Ladder, n_components: Components, standardize: bool, rng: Foreign) -> Request:
-    precision = precision_of(table.like)
-    rule = component_rule(n_components, min(table.n, table.p), table.p, precision)
-    return Request(*rule, standardize, precision, generator(rng) if ladder.one_at_a_time else None)
-
-
-def decompose(ladder: Ladder, request: Request, weighted: bool | None, rows: Reader) -> Outcome:
-    """Too little weight raises, unless `weighted` is None, as it is for the members of a batch."""
-    found = find_spectrum(rows, ladder.methods, request)
-    if weighted is not None and not found.all_weighty and (total := float(found.spectrum.weight[0])) <= 1:
-        if weighted:
-            raise ValueError(
-                f"weights sum to {total or 'zero'}; they are frequencies, so they must sum to more than 1."
-            )
-        raise ValueError(f"X has {total:.0f} complete rows; a variance needs at least 2.")
-    return Outcome(principal_axes(found, request, rows.like), found.solver, found.shortfall)
+from .route import LADDERS, SolverName, decompose, ladder_for
 
 
 def pca(
@@ -100,14 +71,12 @@ def pca(
             raise ValueError(f"X has shape {table.x.shape}; the batch needs at least one member.")
         if table.batch and not isinstance(n_components, Integral | None):
             raise ValueError(f"n_components is {n_components!r}; a batch needs a count, the same for every member.")
-        ladder = ladder_for(solver, table.x, n_components)
-        request = request_for(table, ladder, n_components, standardize, rng)
-        most_members = (
-            1 if ladder.one_at_a_time else max(call.where.load_entries // (table.p * min(table.n, table.p)), 1)
-        )
-        of_stack = partial(decompose, ladder, request, None if table.batch else weights is not None)
+        n, p, ladder = table.n, table.p, ladder_for(solver, table.x, n_components)
+        request = request_for(n_components, n, p, standardize, precision_of(table.like))
+        of_stack = partial(decompose, ladder, request._replace(rng=rng), None if table.batch else weights is not None)
+        most_members = 1 if ladder.one_at_a_time else max(call.where.load_entries() // (p * min(n, p)), 1)
         axes, solvers, shortfalls = zip(*table.map_stacks(of_stack, most_members), strict=True)
         for shortfall in filter(None, shortfalls):
             warnings.warn(shortfall, ConvergenceWarning, stacklevel=2)
         joined: Axes = concat_members(axes)
-        return joined.as_result(call, table.batch, most_careful(solvers))
+        return joined.as_result(call, table.batch, "svd" if "svd" in solvers else solvers[0])

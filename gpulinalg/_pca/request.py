@@ -1,16 +1,14 @@
 """What a PCA is asked for, and the interface of a method that finds it."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Literal, NamedTuple, TypeAlias
 
-import numpy as np
-
-from .._backend.array_types import Array
-from .._backend.namespaces import namespace
+from .._backend import Array, Foreign, namespace
 from .._backend.noise import Precision
 from .._backend.validation import check_count
-from .._sources.reader import Reader
+from .._sources import Reader
 
 Components: TypeAlias = int | float | Literal["kaiser"] | None
 
@@ -23,7 +21,7 @@ class Request(NamedTuple):
     keep: Callable[[Array], int]  # how many to keep, given their shares of the variance
     standardize: bool
     precision: Precision
-    rng: "np.random.Generator | None" = None
+    rng: Foreign = None  # as the caller gave it
 
 
 class Spectrum(NamedTuple):
@@ -46,13 +44,12 @@ class Attempt(NamedTuple):
 class Method(NamedTuple):
     name: str
     attempt: Callable[[Reader, Request], Attempt | None]  # None leaves every member to the next
+    checks_weight: bool = False  # it takes no member whose weights sum to 1 or less
 
 
-def component_rule(
-    n_components: Components, most: int, p: int, precision: Precision
-) -> tuple[int, Callable[[Array], int]]:
-    """The first two fields of a `Request`."""
-    slack = _SHARE_ROUNDINGS * precision.eps
+def request_for(n_components: Components, n: int, p: int, standardize: bool, precision: Precision) -> Request:
+    slack, most = _SHARE_ROUNDINGS * precision.eps, min(n, p)
+    request = partial(Request, standardize=standardize, precision=precision)
 
     def count_true(mask: Array) -> int:
         return int(namespace(mask).count_nonzero(mask))
@@ -60,7 +57,7 @@ def component_rule(
     if isinstance(n_components, str):
         if n_components != "kaiser":
             raise ValueError(f"n_components is {n_components!r}; pass a count, a share below 1, or 'kaiser'.")
-        return most, lambda shares: min(max(count_true(shares * p > 1 + slack), 1), most)
+        return request(most, lambda shares: min(max(count_true(shares * p > 1 + slack), 1), most))
     if isinstance(n_components, Real) and not isinstance(n_components, Integral):
         share = float(n_components)
         if not 0 < share < 1:
@@ -70,8 +67,8 @@ def component_rule(
             short = namespace(shares).cumulative_sum(shares, axis=1) < share * (1 - slack)
             return max(min(count_true(short) + 1, count_true(shares > 0), most), 1)
 
-        return most, reaching_share
+        return request(most, reaching_share)
     count = most
     if n_components is not None:
         count = check_count(n_components, "n_components", most, "the smaller of the numbers of rows and columns")
-    return count, lambda _: count
+    return request(count, lambda _: count)

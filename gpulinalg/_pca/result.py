@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .._backend.array_types import Array, Foreign
-from .._backend.arrays import working_dtype
+from .._backend import Array, Foreign
+from .._backend.placement import Placement
 from .._backend.results import Result
-from .._backend.validation import check_columns, check_flag
-from .._sources.entrance import Call, enter_to_apply
+from .._backend.validation import check_flag
+from .._sources import Call, enter_to_apply
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -76,17 +76,7 @@ class PCAResult(Result):
         array([[2.]])
         """
         with enter_to_apply({"X": X}, fitted_columns=self.feature_names) as call:
-            where, x = call.where, call.first
-            call.require_real()
-            check_columns(x, "X", self.components.shape[-1])
-            dtype = working_dtype(where.xp, x.like, where.put(self.mean))
-            axes, mean = where.put(self.components, dtype).mT, where.put(self.mean, dtype)[..., None, :]
-            if self.scale is not None:
-                axes = axes / where.put(self.scale, dtype)[..., None]
-            if check_flag(whiten, "whiten"):
-                deviation = where.put(self.deviation, dtype)[..., None, :]
-                axes = where.xp.where(deviation == 0, 0.0, axes / deviation)
-            return x.give(call.affine(axes, before=mean))
+            return call.apply(*self._map(call.where, whiten, inverse=False))
 
     def inverse_transform(self, Z: Foreign, whiten: bool = False) -> Foreign:
         """Map scores back to the original columns, where `Z` is.
@@ -108,16 +98,18 @@ class PCAResult(Result):
         array([[2., 0.]])
         """
         with enter_to_apply({"Z": Z}) as call:
-            where, z = call.where, call.first
-            call.require_real()
-            check_columns(z, "Z", self.n_components)
-            dtype = working_dtype(where.xp, z.like, where.put(self.mean))
-            axes, mean = where.put(self.components, dtype), where.put(self.mean, dtype)[..., None, :]
-            if self.scale is not None:
-                axes = axes * where.put(self.scale, dtype)[..., None, :]
-            if check_flag(whiten, "whiten"):
-                axes = axes * where.put(self.deviation, dtype)[..., None]
-            return z.give(call.affine(axes, after=mean))
+            return call.apply(*self._map(call.where, whiten, inverse=True))
+
+    def _map(self, where: Placement, whiten: bool, inverse: bool) -> tuple[Array, Array, Array | None, Array | None]:
+        """The arguments of `Call.apply`."""
+        axes, mean = where.put(self.components, where.xp.float64), where.put(self.mean)[..., None, :]
+        if self.scale is not None:
+            scale = where.put(self.scale)[..., None, :]
+            axes = axes * scale if inverse else axes / scale
+        if check_flag(whiten, "whiten"):
+            deviation = where.put(self.deviation)[..., None]
+            axes = axes * deviation if inverse else where.xp.where(deviation == 0, 0.0, axes / deviation)
+        return (mean, axes, None, mean) if inverse else (mean, axes.mT, mean, None)
 
 
 class Axes(NamedTuple):
@@ -133,14 +125,10 @@ class Axes(NamedTuple):
     status: Array
 
     def as_result(self, call: Call, batch: tuple[int, ...], solver: str) -> PCAResult:
+        give, reshape, count = call.first.give, call.where.xp.reshape, self.components.shape[1]
         arrays = {
-            name: None if array is None else call.first.give(call.where.xp.reshape(array, batch + array.shape[1:]))
-            for name, array in self._asdict().items()
+            name: None if a is None else give(reshape(a, batch + a.shape[1:])) for name, a in self._asdict().items()
         }
         return PCAResult(
-            **arrays,
-            feature_names=call.columns,
-            n_components=self.components.shape[1],
-            solver=solver,
-            device=call.where.name,
+            **arrays, feature_names=call.columns, n_components=count, solver=solver, device=call.where.name
         )

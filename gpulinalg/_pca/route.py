@@ -1,18 +1,15 @@
 """Every PCA: each data set climbs a ladder of methods, to the first that resolves the components asked for."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from numbers import Integral
 from typing import Literal, NamedTuple, TypeAlias
 
-from .._backend.array_types import Array
+from .._backend import Array, cast, concat_members, full, map_fields, namespace, nan_unless, overwrite_members
 from .._backend.errors import NO_DATA, OK
-from .._backend.namespaces import cast, full, namespace
-from .._backend.records import concat_members, map_fields, nan_unless, overwrite_members
 from .._backend.validation import check_workspace
-from .._sources.reader import Reader
-from .._sources.source import Source
+from .._sources import Reader, Source
 from . import covariance, iteration, row_products, svd
-from .request import Components, Method, Request, Spectrum
+from .request import Attempt, Components, Method, Request
 from .result import Axes
 
 SolverName: TypeAlias = Literal["auto", "covariance", "gram", "svd", "randomized"]
@@ -39,66 +36,59 @@ LADDERS = {
 }
 
 
-class Found(NamedTuple):
-    spectrum: Spectrum
+class Outcome(NamedTuple):
+    axes: Axes
     solver: str  # the most careful that ran
-    all_weighty: bool  # known to have weights that sum to more than 1
-    shortfall: str = ""
+    shortfall: str
 
 
-def ladder_for(solver: SolverName, x: Source, n_components: Components) -> Ladder:
+def ladder_for(solver: str, x: Source, count: Components) -> Ladder:
     (n, p), ladder = x.shape[-2:], LADDERS[solver]
-    if (
-        ladder is TALL
-        and x.ndim == 2
-        and isinstance(n_components, Integral)
-        and min(n, p) > max(_LARGE_SIDE, _FEW * n_components)
-    ):
+    if ladder is TALL and x.ndim == 2 and isinstance(count, Integral) and min(n, p) > max(_LARGE_SIDE, _FEW * count):
         ladder = LADDERS["randomized"]
     elif ladder is TALL and p > n:
         ladder = _WIDE if x.ndim == 2 and not x.is_spread else LADDERS["svd"]
     if ladder.workspace:
-        name = solver if ladder is TALL else ladder.methods[0].name
-        check_workspace(
-            ladder.workspace(n, p), f"solver={name!r}", "ask for a count of components with solver='randomized'"
-        )
-    elif not isinstance(n_components, Integral | None):
-        raise ValueError(f"n_components is {n_components!r}; solver='randomized' needs a count.")
+        what = f"solver={solver if ladder is TALL else ladder.methods[0].name!r}"
+        check_workspace(ladder.workspace(n, p), what, "ask for a count of components with solver='randomized'")
+    elif not isinstance(count, Integral | None):
+        raise ValueError(f"n_components is {count!r}; solver='randomized' needs a count.")
     return ladder
 
 
-def find_spectrum(rows: Reader, methods: tuple[Method, ...], request: Request, is_first: bool = True) -> Found:
-    method, xp = methods[0], namespace(rows.like)
-    if (attempt := method.attempt(rows, request)) is None:
-        return find_spectrum(rows, methods[1:], request, False)
-    spectrum, accurate, shortfall = attempt
-    if accurate is None or len(methods) == 1 or xp.all(accurate):
-        return Found(spectrum, method.name, is_first and len(methods) > 1, shortfall)
-    (indices,) = xp.nonzero(~accurate)
-    above = [find_spectrum(part, methods[1:], request, False) for part in rows.select(indices)]
-    spectrum = map_fields(lambda array: xp.asarray(array, copy=True), spectrum)  # some are views of the summary
-    overwrite_members(spectrum, ~accurate, indices, concat_members([found.spectrum for found in above]))
-    return Found(spectrum, most_careful(found.solver for found in above), False)
+def _climb(rows: Reader, methods: tuple[Method, ...], request: Request) -> tuple[Attempt, Method]:
+    """The attempt that is final for every member, and the last method that any of them needed."""
+    xp, attempt = namespace(rows.like), methods[0].attempt(rows, request)
+    if attempt is None:
+        return _climb(rows, methods[1:], request)
+    if attempt.accurate is None or len(methods) == 1 or xp.all(attempt.accurate):
+        return attempt, methods[0]
+    (indices,) = xp.nonzero(left := ~attempt.accurate)
+    attempts, used = zip(*(_climb(part, methods[1:], request) for part in rows.select(indices)), strict=True)
+    spectrum = map_fields(lambda array: xp.asarray(array, copy=True), attempt.spectrum)  # some view the summary
+    overwrite_members(spectrum, left, indices, concat_members([above.spectrum for above in attempts]))
+    return Attempt(spectrum), max(used, key=methods.index)
 
 
-def most_careful(names: Iterable[str]) -> str:
-    return max(names, key=lambda name: name == svd.METHOD.name)
-
-
-def principal_axes(found: Found, request: Request, like: Array) -> Axes:
-    """The kept components in the dtype of `like`, with NaN for members of too little weight."""
-    xp, spectrum, kept = namespace(like), found.spectrum, request.keep(found.spectrum.shares)
-    values = spectrum.singular_values[:, :kept]
-    deviation = values / xp.sqrt(spectrum.weight - 1)[:, None]
-    status, enough = full(spectrum.weight.shape, OK, like, xp.int8), None
-    if not found.all_weighty:
-        enough = spectrum.weight > 1
-        status = xp.where(enough, status, NO_DATA)
+def decompose(ladder: Ladder, request: Request, weighted: bool | None, rows: Reader) -> Outcome:
+    """Too little weight raises. If `weighted` is None, as for a batch, such a member gets NaN and NO_DATA."""
+    (spectrum, _, shortfall), method = _climb(rows, ladder.methods, request)
+    xp, kept, enough = namespace(rows.like), request.keep(spectrum.shares), None
+    status = full((rows.members,), OK, rows.like, xp.int8)
+    if not method.checks_weight:
+        status = xp.where(enough := spectrum.weight > 1, status, NO_DATA)
+        if weighted is not None and (total := float(spectrum.weight[0])) <= 1:
+            too_light = f"weights sum to {total or 'zero'}; they are frequencies, so they must sum to more than 1."
+            raise ValueError(
+                too_light if weighted else f"X has {total:.0f} complete rows; a variance needs at least 2."
+            )
 
     def finish(array: Array) -> Array:
-        return cast(array if enough is None else nan_unless(enough, array), like.dtype)
+        return cast(array if enough is None else nan_unless(enough, array), rows.like.dtype)
 
-    return Axes(
+    values = spectrum.singular_values[:, :kept]
+    deviation = values / xp.sqrt(spectrum.weight - 1)[:, None]
+    axes = Axes(
         components=finish(spectrum.components[:, :kept, :]),
         deviation=finish(deviation),
         explained_variance=finish(deviation * deviation),
@@ -108,3 +98,4 @@ def principal_axes(found: Found, request: Request, like: Array) -> Axes:
         scale=None if spectrum.scale is None else finish(xp.where(spectrum.scale > 0, spectrum.scale, 1.0)),
         status=status,
     )
+    return Outcome(axes, method.name, shortfall)

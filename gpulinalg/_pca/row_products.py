@@ -3,15 +3,12 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from .._backend.array_types import Array, DType
+from .._backend import Array, DType, as_float64, cast, full, is_on_host, namespace
 from .._backend.bases import orthonormalize
-from .._backend.namespaces import as_float64, cast, full, has_fast_single, namespace
 from .._backend.noise import SINGLE, SMALLEST_NORMAL_SINGLE, is_above_rounding, summation_error
 from .._kernels.eigh import eigh
 from .._kernels.gram.sparse import without_mean
-from .._sources.centred_sparse import CentredSparse
-from .._sources.loaded import RUN_COLUMNS
-from .._sources.reader import Reader
+from .._sources import RUN_COLUMNS, CentredSparse, Reader
 from .columns import Columns
 from .request import Attempt, Method, Request
 
@@ -29,12 +26,11 @@ class _ByColumnRuns:
 
     def __init__(self, rows: Reader, columns: Columns) -> None:
         xp, self._rows, self._columns = namespace(rows.like), rows, columns
-        weights = (
-            [block.weights[0, :] for block in rows.blocks() if block.weights is not None] if rows.is_weighted else []
-        )
+        blocks = rows.blocks() if rows.is_weighted else []
+        weights = [block.weights[0, :] for block in blocks if block.weights is not None]
         self._root = xp.sqrt(xp.concat(weights)) if weights else None
         in_single_range = SMALLEST_NORMAL_SINGLE**0.5 < columns.total < SMALLEST_NORMAL_SINGLE**-0.5
-        single_first = rows.like.dtype == xp.float32 and in_single_range and has_fast_single(rows.like)
+        single_first = rows.like.dtype == xp.float32 and in_single_range and is_on_host(rows.like)
         self.dtypes = [xp.float32, xp.float64] if single_first else [xp.float64]
 
     def _map(self, function: Callable[[Array], Array], dtype: DType, most: int) -> Iterable[Array]:
@@ -102,5 +98,5 @@ def _attempt(rows: Reader, request: Request, must_resolve: bool) -> Attempt | No
     return Attempt(spectrum, shortfall=_UNRESOLVED * falls_short)
 
 
-METHOD = Method("gram", partial(_attempt, must_resolve=False))
-IF_RESOLVED = Method("gram", partial(_attempt, must_resolve=True))
+METHOD = Method("gram", partial(_attempt, must_resolve=False), checks_weight=True)
+IF_RESOLVED = Method("gram", partial(_attempt, must_resolve=True), checks_weight=True)

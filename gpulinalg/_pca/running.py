@@ -4,22 +4,16 @@ import warnings
 
 import numpy as np
 
-from .._backend.array_types import Foreign
+from .._backend import Foreign, map_fields, to_host
 from .._backend.errors import ConvergenceWarning
-from .._backend.namespaces import to_host
 from .._backend.noise import precision_of
-from .._backend.records import map_fields
-from .._kernels.gram.contract import Scatter
-from .._sources.entrance import Call
-from .._sources.problem import posed
-from .._sources.reader import Reader
-from .._summaries.running import Kept, cheapest_triangle, keep, reader_of, resolved_triangle
-from .._summaries.triangle import ScaledTriangle, Triangle
+from .._kernels import Scatter
+from .._sources import Call, Reader, posed
+from .._summaries import Kept, ScaledTriangle, Triangle, cheapest_triangle, keep, reader_of, resolved_triangle
 from .covariance import ScaledScatter
-from .pca import decompose, request_for
-from .request import Components, Request, component_rule
+from .request import Components, request_for
 from .result import Axes
-from .route import LADDERS, TALL, SolverName, ladder_for
+from .route import LADDERS, TALL, decompose, ladder_for
 
 
 def _triangle_behind(rows: Reader) -> Triangle:
@@ -33,12 +27,13 @@ def _triangle_behind(rows: Reader) -> Triangle:
 
 
 def fit_and_keep(
-    call: Call, count: Components, standardize: bool, solver: SolverName, rng: Foreign
+    call: Call, count: Components, standardize: bool, solver: str, rng: Foreign
 ) -> tuple[Axes, Kept | None]:
     """What `pca` does, on the host; and a summary, if the route leaves one that is accurate."""
     with posed(call, batched=False) as problem:
-        ladder, table, weighted = ladder_for(solver, problem.x, count), problem.table(), problem.weights is not None
-        (rows,), request = table.stacks(), request_for(table, ladder, count, standardize, rng)
+        ladder, weighted = ladder_for(solver, problem.x, count), problem.weights is not None
+        (rows,) = problem.table().stacks()
+        request = request_for(count, rows.n, rows.p, standardize, precision_of(rows.like))._replace(rng=rng)
         if solver == "svd":  # its triangle is wanted for keeping, and by Cholesky that may cost a tenth
             kept = keep(rows, cheapest_triangle(rows, centre=True))
             return decompose(ladder, request, weighted, reader_of(kept)).axes, kept
@@ -49,7 +44,7 @@ def fit_and_keep(
 
 
 def axes_of_kept(kept: Kept, count: Components, standardize: bool) -> Axes:
-    precision = precision_of((rows := reader_of(kept)).like)
-    request = Request(*component_rule(count, min(kept["rows"], rows.p), rows.p, precision), standardize, precision)
+    rows = reader_of(kept)
+    request = request_for(count, kept["rows"], rows.p, standardize, precision_of(rows.like))
     with np.errstate(all="ignore"):
         return decompose(LADDERS["svd"], request, bool(rows.triangle.weight[0] != kept["rows"]), rows).axes

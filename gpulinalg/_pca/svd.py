@@ -1,11 +1,11 @@
 """Principal axes from the SVD of a triangle, which resolves whatever the data does."""
 
+from .._backend import full, namespace
 from .._backend.linalg import norms, svd
-from .._backend.namespaces import full, namespace
 from .._backend.noise import EPS
 from .._kernels.eigh.portable import with_fixed_signs
-from .._sources.reader import Reader
-from .._summaries.triangle import triangle_of
+from .._sources import Reader
+from .._summaries import triangle_of
 from .request import Attempt, Method, Request, Spectrum
 
 

@@ -4,13 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from .._backend.array_types import Array, Foreign
+from .._backend import Array, Foreign, namespace
 from .._backend.linalg import norms, solve_factored
-from .._backend.namespaces import namespace
-from .._kernels.normal_equations.contract import Fit, Options
-from .._sources.reader import Reader
-from .._summaries.scales import Scales
-from .._summaries.scatter import Centred
+from .._kernels import Fit, Options
+from .._sources import Reader
+from .._summaries import Centred, Scales
 
 
 @dataclass(frozen=True)

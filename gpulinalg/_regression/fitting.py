@@ -6,13 +6,10 @@ from functools import partial
 from itertools import dropwhile
 from typing import NamedTuple
 
-from .._backend.array_types import Array
+from .._backend import Array, cast, concat_members, full, namespace, nan_unless, overwrite_members
 from .._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT, TRY_NEXT, UnusableValueError
-from .._backend.namespaces import cast, full, namespace
-from .._backend.records import concat_members, nan_unless, overwrite_members
-from .._sources.reader import Reader
-from .._sources.table import Table
-from .._summaries.scales import all_usable
+from .._sources import Reader, Table
+from .._summaries import all_usable
 from .factored import Factored, Solution
 from .method import Method
 from .row_pass import RowPass
@@ -41,9 +38,8 @@ class Solved(NamedTuple):
 def fit_stack(method: Method, rows: Reader, solvers: Solvers | None = None) -> Solved:
     """Take each member up the ladder, or up these last `solvers` of it, to the first that gets it right."""
     options = method.options
-    solvers = tuple(
-        dropwhile(lambda solver: not solver.suits(rows, options), method.ladder.solvers if solvers is None else solvers)
-    )
+    solvers = method.ladder.solvers if solvers is None else solvers
+    solvers = tuple(dropwhile(lambda solver: not solver.suits(rows, options), solvers))
     solver = solvers[0]
     if solver.fused and solver.fused.suits(rows, options):
         solver = solver.fused

@@ -5,14 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from .._backend.array_types import Array, Foreign, HostArray
-from .._backend.namespaces import as_float64, spans
+from .._backend import Array, Foreign, HostArray, as_float64, spans
 from .._backend.validation import Missing
-from .._sources.entrance import enter
-from .._sources.problem import Problem, posed
-from .._sources.reader import Reader
-from .._sources.segments import Piece, Plan, Segments, without_padding
-from .._sources.source import Source
+from .._sources import Piece, Plan, Problem, Reader, Segments, Source, enter, posed, without_padding
 from .covariance import CovType
 from .method import Method, check_method
 from .plans import fit_plan
@@ -35,9 +30,8 @@ def _gathered(problem: Problem, groups: Segments, length: int) -> Iterable[Reade
     where, (rows, real) = problem.call.where, groups.rows(length)
 
     def gather(source: Source) -> Array:
-        return where.xp.reshape(
-            where.put(source.take(where.xp.reshape(rows, (-1,)), 0)), (*rows.shape, source.shape[1])
-        )
+        taken = where.put(source.take(where.xp.reshape(rows, (-1,)), 0))
+        return where.xp.reshape(taken, (*rows.shape, source.shape[1]))
 
     weights = None if problem.weights is None else as_float64(gather(problem.weights))
     weights = without_padding(weights, None if real is None else real[:, :, None])
@@ -52,7 +46,7 @@ def _plan(problem: Problem, method: Method, codes: HostArray) -> Plan:
     stops = np.cumsum(sizes)
     # Sorting keys that hold the row number too is several times faster than a stable argsort.
     order = xp.sort(where.put(codes) * n + xp.arange(n, device=where.device), stable=False) % n
-    batches, pieces, done = list(_batches(sizes, where.load_entries // (p + problem.k))), [], 0
+    batches, pieces, done = list(_batches(sizes, where.load_entries() // (p + problem.k))), [], 0
     for batch in batches:
         groups = Segments(where.put(stops[batch] - sizes[batch]), where.put(stops[batch]), order)
         stacks = partial(_gathered, problem, groups, int(sizes[batch].max()))

@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from .._backend.array_types import Array, Foreign
+from .._backend import Array, Foreign, cast
 from .._backend.arrays import is_complex
 from .._backend.errors import OK, RANK_DEFICIENT
-from .._backend.namespaces import cast
 from .._backend.results import Result
-from .._kernels.normal_equations.contract import Options
-from .._sources.bad_values import Shown, raise_for_bad_value
-from .._sources.entrance import enter
-from .._sources.problem import Problem, posed
+from .._kernels import Options
+from .._sources import Problem, Shown, enter, posed, raise_for_bad_value
 from .fitting import fit_table
 from .method import Method, check_rcond
 from .solvers import SolverName, ladder_of
@@ -51,15 +48,9 @@ class LstsqResult(Result):
 
 
 def _without_rows_or_columns(problem: Problem) -> tuple[Array, ...]:
-    where, xp, dtype, batch, p = (
-        problem.call.where,
-        problem.call.where.xp,
-        problem.dtype,
-        problem.batch,
-        problem.x.shape[-1],
-    )
+    where, dtype, batch, p = problem.call.where, problem.dtype, problem.batch, problem.x.shape[-1]
     raise_for_bad_value(where, [Shown("b", problem.y)])
-    b, k = where.put(problem.y.read()), problem.k
+    xp, b, k = where.xp, where.put(problem.y.read()), problem.k
     squares = xp.broadcast_to(xp.sum(cast(xp.abs(b) if is_complex(b) else b, dtype) ** 2, axis=-2), (*batch, k))
     if is_complex(problem.x.like) or is_complex(b):
         dtype = xp.result_type(dtype, xp.complex64)

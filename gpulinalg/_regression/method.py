@@ -3,11 +3,11 @@
 import math
 from typing import NamedTuple
 
-from .._backend.array_types import Foreign
+from .._backend import Foreign
 from .._backend.noise import precision_of
 from .._backend.validation import Missing, check_count, check_flag, check_missing, check_non_negative, check_workspace
-from .._kernels.normal_equations.contract import Options
-from .._sources.table import Table
+from .._kernels import Options
+from .._sources import Table
 from .covariance import CovType, classical, covariance_of
 from .covariance.estimator import Covariance
 from .solvers import Ladder, SolverName, ladder_of

@@ -1,9 +1,8 @@
 """Linear regression with an intercept, weights and ridge."""
 
-from .._backend.array_types import Foreign
+from .._backend import Foreign
 from .._backend.validation import Missing
-from .._sources.entrance import enter
-from .._sources.problem import posed
+from .._sources import enter, posed
 from .covariance import CovType
 from .fitting import fit_table
 from .method import check_method

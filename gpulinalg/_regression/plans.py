@@ -1,14 +1,12 @@
 """The one assembler of many fits: from a plan of groups or windows to a result."""
 
-from .._backend.array_types import Array, Foreign
+from .._backend import Array, Foreign, take
 from .._backend.errors import NO_DATA
-from .._backend.namespaces import take
 from .._backend.noise import precision_of
 from .._backend.placement import with_progress
 from .._backend.threads import run_beside
 from .._backend.validation import check_flag
-from .._sources.problem import Problem
-from .._sources.segments import Piece, Plan
+from .._sources import Piece, Plan, Problem
 from .fitting import fit_stack, join
 from .method import Method
 from .result import RegressionResult, build_result
@@ -22,10 +20,8 @@ def fit_plan(problem: Problem, method: Method, plan: Plan, progress: bool, **lab
     method, arrays = method.with_options(precision=precision_of(like)), dict[str, Array]()
 
     def fit_piece(piece: Piece) -> str:
-        solved, count = (
-            join([fit_stack(method, rows) for rows in piece.stacks()]),
-            piece.segments.stop - piece.segments.start,
-        )
+        solved = join([fit_stack(method, rows) for rows in piece.stacks()])
+        count = piece.segments.stop - piece.segments.start
         for name, values in statistics(solved.fits, method).items():
             rest = values.shape[2:]
             if piece.by_target:

@@ -5,16 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._backend.array_types import Array, Foreign
+from .._backend import Array, Foreign, HostArray, block_entries, cast, take
 from .._backend.arrays import working_dtype
-from .._backend.namespaces import block_entries, cast, take
 from .._backend.placement import Placement
 from .._backend.results import Result
 from .._backend.validation import check_columns, check_matrix
-from .._labels.keys import positions_of
-from .._sources.entrance import enter_to_apply
-from .._sources.problem import Problem
-from .._sources.source import Source
+from .._labels import positions_of
+from .._sources import Call, Problem, enter_to_apply
 from .method import Method
 from .statistics import critical_t, two_sided_p
 from .summary import summarize
@@ -163,31 +160,29 @@ class RegressionResult(Result):
             raise ValueError("groups is needed to predict from a grouped fit, and only from that.")
         keys = {} if groups is None else {"groups": groups}
         with enter_to_apply({"X": X}, keys=keys, fitted_columns=self.feature_names) as call:
-            where, x = call.where, call.first
-            call.require_real()
-            coef, intercept = where.put(self.coef), where.put(self.intercept)
-            check_columns(x, "X", coef.shape[-1])
+            coef, intercept = call.where.put(self.coef), call.where.put(self.intercept)
             if not self.multi_target:
                 coef, intercept = coef[..., None, :], intercept[..., None]
-            dtype = working_dtype(where.xp, x.like, coef)
-            coef, intercept = cast(coef, dtype).mT, cast(intercept, dtype)[..., None, :]
-            if groups is None and not self.rolling:
-                predicted = call.affine(coef, after=intercept)
-            else:
-                check_matrix(x, "X", batched=False, may_be_empty=True)
-                fits = (
-                    np.arange(coef.shape[0]) if self.groups is None else positions_of(call.keys["groups"], self.groups)
-                )
-                if len(fits) != x.shape[0]:
-                    needed = "rolling fit" if self.rolling else "label in groups"
-                    raise ValueError(f"X has {x.shape[0]} rows; it needs {len(fits)}, one for each {needed}.")
-                predicted = _predict_by_row(where, x, coef, intercept, where.put(fits))
-            return x.give(predicted if self.multi_target else predicted[..., 0])
+            if self.groups is None and not self.rolling:
+                return call.apply(coef, coef.mT, after=intercept[..., None, :], squeeze=not self.multi_target)
+            fits = np.arange(coef.shape[0]) if self.groups is None else positions_of(call.keys["groups"], self.groups)
+            predicted = _predict_by_row(
+                call, coef, intercept, fits, "rolling fit" if self.rolling else "label in groups"
+            )
+            return call.first.give(predicted if self.multi_target else predicted[..., 0])
 
 
-def _predict_by_row(where: Placement, x: Source, coef: Array, intercept: Array, fits: Array) -> Array:
-    runs = x.runs(where, coef.dtype, block_entries(coef) // (coef.shape[1] * coef.shape[2]))
-    parts = [run[:, None, :] @ take(coef, fits[span]) + take(intercept, fits[span]) for span, run in runs]
+def _predict_by_row(call: Call, coef: Array, intercept: Array, fits: HostArray, each: str) -> Array:
+    x, where, (_, k, p) = call.first, call.where, coef.shape
+    call.require_real()
+    check_columns(x, "X", p)
+    check_matrix(x, "X", batched=False, may_be_empty=True)
+    if len(fits) != x.shape[0]:
+        raise ValueError(f"X has {x.shape[0]} rows; it needs {len(fits)}, one for each {each}.")
+    dtype, own = working_dtype(where.xp, x.like, coef), where.put(fits)
+    coef, intercept = cast(coef, dtype).mT, cast(intercept, dtype)[..., None, :]
+    runs = x.runs(where, dtype, block_entries(coef) // (k * p))
+    parts = [run[:, None, :] @ take(coef, own[span]) + take(intercept, own[span]) for span, run in runs]
     return where.xp.concat(parts)[:, 0, :]
 
 

@@ -3,17 +3,11 @@
 from collections.abc import Iterable
 from functools import partial
 
-from .._backend.array_types import Foreign
+from .._backend import Foreign, block_entries, spans
 from .._backend.errors import UnusableValueError
-from .._backend.namespaces import block_entries, spans
 from .._backend.validation import Missing, check_count
-from .._sources.entrance import enter
-from .._sources.problem import Problem, posed
-from .._sources.reader import Reader
-from .._sources.segments import Piece, Plan
-from .._sources.source import Source
-from .._summaries.scales import all_usable
-from .._summaries.windows import Windows
+from .._sources import Piece, Plan, Problem, Reader, Source, enter, posed
+from .._summaries import Windows, all_usable
 from .covariance import CovType
 from .method import Method, check_method
 from .plans import fit_plan
@@ -52,15 +46,12 @@ def _plan(problem: Problem, method: Method, window: int, first_full: int) -> Pla
     def stacks(starts: range, targets: slice) -> Iterable[Reader]:
         part = block.members(targets) if by_target else block._replace(y=block.y[:, :, targets])
         windows = Windows(part, window, starts, method.options.centre, may_scan=needed != "rows")
-        return (
-            [windows] if needed == "scatter" else windows.select(where.xp.arange(windows.members, device=where.device))
-        )
+        if needed == "scatter":
+            return [windows]
+        return windows.select(where.xp.arange(windows.members, device=where.device))
 
     tasks = _tasks(n, p, problem.k, window, min(first_full, n - 1), by_target, _TASK_SIZE * block_entries(block.x))
-    pieces = [
-        Piece(slice(starts.start, starts.stop), targets, partial(stacks, starts, targets), by_target)
-        for starts, targets in tasks
-    ]
+    pieces = [Piece(slice(run.start, run.stop), some, partial(stacks, run, some), by_target) for run, some in tasks]
     return Plan(n, pieces, first=min(first_full, n), in_threads=True)
 
 

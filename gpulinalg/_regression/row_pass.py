@@ -4,10 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from .._backend.array_types import Array
-from .._backend.namespaces import full, namespace
-from .._kernels.block import Block
-from .._sources.reader import Merge, Reader, Value
+from .._backend import Array, full, namespace
+from .._kernels import Block
+from .._sources import Merge, Reader, Value
 from .factored import Factored
 
 
@@ -35,18 +34,13 @@ class RowPass(NamedTuple):
 
     def fold(self, summarise: Callable[[Scores], Value], merge: Merge[Value]) -> Value:
         """Merge the summaries of runs of rows, in their order."""
-        return self.rows.fold(partial(_summary_of, summarise, self.factored, self.coef, self.centre), merge)
+        return self.rows.fold(partial(_scored, summarise, self.factored, self.coef, self.centre), merge)
 
 
-def _summary_of(
-    summarise: Callable[[Scores], Value], factored: Factored, coef: Array, centre: bool, block: Block
-) -> Value:
-    xp, p, block = namespace(coef), coef.shape[1], block if factored.scales is None else factored.scales.apply(block)
-    mean, inverse_root, share = (
-        factored.mean,
-        factored.inverse_root,
-        float(centre) / factored.centre.weight[:, None, None],
-    )
+def _scored(summarise: Callable[[Scores], Value], factored: Factored, coef: Array, centre: bool, block: Block) -> Value:
+    xp, p, mean, inverse_root = namespace(coef), coef.shape[1], factored.mean, factored.inverse_root
+    block = block if factored.scales is None else factored.scales.apply(block)
+    share = float(centre) / factored.centre.weight[:, None, None]
     root = full((*block.x.shape[:2], 1), 1, coef) if block.weights is None else xp.sqrt(block.weights)[:, :, None]
     x = block.zero_unused(block.x - mean[:, :, :p]) * root
     residual = block.zero_unused(block.y - mean[:, :, p:]) * root - x @ coef

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from .._backend.namespaces import to_host
+from .._backend import map_fields, to_host
 from .._backend.noise import precision_of
-from .._backend.records import map_fields
-from .._sources.entrance import Call
-from .._sources.problem import posed
-from .._summaries.running import Kept, cheapest_triangle, keep, reader_of
+from .._sources import Call, posed
+from .._summaries import Kept, cheapest_triangle, keep, reader_of
 from .fitting import Fits, fit_stack
 from .method import Method
 from .solvers import LADDERS

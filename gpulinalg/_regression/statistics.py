@@ -5,11 +5,10 @@ import warnings
 
 import numpy as np
 
-from .._backend.array_types import Array, Foreign, HostArray
+from .._backend import Array, Foreign, HostArray, cast, namespace
 from .._backend.arrays import to_numpy
 from .._backend.errors import FAILED, RANK_DEFICIENT, RankWarning
-from .._backend.namespaces import cast, namespace
-from .._sources.problem import Problem
+from .._sources import Problem
 from .covariance.estimator import Sample
 from .fitting import Fits
 from .method import Method

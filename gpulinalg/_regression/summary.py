@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._backend.array_types import Foreign, HostArray
+from .._backend import Foreign, HostArray
 from .._backend.errors import Status
 from .statistics import critical_t, two_sided_p
 
@@ -42,9 +42,8 @@ def summarize(fit: dict[str, Foreign]) -> Summary:
             f"{nobs} rows, {df_resid} residual degrees of freedom, R-squared {rsquared:.6g}",
         ]
         columns = {"coef": coef[0], "stderr": stderr[0], "t": t, "p": two_sided_p(t, df_resid)}
-        return Summary(
-            "\n".join(lines + _table(names, columns | {"2.5%": coef[0] - margin, "97.5%": coef[0] + margin}))
-        )
+        columns |= {"2.5%": coef[0] - margin, "97.5%": coef[0] + margin}
+        return Summary("\n".join(lines + _table(names, columns)))
     lines = [
         f"{status.size:,} fits, {settings}",
         ", ".join(f"{kind.name} {np.count_nonzero(status == kind):,}" for kind in Status),
@@ -52,9 +51,6 @@ def summarize(fit: dict[str, Foreign]) -> Summary:
     solved = status <= Status.RANK_DEFICIENT
     if solved.any():
         values = np.c_[coef, np.ravel(fit["nobs"])][solved]
-        headings = ("least", "25%", "median", "75%", "most")
-        lines += _table(
-            [*names, "rows"],
-            dict(zip(headings, np.quantile(values, np.linspace(0, 1, 5), axis=0), strict=True)),
-        )
+        quantiles = np.quantile(values, np.linspace(0, 1, 5), axis=0)
+        lines += _table([*names, "rows"], dict(zip(("least", "25%", "median", "75%", "most"), quantiles, strict=True)))
     return Summary("\n".join(lines))

@@ -1,1 +1,11 @@
 """Any input as a `Source`, and its rows as blocks on the device that computes."""
+
+from .bad_values import Shown, raise_for_bad_value
+from .centred_sparse import CentredSparse
+from .entrance import Call, as_source, enter, enter_to_apply, is_plain, lies_off_host
+from .loaded import RUN_COLUMNS, Loaded
+from .problem import Problem, posed
+from .reader import Merge, Offer, Reader, Value
+from .segments import Piece, Plan, Segments, without_padding
+from .source import Source
+from .table import Table

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend.array_types import HostArray
-from .._backend.namespaces import to_host
+from .._backend import HostArray, to_host
 from .._backend.placement import Placement
 from .._backend.validation import Missing
 from .source import Source

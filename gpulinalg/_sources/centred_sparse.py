@@ -3,10 +3,9 @@
 from functools import cached_property
 from typing import NamedTuple
 
-from .._backend.array_types import Array, Foreign
-from .._backend.namespaces import as_float64, full, namespace
+from .._backend import Array, Foreign, as_float64, full, namespace
 from .._backend.noise import SMALLEST_NORMAL, blocked_summation_error
-from .._kernels.gram.contract import Scatter, Sums, scatter_from_sums
+from .._kernels import Scatter, Sums, scatter_from_sums
 from .._kernels.gram.sparse import column_products, with_values, without_mean
 
 

@@ -1,18 +1,18 @@
 """Where every call starts: labels are checked and come off, each input's kind is picked, and a device is entered."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from .._backend.array_types import Array, Foreign
-from .._backend.arrays import as_array, check_numeric, is_foreign_array, location
+from .._backend import Array, Foreign
+from .._backend.arrays import as_array, check_numeric, is_foreign_array, location, working_dtype
 from .._backend.devices import requested_device
 from .._backend.placement import Placement, automatic_device, placed
-from .._backend.validation import check_flag, check_matrix, check_real, common_batch
-from .._labels.frames import Names, check_same_columns, check_same_index, column_names, unlabelled
-from .._labels.keys import Keys, factorize
+from .._backend.validation import check_columns, check_flag, check_matrix, check_real, common_batch
+from .._labels import Keys, Names, check_same_columns, check_same_index, column_names, factorize, unlabelled
 from .partitioned import Partitioned
 from .source import Source
 from .sparse import Sparse
@@ -59,11 +59,18 @@ class Call:
         for name, source in self.inputs.items():
             check_real(source.like, name)
 
-    def affine(self, matrix: Array, before: Array | None = None, after: Array | None = None) -> Foreign:
-        """`(first - before) @ matrix + after`, in the matrix's dtype."""
-        check_matrix(self.first, self.names[0], may_be_empty=True)
-        common_batch(**{self.names[0]: self.first.shape[:-2], "the fit": matrix.shape[:-2]})
-        return self.first.affine(self.where, matrix, before, after)
+    def apply(
+        self, model: Array, matrix: Array, before: Foreign = None, after: Foreign = None, squeeze: bool = False
+    ) -> Foreign:
+        """`(first - before) @ matrix + after` for the caller, in the precision of its input and of `model`."""
+        x, name, where = self.first, self.names[0], self.where
+        self.require_real()
+        check_columns(x, name, matrix.shape[-2])
+        check_matrix(x, name, may_be_empty=True)
+        common_batch(**{name: x.shape[:-2], "the fit": matrix.shape[:-2]})
+        put = partial(where.put, dtype=working_dtype(where.xp, x.like, model))
+        result = x.affine(where, put(matrix), *(None if array is None else put(array) for array in (before, after)))
+        return x.give(result[..., 0] if squeeze else result)
 
 
 def _common_location(values: Mapping[str, Foreign], inputs: dict[str, Source]) -> str:
@@ -104,16 +111,9 @@ def enter(
     elif request == "auto":
         request = automatic_device(first.like, first.shape, single_read)
     with placed(request, first.like, progress) as where:
-        yield Call(
-            where,
-            tuple(values),
-            inputs,
-            first,
-            column_names(values[lead]),
-            {name: factorize(v) for name, v in keys.items()},
-        )
+        factorized = {name: factorize(labels) for name, labels in keys.items()}
+        yield Call(where, tuple(values), inputs, first, column_names(values[lead]), factorized)
 
 
-def enter_to_apply(values: Mapping[str, Foreign], **labels: Foreign) -> AbstractContextManager[Call]:
-    """For a fitted model's work, which is done where its input is."""
-    return enter("auto", values, single_read=True, **labels)
+# For a fitted model's work, which is done where its input is.
+enter_to_apply = partial(enter, "auto", single_read=True)

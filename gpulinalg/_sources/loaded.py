@@ -4,11 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from .._backend.array_types import Array, DType
-from .._backend.namespaces import cast, is_numpy, spans
-from .._backend.records import take_members
+from .._backend import Array, DType, cast, is_numpy, spans, take_members
 from .._backend.threads import run_blas_in_threads, thread_count
-from .._kernels.block import Block
+from .._kernels import Block
 from .reader import Reader
 
 RUN_COLUMNS = 4096  # enough to repay writing an n x n product, and still about one rounding in float32

@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from .._backend.array_types import Array, DType, Foreign
+from .._backend import Array, DType, Foreign
 from .._backend.arrays import is_sparse
 from .._backend.placement import Placement
 from .._backend.threads import on_one_core

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from .._backend.array_types import DType
+from .._backend import DType, namespace, spans
 from .._backend.arrays import at_home, working_dtype
 from .._backend.errors import UnusableValueError
-from .._backend.namespaces import namespace, spans
 from .._backend.placement import Placement
 from .._backend.validation import Missing, check_matrix, common_batch
 from .bad_values import Shown, raise_for_bad_value

@@ -4,11 +4,8 @@ import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
-from .._backend.array_types import Array, DType, Foreign
-from .._backend.records import Record, add, take_members
-from .._kernels import gram
-from .._kernels.block import Block
-from .._kernels.gram.contract import Scatter
+from .._backend import Array, DType, Foreign, Record, add, take_members
+from .._kernels import Block, Scatter, gram
 from .._kernels.gram.portable import scatter_times
 
 if TYPE_CHECKING:
@@ -52,13 +49,8 @@ class Reader:
         """One pass, which merges the values of blocks that are short enough to make temporaries of."""
         return self.reduce(lambda part: map(of_block, part.short_blocks(least_rows)), merge)
 
-    def fold_long(self, of_block: Callable[[Block], Value], merge: Merge[Value]) -> Value:
-        """The same for a kernel that cuts up its blocks itself."""
-        return self.reduce(lambda part: map(of_block, part.blocks()), merge)
-
-    def short_blocks(self, least_rows: int = 1) -> Iterator[Block]:
-        for block in self.blocks():
-            yield from map(block.rows, block.row_spans(least_rows))
+    def short_blocks(self, least_rows: int) -> Iterator[Block]:
+        return (block.rows(span) for block in self.blocks() for span in block.row_spans(least_rows))
 
     # A kind that can take these sums without making dense blocks overrides them.
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from .._backend.array_types import Array
-from .._backend.namespaces import full, namespace, take
+from .._backend import Array, full, namespace, take
 from .reader import Reader
 
 

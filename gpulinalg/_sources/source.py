@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from .._backend.array_types import Array, DType, Foreign
+from .._backend import Array, DType, Foreign, as_float64, block_entries, namespace, spans, take
 from .._backend.arrays import in_kind_of, move
-from .._backend.namespaces import as_float64, block_entries, namespace, spans, take
 from .._backend.placement import Placement, with_progress
 from .._backend.validation import common_batch
 from .._kernels.influence import magnitude_sums
@@ -55,7 +54,7 @@ class Source:
 
     def load_length(self, where: Placement, axis: int, entries_each: int) -> int:
         """How much of an axis to load at a time."""
-        return max(where.load_entries // max(entries_each, 1), 1)
+        return max(where.load_entries() // max(entries_each, 1), 1)
 
     def is_ready(self, where: Placement, dtype: DType) -> bool:
         """Whether it can be used as it is, and not a piece at a time."""

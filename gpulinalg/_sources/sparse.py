@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable
 
-from .._backend.array_types import Array, DType, Foreign
+from .._backend import Array, DType, Foreign, as_float64, cast, full, namespace
 from .._backend.arrays import at_home, is_sparse, move, move_sparse
-from .._backend.namespaces import as_float64, cast, full, namespace
 from .._backend.placement import Placement
-from .._kernels.gram.contract import Scatter
+from .._kernels import Scatter
 from .._kernels.gram.sparse import with_values
 from .centred_sparse import CentredSparse
 from .reader import Reader, Value

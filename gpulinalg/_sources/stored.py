@@ -6,9 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from .._backend.array_types import Array, DType, Foreign
+from .._backend import Array, DType, Foreign, to_host
 from .._backend.arrays import at_home
-from .._backend.namespaces import to_host
 from .._backend.placement import Placement
 from .source import Source
 
@@ -97,7 +96,7 @@ class Stored(Source):
 
     def load_length(self, where: Placement, axis: int, entries_each: int) -> int:
         chunk = self._chunk_length(axis)
-        return max(where.stored_load_entries // max(entries_each * chunk, 1), 1) * chunk
+        return max(where.load_entries(stored=True) // max(entries_each * chunk, 1), 1) * chunk
 
     def runs(self, where: Placement, dtype: DType, rows: int | None = None) -> Iterator[tuple[slice, Array]]:
         """Data in chunks comes in whole chunks."""

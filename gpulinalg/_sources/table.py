@@ -6,11 +6,10 @@ from functools import partial
 from itertools import product, starmap
 from typing import TypeAlias
 
-from .._backend.array_types import Array, DType
+from .._backend import Array, DType, namespace, spans
 from .._backend.arrays import is_complex
-from .._backend.namespaces import namespace, spans
 from .._backend.placement import Placement, with_progress
-from .._kernels.block import Block
+from .._kernels import Block
 from .loaded import RUN_COLUMNS, Loaded
 from .reader import Reader, Value
 from .source import Source

@@ -1,1 +1,7 @@
 """What a pass over the rows leaves: scatters and triangles, their merges, windows, and the running summary."""
+
+from .running import Kept, cheapest_triangle, keep, reader_of, resolved_triangle, with_rows
+from .scales import Scales, all_usable, scales_of
+from .scatter import Centred, merge, moments_of, scatter_of
+from .triangle import ScaledTriangle, Triangle, triangle_of
+from .windows import Windows

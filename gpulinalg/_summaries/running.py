@@ -4,17 +4,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._backend.array_types import Foreign
+from .._backend import Foreign, map_fields, to_host
 from .._backend.linalg import diagonal
-from .._backend.namespaces import to_host
 from .._backend.noise import SINGLE, precision_of
-from .._backend.records import map_fields
 from .._backend.threads import quiet_blas
 from .._backend.validation import check_workspace
-from .._kernels.gram.contract import Scatter
-from .._sources.entrance import Call
-from .._sources.problem import posed
-from .._sources.reader import Reader
+from .._kernels import Scatter
+from .._sources import Call, Reader, posed
 from .scatter import scatter_of
 from .triangle import ScaledTriangle, Summarised, Triangle, merge_triangles, triangle_of, triangle_of_scatter
 

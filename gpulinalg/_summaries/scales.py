@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from .._backend.array_types import Array
+from .._backend import Array, as_float64, full, namespace
 from .._backend.errors import UnusableValueError
 from .._backend.linalg import power_of_two_near
-from .._backend.namespaces import as_float64, full, namespace
-from .._kernels.block import Block
-from .._sources.reader import Reader
+from .._kernels import Block
+from .._sources import Reader
 
 
 class Scales(NamedTuple):

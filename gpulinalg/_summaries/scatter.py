@@ -2,12 +2,11 @@
 
 from typing import Protocol
 
-from .._backend.array_types import Array
+from .._backend import Array, namespace
 from .._backend.double_double import exact_sum
-from .._backend.namespaces import namespace
 from .._backend.noise import EPS
-from .._kernels.gram.contract import Scatter, plus_outer
-from .._sources.reader import Reader
+from .._kernels import Scatter, plus_outer
+from .._sources import Reader
 
 
 class Centred(Protocol):
@@ -37,19 +36,9 @@ def merge(a: Scatter, b: Scatter) -> Scatter:
     """The summary of both sets of rows."""
     weight, shift, offset, gap, gap_weight = merge_means(a, b)
     weighted_gap = gap * gap_weight
-    products, target_squares = plus_outer(
-        a.products + b.products, a.target_squares + b.target_squares, weighted_gap, gap
-    )
-    return Scatter(
-        count=a.count + b.count,
-        weight=weight,
-        shift=shift,
-        offset=offset,
-        products=products,
-        target_squares=target_squares,
-        rounding=a.rounding + b.rounding + EPS * weighted_gap * gap,
-        underflow=max(a.underflow, b.underflow),
-    )
+    products, squares = plus_outer(a.products + b.products, a.target_squares + b.target_squares, weighted_gap, gap)
+    rounding = a.rounding + b.rounding + EPS * weighted_gap * gap
+    return Scatter(a.count + b.count, weight, shift, offset, products, squares, rounding, max(a.underflow, b.underflow))
 
 
 def scatter_of(rows: Reader, centre: bool, double: bool) -> Scatter:

@@ -5,13 +5,10 @@ from functools import partial
 from operator import mul, truediv
 from typing import NamedTuple
 
-from .._backend.array_types import Array
+from .._backend import Array, as_float64, full, namespace, take_members
 from .._backend.linalg import diagonal, norms, power_of_two_near, reduce_rows, scaled_cholesky, solve_upper
-from .._backend.namespaces import as_float64, full, namespace
-from .._backend.records import take_members
-from .._kernels.block import Block
-from .._kernels.gram.contract import Scatter
-from .._sources.reader import Reader
+from .._kernels import Block, Scatter
+from .._sources import Reader
 from .scales import Scales, scales_of
 from .scatter import merge_means
 

@@ -9,16 +9,10 @@ import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from .._backend.array_types import Array
-from .._backend.namespaces import as_float64, block_entries, cast, full, namespace, spans, take
+from .._backend import Array, as_float64, block_entries, cast, full, map_fields, namespace, spans, take, take_members
 from .._backend.noise import SMALLEST_NORMAL, summation_error
-from .._backend.records import map_fields, take_members
-from .._kernels import gram
-from .._kernels.block import Block
-from .._kernels.gram.contract import Scatter, Sums, scatter_from_sums
-from .._sources.loaded import Loaded
-from .._sources.reader import Reader
-from .._sources.segments import Segments, without_padding
+from .._kernels import Block, Scatter, Sums, gram, scatter_from_sums
+from .._sources import Loaded, Reader, Segments, without_padding
 from .scatter import merge
 from .triangle import Summarised, Triangle, merge_triangles, triangle_of, triangles_of_rows
 

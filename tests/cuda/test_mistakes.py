@@ -80,8 +80,8 @@ MISTAKES = {
     ),
     "host data copied whole": Mistake(
         "_backend/placement.py",
-        "return _GPU_LOAD_ENTRIES if",
-        "return 2**40 if",
+        "max(_GPU_LOAD_ENTRIES if",
+        "max(2**40 if",
         "cuda/test_route.py::test_host_data_larger_than_the_gpus_memory",
         "ran out of memory",
     ),

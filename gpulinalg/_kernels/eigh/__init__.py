@@ -5,7 +5,7 @@ eigenvectors as rows, (members, count, p), with their signs fixed. Errors are a 
 eigenvalue, at any scale. The status of a matrix that is not finite is that its eigenvalues are NaN.
 """
 
-from ..._backend.array_types import Array
+from ..._backend import Array
 from ..dispatch import use_cpu_twin, use_cuda_twin
 from . import portable
 

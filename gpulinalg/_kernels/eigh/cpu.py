@@ -4,27 +4,21 @@ import math
 
 import numpy as np
 
-from ..._backend.array_types import Array, HostArray
+from ..._backend import Array, HostArray
 from ..._backend.noise import EPS, SMALLEST_NORMAL
+from ..lane_views import Members, View, load, members_from, run_on_members, store, view_of
 from ..lanes import (
     WIDTH,
     Lanes,
-    Members,
     Pointer,
-    View,
     advanced,
     any_lane,
     compiled,
     copysign,
     inlined,
-    load,
-    members_from,
     pointer_at,
-    run_on_members,
     splat,
     sqrt,
-    store,
-    view_of,
     where,
 )
 from .portable import MOST_JACOBI_SWEEPS, SIGN_TIE
@@ -80,14 +74,7 @@ def _order(swaps: Lanes, values: Pointer, i: int, j: int) -> None:
 
 @compiled
 def _decompose_members(
-    start: int,
-    stop: int,
-    scratch: int,
-    matrices: View,
-    p: int,
-    count: int,
-    values_out: View,
-    vectors_out: View,
+    start: int, stop: int, scratch: int, matrices: View, p: int, count: int, values_out: View, vectors_out: View
 ) -> None:
     a = pointer_at(scratch)
     vectors = advanced(a, p * p)

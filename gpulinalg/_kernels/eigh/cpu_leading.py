@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.linalg
 
-from ..._backend.array_types import Array
+from ..._backend import Array
 from . import portable
 
 

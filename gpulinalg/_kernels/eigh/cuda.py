@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from ..._backend.array_types import Array
-from ..._backend.namespaces import namespace
+from ..._backend import Array, namespace
 from ..launch import Kernel, launch, strided
 from . import portable
 
@@ -20,5 +19,5 @@ def eigh(matrices: Array, count: int) -> tuple[Array, Array]:
     values, vectors = xp.empty((members, p), dtype=xp.float64), xp.empty((members, count, p), dtype=xp.float64)
     settings = members, count, portable.MOST_JACOBI_SWEEPS, portable.SIGN_TIE
     arguments = [*strided(matrices, 3), *settings, values, vectors]
-    launch(KERNELS[p - 1], tasks=members, tasks_per_block=_THREADS, threads=_THREADS, arguments=arguments)
+    launch(KERNELS[p - 1], arguments, tasks=members, per_block=_THREADS, threads=_THREADS)
     return values, vectors

@@ -1,8 +1,7 @@
 """The definition of the symmetric eigendecomposition kernel."""
 
-from ..._backend.array_types import Array
+from ..._backend import Array, cast, is_cupy, namespace, spans
 from ..._backend.linalg import power_of_two_near, sum_rows
-from ..._backend.namespaces import cast, is_cupy, namespace, spans
 
 # Entries this close to a vector's largest, relatively, tie with it: rounding must not decide a sign.
 SIGN_TIE = 1e-6

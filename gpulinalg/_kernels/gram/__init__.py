@@ -6,7 +6,7 @@ Products are float64, except that a twin may multiply short runs of float32 rows
 is set. Bad values never raise.
 """
 
-from ..._backend.namespaces import full, namespace, spans
+from ..._backend import full, namespace, spans
 from ..._backend.noise import SMALLEST_NORMAL, blocked_summation_error
 from ..block import Block
 from ..dispatch import use_cpu_twin, use_cuda_twin

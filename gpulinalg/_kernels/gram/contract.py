@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from ..._backend.array_types import Array
+from ..._backend import Array, namespace
 from ..._backend.linalg import diagonal, sum_last
-from ..._backend.namespaces import namespace
 from ..._backend.noise import EPS, SMALLEST_NORMAL
 
 # BLAS sums this many float32 products to about one rounding. Longer sums continue in float64.

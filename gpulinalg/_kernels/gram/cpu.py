@@ -4,10 +4,8 @@ from functools import partial, reduce
 
 import numpy as np
 
-from ..._backend.array_types import DType, HostArray
-from ..._backend.namespaces import spans, to_host
+from ..._backend import DType, HostArray, concat_members, spans, to_host
 from ..._backend.noise import SINGLE, SMALLEST_NORMAL, SMALLEST_NORMAL_SINGLE, blocked_summation_error
-from ..._backend.records import concat_members
 from ..._backend.threads import run_blas_in_threads, thread_count
 from ..block import Block
 from ..dispatch import suits_lanes

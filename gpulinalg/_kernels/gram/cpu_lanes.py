@@ -5,7 +5,8 @@ import numpy as np
 from ..._backend.noise import SMALLEST_NORMAL, summation_error
 from ..block import Block
 from ..lane_rows import Rows, carve, rows_of, scratch_lanes, sum_rows, tile_width
-from ..lanes import WIDTH, View, advanced, compiled, members_from, run_on_members, splat, store, view_of, where
+from ..lane_views import View, members_from, run_on_members, store, view_of
+from ..lanes import WIDTH, advanced, compiled, splat, where
 from .contract import Scatter
 
 

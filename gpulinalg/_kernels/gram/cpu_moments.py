@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..._backend.array_types import Array, HostArray
-from ..._backend.namespaces import spans, to_host
+from ..._backend import Array, HostArray, spans, to_host
 from ..._backend.threads import run_in_threads
 from ..block import Block
 from ..lanes import compiled

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..._backend.array_types import Foreign, HostArray
-from ..._backend.namespaces import spans
+from ..._backend import Foreign, HostArray, spans
 from ..._backend.threads import run_in_threads
 from ..lanes import compiled
 

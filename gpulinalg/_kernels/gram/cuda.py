@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-from ..._backend.array_types import Array
+from ..._backend import Array, as_float64, concat_members, namespace
 from ..._backend.linalg import diagonal
-from ..._backend.namespaces import as_float64, namespace
 from ..._backend.noise import SINGLE, SMALLEST_NORMAL, SMALLEST_NORMAL_SINGLE, summation_error
-from ..._backend.records import concat_members
 from .. import launch as gpu
 from ..block import Block
 from ..launch import WARP, Kernel, c_type, launch, strided
@@ -64,13 +62,9 @@ def _by_warps(block: Block, centre: bool) -> Scatter:
     segments, rows, sums = _segments(block, _NARROW_TASKS)
     shift = xp.empty((members, block.width), dtype=xp.float64)
     data = [*strided(x, 3), *strided(y[:, :, 0] if y.shape[2] else None, 2), *strided(weights, 2), *x.shape]
-    launch(
-        _narrow(c_type(x), -(-p // 8), weights is not None),
-        tasks=members * segments,
-        tasks_per_block=_NARROW_WARPS_PER_BLOCK,
-        threads=_NARROW_WARPS_PER_BLOCK * WARP,
-        arguments=[*data, segments, rows, centre, shift, sums],
-    )
+    kernel, warps = _narrow(c_type(x), -(-p // 8), weights is not None), _NARROW_WARPS_PER_BLOCK
+    arguments = [*data, segments, rows, centre, shift, sums]
+    launch(kernel, arguments, tasks=members * segments, per_block=warps, threads=warps * WARP)
     return _from_segments(block, centre, shift, sums, rows)
 
 
@@ -80,12 +74,9 @@ def _by_blocks(block: Block, centre: bool) -> Scatter:
     segments, rows, sums = _segments(block, _WIDE_TASKS)
     shift = xp.asarray(portable.rough_mean(block, centre), order="C")
     data = [*strided(x, 3), *strided(y, 3), *strided(None if weights is None else xp.sqrt(weights), 2)]
+    arguments = [*data, n, p, y.shape[2], segments, rows, shift, sums]
     launch(
-        _wide(c_type(x), weights is not None),
-        tasks=members * segments,
-        tasks_per_block=1,
-        threads=_WIDE_THREADS,
-        arguments=[*data, n, p, y.shape[2], segments, rows, shift, sums],
+        _wide(c_type(x), weights is not None), arguments, tasks=members * segments, per_block=1, threads=_WIDE_THREADS
     )
     return _from_segments(block, centre, shift, sums, rows)
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 
-from ..._backend.array_types import Array, DType
-from ..._backend.namespaces import as_float64, cast, full, namespace
+from ..._backend import Array, DType, as_float64, cast, concat_members, full, namespace
 from ..._backend.noise import SMALLEST_NORMAL, blocked_summation_error
-from ..._backend.records import concat_members
 from ..block import Block
 from .contract import LEAST_PRODUCT_ROWS, Scatter, Sums, scatter_from_sums
 

@@ -1,7 +1,6 @@
 """Products of the columns of a sparse matrix."""
 
-from ..._backend.array_types import Array, Foreign
-from ..._backend.namespaces import block_entries, full, namespace, spans
+from ..._backend import Array, Foreign, block_entries, full, namespace, spans
 from ..dispatch import use_cpu_twin
 
 # Above this share of nonzeros, BLAS on blocks made dense is faster than visiting pairs of them.

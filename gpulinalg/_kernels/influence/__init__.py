@@ -5,8 +5,7 @@ no temporary of the matrix's size. The same input gives the same bits on every r
 show as sums that are not finite.
 """
 
-from ..._backend.array_types import Array
-from ..._backend.namespaces import to_host
+from ..._backend import Array, to_host
 from ..dispatch import use_cpu_twin, use_cuda_twin
 from . import portable
 

@@ -4,8 +4,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from ..._backend.array_types import HostArray
-from ..._backend.namespaces import spans
+from ..._backend import HostArray, spans
 from ..._backend.threads import run_in_threads
 from ..lanes import compiled
 

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from ..._backend.array_types import Array, Foreign
+from ..._backend import Array, Foreign, namespace
 from ..._backend.linalg import sum_rows
-from ..._backend.namespaces import namespace
 from ..launch import WARP, Kernel, c_type, launch, strided
 
 _WARPS_PER_BLOCK = 4
@@ -26,11 +25,6 @@ def magnitude_sums(a: Foreign, squared: bool, scale: float) -> tuple[Array, Arra
     xp, (m, n) = namespace(a), a.shape
     row_tiles, column_tiles = -(-m // _TILE_ROWS), -(-n // _TILE_COLUMNS)
     by_row, by_column = xp.empty((column_tiles, m), dtype=xp.float64), xp.empty((row_tiles, n), dtype=xp.float64)
-    launch(
-        _kernel(c_type(a)),
-        tasks=row_tiles * column_tiles,
-        tasks_per_block=_WARPS_PER_BLOCK,
-        threads=_WARPS_PER_BLOCK * WARP,
-        arguments=[*strided(a, 2), m, n, _TILE_ROWS, squared, scale, by_row, by_column],
-    )
+    arguments, warps = [*strided(a, 2), m, n, _TILE_ROWS, squared, scale, by_row, by_column], _WARPS_PER_BLOCK
+    launch(_kernel(c_type(a)), arguments, tasks=row_tiles * column_tiles, per_block=warps, threads=warps * WARP)
     return sum_rows(by_row), sum_rows(by_column)

@@ -1,8 +1,7 @@
 """The definition of the influence kernel."""
 
-from ..._backend.array_types import Array
+from ..._backend import Array, as_float64, block_entries, full, namespace, spans
 from ..._backend.linalg import sum_rows
-from ..._backend.namespaces import as_float64, block_entries, full, namespace, spans
 
 
 def magnitude_sums(a: Array, squared: bool, scale: float) -> tuple[Array, Array]:

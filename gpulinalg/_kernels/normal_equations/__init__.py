@@ -9,7 +9,7 @@ raise, and no member affects another. Arithmetic is float64 for either dtype.
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ..._backend.namespaces import namespace
+from ..._backend import namespace
 from ..block import Block
 from ..dispatch import suits_lanes, use_cpu_twin, use_cuda_twin
 from . import portable

@@ -2,11 +2,9 @@
 
 from typing import NamedTuple
 
-from ..._backend.array_types import Array
+from ..._backend import Array, cast, namespace, nan_unless
 from ..._backend.errors import RANK_DEFICIENT
-from ..._backend.namespaces import cast, namespace
 from ..._backend.noise import DOUBLE, LARGEST_NOISE_SHARE, Precision, summation_error
-from ..._backend.records import nan_unless
 
 # The expected relative error of one Cholesky solve is also the factor by which a step of refinement shrinks
 # the error, and the relative error of the standard errors. Above this, QR is better.

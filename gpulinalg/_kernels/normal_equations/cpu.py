@@ -3,30 +3,13 @@
 import math
 from functools import cache
 
-from ..._backend.array_types import Foreign
+from ..._backend import Foreign
 from ..._backend.errors import NO_DATA, OK, TRY_NEXT
 from ..._backend.noise import EPS, SMALLEST_NORMAL
 from ..block import Block
 from ..lane_rows import TILE_ROWS, Rows, carve, column, load_tile, rows_of, scratch_lanes, sum_rows, tile_width
-from ..lanes import (
-    WIDTH,
-    Lanes,
-    Members,
-    Pointer,
-    View,
-    advanced,
-    any_lane,
-    compiled,
-    inlined,
-    members_from,
-    run_on_members,
-    splat,
-    sqrt,
-    store,
-    store_integer,
-    view_of,
-    where,
-)
+from ..lane_views import Members, View, members_from, run_on_members, store, store_integer, view_of
+from ..lanes import WIDTH, Lanes, Pointer, advanced, any_lane, compiled, inlined, splat, sqrt, where
 from .contract import Factor, Fit, Options, empty_outputs, thresholds
 
 _Settings = tuple[float, ...]
@@ -79,13 +62,7 @@ def _substitute_back(factor: Pointer, width: int, p: int, b: Pointer) -> None:
 
 @inlined
 def _read_residual(
-    rows: Rows,
-    members: Members,
-    shift: Pointer,
-    tile: Pointer,
-    coef: Pointer,
-    level: Lanes,
-    with_residual: Pointer,
+    rows: Rows, members: Members, shift: Pointer, tile: Pointer, coef: Pointer, level: Lanes, with_residual: Pointer
 ) -> tuple[Lanes, Lanes, Lanes]:
     """The residual's weighted sum and sum of squares, and the magnitude of the shifted target."""
     n, p, centre = rows[3], rows[4], rows[6]

@@ -36,11 +36,7 @@ def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
     fit, factor = empty_outputs(x, options)
     outputs = [None if 0 in array.shape else array for array in (*fit, *factor)]
     data = [*strided(x, 3), *strided(y[:, :, 0], 2), *strided(weights, 2), *x.shape]
-    launch(
-        _kernel(c_type(x), tiles, weights is not None or options.drop),
-        tasks=members,
-        tasks_per_block=_WARPS_PER_BLOCK * _PROBLEMS_PER_WARP[tiles],
-        threads=_WARPS_PER_BLOCK * WARP,
-        arguments=[*data, options.centre, options.drop, options.min_nobs, *thresholds(n, options), *outputs],
-    )
+    arguments = [*data, options.centre, options.drop, options.min_nobs, *thresholds(n, options), *outputs]
+    kernel, warps = _kernel(c_type(x), tiles, weights is not None or options.drop), _WARPS_PER_BLOCK
+    launch(kernel, arguments, tasks=members, per_block=warps * _PROBLEMS_PER_WARP[tiles], threads=warps * WARP)
     return fit, factor

@@ -3,12 +3,10 @@
 from functools import partial, reduce
 from typing import NamedTuple
 
-from ..._backend.array_types import Array
+from ..._backend import Array, add, cast, identity, map_fields, namespace
 from ..._backend.errors import NO_DATA, TRY_NEXT
 from ..._backend.linalg import diagonal, scaled_cholesky, solve_factored, sum_rows
-from ..._backend.namespaces import cast, identity, namespace
 from ..._backend.noise import EPS, LARGEST_NOISE_SHARE
-from ..._backend.records import add, map_fields
 from ..._backend.threads import run_beside
 from ..block import Block
 from ..gram import portable as gram

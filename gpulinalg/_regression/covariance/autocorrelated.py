@@ -3,8 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
-from ..._backend.array_types import Array
-from ..._backend.namespaces import as_float64, namespace
+from ..._backend import Array, as_float64, namespace
 from ..row_pass import RowPass, Scores
 from .estimator import Covariance
 from .heteroskedastic import sandwich

@@ -1,7 +1,6 @@
 """Standard errors for independent noise of one variance. They need no pass over the rows."""
 
-from ..._backend.array_types import Array
-from ..._backend.namespaces import namespace
+from ..._backend import Array, namespace
 from .estimator import Covariance, Sample
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from ..._backend.array_types import Array
+from ..._backend import Array
 from ..row_pass import RowPass
 
 # The variance of each term, (members, k, p + 1), in the units of `Factored`.

@@ -2,9 +2,7 @@
 
 from functools import partial
 
-from ..._backend.array_types import Array
-from ..._backend.namespaces import cast, namespace
-from ..._backend.records import add
+from ..._backend import Array, add, cast, namespace
 from ..row_pass import RowPass, Scores
 from .estimator import Covariance, Sample
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias
 
-from ..._backend.array_types import Foreign
+from ..._backend import Foreign
 from ..._backend.validation import check_option
-from ..._sources.reader import Offer
+from ..._sources import Offer
 from ..factored import Solver
 from . import cholesky, precise, qr, row_products, svd, wide_ridge
 

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+from ..._backend import cast, full, identity, namespace
 from ..._backend.errors import OK, TRY_NEXT
 from ..._backend.linalg import invert_upper
-from ..._backend.namespaces import cast, full, identity, namespace
-from ..._kernels import normal_equations
-from ..._kernels.gram.contract import Scatter
+from ..._kernels import Factor, Fit, Options, Scatter, normal_equations
 from ..._kernels.normal_equations import portable
-from ..._kernels.normal_equations.contract import Factor, Fit, Options
-from ..._sources.reader import Reader
-from ..._summaries.scatter import scatter_of
+from ..._sources import Reader
+from ..._summaries import scatter_of
 from ..factored import Factored, Solution, Solver
 
 
@@ -33,7 +31,7 @@ def factor(scatter: Scatter, options: Options) -> _Factored:
 def solve(rows: Reader, scatter: Scatter, factored: _Factored, options: Options) -> Solution:
     estimate = portable.Estimate(scatter, factored.cholesky, options)
     while rows.offers == "rows" and estimate.wants_rows:
-        estimate.refine(rows.fold_long(estimate.residual, portable.add_residuals))
+        estimate.refine(rows.fold(estimate.residual, portable.add_residuals, least_rows=rows.n))  # it cuts its own
     return Solution(estimate.fit(rows.like), estimate.coef)
 
 

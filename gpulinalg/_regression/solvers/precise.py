@@ -3,16 +3,14 @@
 import math
 from functools import partial, reduce
 
+from ..._backend import Array, block_entries, full, namespace, spans
 from ..._backend import double_double as dd
-from ..._backend.array_types import Array
 from ..._backend.errors import OK
 from ..._backend.linalg import norms
-from ..._backend.namespaces import block_entries, full, namespace, spans
 from ..._backend.noise import EPS
-from ..._kernels.block import Block
-from ..._kernels.normal_equations.contract import Options
-from ..._sources.reader import Reader
-from ..._summaries.scales import Scales
+from ..._kernels import Block, Options
+from ..._sources import Reader
+from ..._summaries import Scales
 from ..factored import Factored, Solution, Solver
 from . import qr
 from .triangular import System, intercept_of, solution_of, summarise

@@ -1,11 +1,10 @@
 """Back substitution in the triangle, for members of full rank."""
 
-from ..._backend.array_types import Array
+from ..._backend import Array, cast, full, identity, namespace
 from ..._backend.errors import TRY_NEXT
 from ..._backend.linalg import diagonal, invert_upper, solve_upper
-from ..._backend.namespaces import cast, full, identity, namespace
-from ..._kernels.normal_equations.contract import Options
-from ..._sources.reader import Reader
+from ..._kernels import Options
+from ..._sources import Reader
 from ..factored import Factored, Solution, Solver
 from .triangular import System, solution_of, summarise
 

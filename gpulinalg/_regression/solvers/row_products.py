@@ -6,17 +6,14 @@ The fit fails if the columns' units differ too much for the products to hold the
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..._backend.array_types import Array
+from ..._backend import Array, full, namespace
 from ..._backend.errors import FAILED, NO_DATA, OK, RANK_DEFICIENT, UnusableValueError
 from ..._backend.linalg import norms
-from ..._backend.namespaces import full, namespace
 from ..._backend.noise import ROW_PRODUCT_NOISE
+from ..._kernels import Options, Scatter, as_fit
 from ..._kernels.eigh import eigh
-from ..._kernels.gram.contract import Scatter
-from ..._kernels.normal_equations.contract import Options, as_fit
-from ..._sources.centred_sparse import CentredSparse
-from ..._sources.reader import Reader
-from ..._summaries.scales import all_usable
+from ..._sources import CentredSparse, Reader
+from ..._summaries import all_usable
 from ..factored import Factored, Solution, Solver
 
 _MOST_STEPS = 12
@@ -49,17 +46,11 @@ def factor(summary: _Products, options: Options) -> _Decomposed:
     xp, (n, p), moments = namespace(summary.trace), summary.matrix.shape, summary.moments
     values, vectors = (part[0, ...] for part in eigh(summary.products[None, ...], n))
     kept = values > max(ROW_PRODUCT_NOISE * float(summary.trace), options.rcond**2 * float(values[0]))
-    status = full(
-        (1,),
-        NO_DATA if moments.count[0] < options.min_nobs else OK if options.alpha else RANK_DEFICIENT,
-        values,
-        xp.int8,
-    )
+    outcome = NO_DATA if moments.count[0] < options.min_nobs else OK if options.alpha else RANK_DEFICIENT
+    status, no_inverse = full((1,), outcome, values, xp.int8), full((1, p, 1), xp.nan, values)
     rank = full((1,), p if options.alpha else int(xp.count_nonzero(kept)), values, xp.int32)
     inverse = xp.where(kept, 1 / (values + options.alpha), 0.0)[:, None]
-    return _Decomposed(
-        status, rank, moments, full((1, p, 1), xp.nan, values), has_inverse=False, vectors=vectors, inverse=inverse
-    )
+    return _Decomposed(status, rank, moments, no_inverse, has_inverse=False, vectors=vectors, inverse=inverse)
 
 
 def solve(rows: Reader, summary: _Products, factored: _Decomposed, options: Options) -> Solution:

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from ..._backend.array_types import Array
+from ..._backend import Array, cast, identity, namespace
 from ..._backend.errors import FAILED, RANK_DEFICIENT
 from ..._backend.linalg import minimum_norm_solution, norms, svd
-from ..._backend.namespaces import cast, identity, namespace
 from ..._backend.noise import NULL_SHARE_RANGE
-from ..._kernels.normal_equations.contract import Options
-from ..._sources.reader import Reader
+from ..._kernels import Options
+from ..._sources import Reader
 from ..factored import Factored, Solution, Solver
 from .triangular import System, solution_of, summarise
 

@@ -3,14 +3,12 @@
 import math
 from typing import NamedTuple
 
-from ..._backend.array_types import Array
+from ..._backend import Array, identity, namespace
 from ..._backend.errors import NO_DATA
 from ..._backend.linalg import norms, reduce_rows, svd
-from ..._backend.namespaces import identity, namespace
-from ..._kernels.normal_equations.contract import Options, as_fit
-from ..._sources.reader import Reader
-from ..._summaries.scales import Scales
-from ..._summaries.triangle import Triangle, triangle_of
+from ..._kernels import Options, as_fit
+from ..._sources import Reader
+from ..._summaries import Scales, Triangle, triangle_of
 from ..factored import Factored, Solution
 
 
@@ -89,10 +87,8 @@ def solution_of(
     """From coefficients in the triangle's units, and the intercept and residual sum of squares if they are `exact`."""
     xp, (triangle, scales, *_) = namespace(coef), system
     leftover = triangle.leftover**2
-    intercept, squares = exact or (
-        intercept_of(factored, coef),
-        leftover + xp.sum((triangle.rhs - triangle.r @ coef) ** 2, axis=1),
-    )
+    misfit = xp.sum((triangle.rhs - triangle.r @ coef) ** 2, axis=1)
+    intercept, squares = exact or (intercept_of(factored, coef), leftover + misfit)
     floats = [coef.mT * (scales.y[:, :, None] / scales.x[:, None, :]), xp.sqrt(squares) * scales.y * scales.root_weight]
     if options.statistics:
         total = xp.sqrt(leftover + xp.sum(triangle.rhs**2, axis=1)) * scales.y * scales.root_weight

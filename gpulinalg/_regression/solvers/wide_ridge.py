@@ -1,9 +1,9 @@
 """Ridge with fewer rows than columns, as a minimum-norm problem in the coefficients and the residuals."""
 
+from ..._backend import full, identity, namespace
 from ..._backend.linalg import minimum_norm_solution
-from ..._backend.namespaces import full, identity, namespace
-from ..._kernels.normal_equations.contract import Options
-from ..._sources.reader import Reader
+from ..._kernels import Options
+from ..._sources import Reader
 from ..factored import Factored, Solution, Solver
 from .triangular import System, penalty_root, solution_of, summarise
 

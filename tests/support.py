@@ -102,6 +102,18 @@ def reference_pca(x):
     return s**2 / (x.shape[-2] - 1), vt * np.sign(np.take_along_axis(vt, abs(vt).argmax(-1, keepdims=True), -1))
 
 
+class Counted:
+    """Stands in for a chunked dataset, and notes the rows of each read."""
+
+    def __init__(self, array):
+        self.array, self.shape, self.dtype = array, array.shape, array.dtype
+        self.chunks, self.attrs, self.reads = (70, 4), {}, []
+
+    def __getitem__(self, index):
+        self.reads.append((index[0].start, index[0].stop))
+        return self.array[index]
+
+
 LAYOUTS = {
     "fortran": np.asfortranarray,
     "reversed": lambda a: np.flip(np.flip(a).copy()),

@@ -48,6 +48,14 @@ def test_imports_go_down_the_layers_and_backends_stay_at_the_bottom(layer):
             assert top not in ("cupy", "cupyx", "numba") or LAYERS[layer] <= LAYERS["_kernels"], path
 
 
+@pytest.mark.parametrize("layer", ["_summaries", "_regression", "_pca", "_cur"])
+def test_no_algorithm_asks_which_library_or_kind_of_input_it_has(layer):
+    for path in (ROOT / "gpulinalg" / layer).rglob("*.py"):
+        imported = {name.rpartition(".")[2] for name in imports_of(path)}
+        assert not imported & {"is_numpy", "is_cupy", "is_sparse", "Stored", "Sparse", "Partitioned", "kind_of"}, path
+        assert "hasattr(" not in path.read_text(), path
+
+
 def test_importing_and_small_calls_load_nothing_heavy():
     run_python("""
 import sys, numpy as np, gpulinalg as gl

@@ -7,7 +7,7 @@ import gpulinalg as gl
 from gpulinalg._backend import placement
 
 from .conftest import GPUS
-from .support import assert_close, assert_equal, reference_fit, reference_pca
+from .support import Counted, assert_close, assert_equal, reference_fit, reference_pca
 
 
 @pytest.fixture(autouse=True, params=["cpu", *GPUS])
@@ -30,24 +30,6 @@ def store(request, tmp_path):
         return library.File(path, "w").create_dataset(name, data=array, chunks=chunks)
 
     return save
-
-
-class Counted:
-    """Stands in for a chunked dataset, and notes the rows of each read."""
-
-    def __init__(self, array):
-        self.array, self.shape, self.dtype, self.chunks, self.attrs = (
-            array,
-            array.shape,
-            array.dtype,
-            (70, 4),
-            {},
-        )
-        self.reads = []
-
-    def __getitem__(self, index):
-        self.reads.append((index[0].start, index[0].stop))
-        return self.array[index]
 
 
 def test_every_call_equals_its_answer_in_memory(store, rng):

@@ -26,8 +26,8 @@ def _batches(sizes: HostArray, most_rows: int) -> Iterator[HostArray]:
         yield from (similar[span] for span in spans(len(similar), most_rows // sizes[similar[-1]]))
 
 
-def _gathered(problem: Problem, groups: Segments, length: int) -> Iterable[Reader]:
-    where, (rows, real) = problem.call.where, groups.rows(length)
+def _gathered(problem: Problem, groups: Segments, sizes: HostArray) -> Iterable[Reader]:
+    where, (rows, real) = problem.call.where, groups.rows(int(sizes.max()), int(sizes.min()))
 
     def gather(source: Source) -> Array:
         taken = where.put(source.take(where.xp.reshape(rows, (-1,)), 0))
@@ -49,7 +49,7 @@ def _plan(problem: Problem, method: Method, codes: HostArray) -> Plan:
     batches, pieces, done = list(_batches(sizes, where.load_entries() // (p + problem.k))), [], 0
     for batch in batches:
         groups = Segments(where.put(stops[batch] - sizes[batch]), where.put(stops[batch]), order)
-        stacks = partial(_gathered, problem, groups, int(sizes[batch].max()))
+        stacks = partial(_gathered, problem, groups, sizes[batch])
         pieces.append(Piece(slice(done, done := done + len(batch)), slice(0, problem.k), stacks))
     return Plan(len(sizes), pieces, where.put(np.argsort(np.concatenate(batches))))
 

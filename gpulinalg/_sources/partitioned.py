@@ -79,7 +79,7 @@ class Partitioned(Stored):
             data = copy(data).compute_chunk_sizes()  # which works in place
         return cls.of(data, data._meta.data if is_sparse(data._meta) else data._meta)
 
-    def _fetch(self, index: tuple[Foreign, ...]) -> Foreign:
+    def fetch(self, index: tuple[Foreign, ...]) -> Foreign:
         piece = self.data[index].compute()
         return piece.toarray() if is_sparse(piece) else piece
 

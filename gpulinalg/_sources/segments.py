@@ -14,21 +14,15 @@ class Segments(NamedTuple):
     stops: Array
     order: Array | None = None  # by default the rows' own
 
-    @classmethod
-    def ending_at(cls, stops: Array, length: int) -> "Segments":
-        """Each of this length, or less where the rows begin."""
-        return cls(namespace(stops).maximum(stops - length, 0), stops)
-
-    def rows(self, length: int) -> tuple[Array, Array | None]:
+    def rows(self, length: int, shortest: int) -> tuple[Array, Array | None]:
         """Each one's rows, (segments, length), with short ones padded in front; and if any is, which are real."""
-        xp = namespace(self.stops)
+        xp, real = namespace(self.stops), None
         positions = self.stops[:, None] + xp.arange(-length, 0, device=self.stops.device)
-        real = positions >= self.starts[:, None]
-        if padded := not xp.all(real):
-            positions = xp.maximum(positions, self.starts[:, None])
+        if shortest < length:
+            positions, real = xp.maximum(positions, self.starts[:, None]), positions >= self.starts[:, None]
         if self.order is not None:
             positions = xp.reshape(take(self.order, xp.reshape(positions, (-1,))), positions.shape)
-        return positions, real if padded else None
+        return positions, real
 
 
 def without_padding(weights: Array | None, real: Array | None) -> Array | None:

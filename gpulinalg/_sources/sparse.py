@@ -51,7 +51,7 @@ class Sparse(Stored):
             data.sum_duplicates()
         return cls.of(data, data.data)
 
-    def _fetch(self, index: tuple[Foreign, ...]) -> Foreign:
+    def fetch(self, index: tuple[Foreign, ...]) -> Foreign:
         return self.data[index].toarray()
 
     def _moved(self, where: Placement, dtype: DType) -> Foreign:

@@ -58,14 +58,14 @@ class Stored(Source):
                 axes.append(axis)
         return replace(self, extents=tuple(extents), axes=tuple(axes))
 
-    def _fetch(self, index: tuple[Foreign, ...]) -> Foreign:
+    def fetch(self, index: tuple[Foreign, ...]) -> Foreign:
         """Part of the data, dense and in memory."""
         return self.data[index]
 
     def _arranged(self, index: tuple[Foreign, ...]) -> Array:
         """That part with the view's axes, and NaN where it is masked."""
         with at_home(self.like):
-            piece = self._fetch(index)
+            piece = self.fetch(index)
         if np.ma.is_masked(piece):
             piece = np.where(piece.mask, np.nan, piece.data)
         piece = np.asarray(piece) if isinstance(self.like, np.ndarray) else piece

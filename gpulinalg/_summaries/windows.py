@@ -107,9 +107,10 @@ def _triangles(entering: Block, leaving: Block | None, centre: bool) -> Triangle
     return map_fields(_flat, windows)
 
 
-def _gather(block: Block, stops: Array, length: int, members: Array | None = None) -> Block:
+def _gather(block: Block, stops: Array, least_stop: int, length: int, members: Array | None = None) -> Block:
     """The rows that end at each stop: of every member in turn, or of one member for each stop."""
-    xp, (rows, real) = namespace(stops), Segments.ending_at(stops, length).rows(length)
+    xp = namespace(stops)
+    rows, real = Segments(xp.maximum(stops - length, 0), stops).rows(length, shortest=least_stop)
 
     def gather(array: Array) -> Array:
         if members is None:
@@ -140,14 +141,11 @@ class Windows(Reader):
 
     def _parts(self) -> tuple[Block, Block | None, Block | None]:
         """The entering, leaving and shared rows."""
-        starts, c, window = self._starts, self._starts.step, self.n
-        stops = namespace(self.like).arange(starts.start + c, starts.stop + c, c, device=self.like.device)
-        shared = slice(max(starts.start + c - window, 0), starts.start)
-        return (
-            _gather(self._block, stops, c),
-            _gather(self._block, stops - window, c - 1) if c > 1 and starts[-1] + c > window else None,
-            self._block.rows(shared) if shared.start < shared.stop else None,
-        )
+        block, c, window, first = self._block, self._starts.step, self.n, self._starts.start
+        stops = namespace(self.like).arange(first + c, self._starts.stop + c, c, device=self.like.device)
+        leaves, shared = c > 1 and self._starts.stop > window, slice(max(first + c - window, 0), first)
+        leaving = _gather(block, stops - window, first + c - window, c - 1) if leaves else None
+        return _gather(block, stops, first + c, c), leaving, block.rows(shared) if shared.start < first else None
 
     def _for_each_window(self, array: Array) -> Array:
         return namespace(array).repeat(array, self._starts.step, axis=0)
@@ -169,11 +167,11 @@ class Windows(Reader):
 
     def select(self, indices: Array) -> Iterator[Reader]:
         """As their rows, or as triangles if those will do and cost less."""
-        each = len(self._starts) * self._starts.step
+        xp, each = namespace(indices), len(self._starts) * self._starts.step
         stops, members = indices % each + (self._starts.start + 1), indices // each
-        length = min(self.n, int(namespace(stops).max(stops)))
+        length = min(self.n, int(xp.max(stops)))
         if self._may_scan and indices.shape[0] * length > _ROWS_PER_SCANNED_WINDOW * self.members:
             yield Summarised(take_members(self._scanned(), indices), self.like)
             return
         for span in spans(indices.shape[0], block_entries(stops) // (length * self._block.width)):
-            yield Loaded(_gather(self._block, stops[span], length, members[span]))
+            yield Loaded(_gather(self._block, stops[span], int(xp.min(stops[span])), length, members[span]))

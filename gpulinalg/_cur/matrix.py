@@ -56,7 +56,7 @@ class Matrix:
         self.product_precision = SINGLE if self.product_dtype == xp.float32 else DOUBLE
 
     def _map(self, function: Callable[..., Value], *beside: Array) -> list[Value]:
-        return self._a.map_runs(self.where, self.product_dtype, function, list(beside))
+        return self._a.map_runs(self.where, self.product_dtype, function, *beside)
 
     def _concat(self, parts: Sequence[Array]) -> Array:
         return parts[0] if len(parts) == 1 else self.where.xp.concat(parts)

@@ -140,9 +140,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         self._check_parameters()
         with all_or_nothing(self, afresh=False) as new:
             X = checked(new, X, reset="_summary" not in vars(new))
-            request_for(
-                self.n_components, new.n_features_in_, new.n_features_in_, False, DOUBLE
-            )  # a bad count fails now
+            p = new.n_features_in_
+            request_for(self.n_components, p, p, False, DOUBLE)  # a bad count fails now
             with entered(self, X, sample_weight) as call:
                 new._summary = with_rows(new._summary_so_far(), call, True, "use fit, with svd_solver='randomized'")
             new.n_samples_ = new._summary["rows"]

@@ -110,9 +110,8 @@ class _PCR(Estimator):
         self.coef_ = (fit.axes[:, self.subset_] @ fit.slopes[self.subset_]).T
 
     def _predict(self, X: Foreign, squeeze: bool = False) -> Foreign:
-        return apply(
-            self, self._checked_for_use(X), self.coef_.T, before=self.mean_, after=self.level_, squeeze=squeeze
-        )
+        X = self._checked_for_use(X)
+        return apply(self, X, self.coef_.T, before=self.mean_, after=self.level_, squeeze=squeeze)
 
 
 class PCRClassifier(ClassifierMixin, _PCR):
@@ -163,9 +162,8 @@ class PCRClassifier(ClassifierMixin, _PCR):
             X, y = checked(new, X, y, reset=True)
             check_classification_targets(labels := column_or_1d(on_host(y), warn=True))
             new.classes_, codes = np.unique(labels, return_inverse=True)
-            new._fit(
-                X, np.eye(len(new.classes_))[codes], lambda fitted, true: np.mean(fitted.argmax(1) != true.argmax(1))
-            )
+            indicators = np.eye(len(new.classes_))[codes]
+            new._fit(X, indicators, lambda fitted, true: np.mean(fitted.argmax(1) != true.argmax(1)))
         return self
 
     def decision_function(self, X: Foreign) -> Foreign:

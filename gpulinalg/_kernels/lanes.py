@@ -99,12 +99,8 @@ splat, sqrt, copysign, where, any_lane = map(_declared, ("splat", "sqrt", "copys
 _ONE = [(_LanesType,)]
 _TWO = [(_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)]
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define(
-        [getattr(operator, _name), getattr(operator, f"i{_name}")],
-        _TWO,
-        _lanes,
-        lambda builder, a, b, instruction=_instruction: getattr(builder, instruction)(a, b, flags=["contract"]),
-    )
+    _both = [getattr(operator, _name), getattr(operator, f"i{_name}")]
+    _define(_both, _TWO, _lanes, lambda builder, a, b, op=_instruction: getattr(builder, op)(a, b, flags=["contract"]))
 for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
     _define([getattr(operator, _name)], _TWO, _mask, lambda builder, a, b, sign=_sign: builder.fcmp_ordered(sign, a, b))
 _define([operator.ne], _TWO, _mask, lambda builder, a, b: builder.fcmp_unordered("!=", a, b))
@@ -118,12 +114,8 @@ _define([copysign], _TWO, _lanes, _llvm("copysign"))
 _define([splat], [(types.Number,)], _lanes, lambda builder, a: a)
 _CHOICES = [(_MaskType, *pair) for pair in [*_TWO, (types.Number, types.Number)]]
 _define([where], _CHOICES, _lanes, lambda builder, mask, a, b: builder.select(mask, a, b))
-_define(
-    [any_lane],
-    [(_MaskType,)],
-    types.boolean,
-    lambda builder, a: builder.icmp_unsigned("!=", builder.bitcast(a, ir.IntType(WIDTH)), ir.IntType(WIDTH)(0)),
-)
+_NONE = ir.IntType(WIDTH)(0)
+_define([any_lane], [(_MaskType,)], types.boolean, lambda b, a: b.icmp_unsigned("!=", b.bitcast(a, _NONE.type), _NONE))
 
 
 @intrinsic
@@ -177,10 +169,8 @@ def _scatterer(element: _IR) -> _IR:
             vector = convert(values[2], ir.VectorType(element, WIDTH))
             for lane in range(WIDTH):
                 address = builder.add(builder.extract_value(values[0], lane), values[1])
-                builder.store(
-                    builder.extract_element(vector, _INT32(lane)),
-                    builder.inttoptr(address, element.as_pointer()),
-                )
+                target = builder.inttoptr(address, element.as_pointer())
+                builder.store(builder.extract_element(vector, _INT32(lane)), target)
 
         return types.void(starts, types.int64, _lanes), emit
 

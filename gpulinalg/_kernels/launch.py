@@ -74,8 +74,5 @@ def traits() -> tuple[int, bool]:
 
 def launch(kernel: Kernel, arguments: Sequence[Argument], *, tasks: int, per_block: int, threads: int) -> None:
     """Run on the current device and stream. Integers and flags go as `long long`, and floats as `double`."""
-    typed = tuple(
-        np.int64(value) if isinstance(value, int) else np.float64(value) if isinstance(value, float) else value
-        for value in arguments
-    )
-    compiled(kernel)((-(-tasks // per_block),), (threads,), typed)
+    typed = [np.int64(a) if isinstance(a, int) else np.float64(a) if isinstance(a, float) else a for a in arguments]
+    compiled(kernel)((-(-tasks // per_block),), (threads,), tuple(typed))

@@ -125,10 +125,7 @@ class Axes(NamedTuple):
     status: Array
 
     def as_result(self, call: Call, batch: tuple[int, ...], solver: str) -> PCAResult:
-        give, reshape, count = call.first.give, call.where.xp.reshape, self.components.shape[1]
-        arrays = {
-            name: None if a is None else give(reshape(a, batch + a.shape[1:])) for name, a in self._asdict().items()
-        }
-        return PCAResult(
-            **arrays, feature_names=call.columns, n_components=count, solver=solver, device=call.where.name
-        )
+        reshaped = (a if a is None else call.where.xp.reshape(a, batch + a.shape[1:]) for a in self)
+        arrays = dict(zip(self._fields, (a if a is None else call.first.give(a) for a in reshaped), strict=True))
+        count, device = self.components.shape[1], call.where.name
+        return PCAResult(**arrays, feature_names=call.columns, n_components=count, solver=solver, device=device)

@@ -44,7 +44,7 @@ def fit_stack(method: Method, rows: Reader, solvers: Solvers | None = None) -> S
     if solver.fused and solver.fused.suits(rows, options):
         solver = solver.fused
     # A fused kernel needs no temporaries, so it takes a stack of any size.
-    if (solver is solvers[0] or options.keep_factor) and len(parts := rows.split()) > 1:
+    if (solver is solvers[0] or options.keep_factor) and (parts := rows.split()):
         return join([fit_stack(method, part, solvers) for part in parts])
 
     summary = solver.summarise(rows, options)

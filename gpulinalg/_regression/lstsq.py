@@ -100,7 +100,7 @@ def lstsq(
     ((1000, 3), array([1., 2., 3.]))
     """
     method = Method(Options(rcond=check_rcond(rcond)), ladder_of(solver))
-    with enter(device, {"a": a, "b": b}) as call, posed(call, is_plain=True) as problem:
+    with enter(device, {"a": a, "b": b}) as call, posed(call, is_raw=True) as problem:
         xp, p, give = call.where.xp, problem.x.shape[-1], call.first.give
         if 0 in problem.x.shape[-2:]:
             solution, squares, rank, status = _without_rows_or_columns(problem)

@@ -166,18 +166,17 @@ class RegressionResult(Result):
             if self.groups is None and not self.rolling:
                 return call.apply(coef, coef.mT, after=intercept[..., None, :], squeeze=not self.multi_target)
             fits = np.arange(coef.shape[0]) if self.groups is None else positions_of(call.keys["groups"], self.groups)
-            predicted = _predict_by_row(
-                call, coef, intercept, fits, "rolling fit" if self.rolling else "label in groups"
-            )
+            predicted = _predict_by_row(call, coef, intercept, fits)
             return call.first.give(predicted if self.multi_target else predicted[..., 0])
 
 
-def _predict_by_row(call: Call, coef: Array, intercept: Array, fits: HostArray, each: str) -> Array:
+def _predict_by_row(call: Call, coef: Array, intercept: Array, fits: HostArray) -> Array:
     x, where, (_, k, p) = call.first, call.where, coef.shape
     call.require_real()
     check_columns(x, "X", p)
     check_matrix(x, "X", batched=False, may_be_empty=True)
     if len(fits) != x.shape[0]:
+        each = "label in groups" if call.keys else "rolling fit"
         raise ValueError(f"X has {x.shape[0]} rows; it needs {len(fits)}, one for each {each}.")
     dtype, own = working_dtype(where.xp, x.like, coef), where.put(fits)
     coef, intercept = cast(coef, dtype).mT, cast(intercept, dtype)[..., None, :]

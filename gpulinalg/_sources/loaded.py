@@ -39,15 +39,14 @@ class Loaded(Reader):
             yield from map(of_span, spans(self.p, RUN_COLUMNS))
             return
         threads = thread_count()
-        tasks = spans(
-            self.p, math.ceil(self.p / threads / math.ceil(self.p / threads / most))
-        )  # as many for each thread
+        per_thread = self.p / threads
+        tasks = spans(self.p, math.ceil(per_thread / math.ceil(per_thread / most)))  # as many for each thread
         for some in spans(len(tasks), max(threads, RUN_COLUMNS * threads // most)):
             yield from run_blas_in_threads(of_span, tasks[some])
 
-    def split(self) -> list[Reader]:
+    def split(self) -> Iterator[Reader] | None:
         parts = self.whole.member_spans()
-        return [self] if len(parts) == 1 else [Loaded(self.whole.members(span), self.drops) for span in parts]
+        return (Loaded(self.whole.members(span), self.drops) for span in parts) if len(parts) > 1 else None
 
     def select(self, indices: Array) -> Iterator[Reader]:
         if self.members == 1:

@@ -114,13 +114,11 @@ class Partitioned(Stored):
     def reader(self, table: Table, index: Index) -> Reader:
         return super().reader(table, index) if table.batch else _Partitions(table, self)
 
-    def map_runs(
-        self, where: Placement, dtype: DType, function: Callable[..., Value], beside: list[Array]
-    ) -> list[Value]:
+    def map_runs(self, where: Placement, dtype: DType, function: Callable[..., Value], *beside: Array) -> list[Value]:
         import dask
 
         def of_part(here: Placement, _: slice, part: Source, *rest: Source) -> list[Value]:
-            return part.map_runs(here, dtype, function, [here.put(source.read()) for source in rest])
+            return part.map_runs(here, dtype, function, *(here.put(source.read()) for source in rest))
 
         parts = dask.compute(*self.tasks(where, of_part, [self, *map(Source, beside)]))
         return [value for part in parts for value in part]

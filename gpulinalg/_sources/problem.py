@@ -57,11 +57,11 @@ def _weights_as_columns(weights: Source, x: Source, y: Source | None) -> Shown:
 
 def _has_nan(where: Placement, _: slice, y: Source) -> bool:
     xp, n = namespace(y.like), y.shape[-2]
+    if not xp.isdtype(y.like.dtype, "real floating"):
+        return False
     runs = spans(n, y.load_length(where, -2, math.prod(y.shape) // n))
     with at_home(y.like):
-        return bool(xp.isdtype(y.like.dtype, "real floating")) and any(
-            xp.any(xp.isnan(y[..., span, :].read())) for span in runs
-        )
+        return any(xp.any(xp.isnan(y[..., span, :].read())) for span in runs)
 
 
 class Problem(NamedTuple):
@@ -89,19 +89,19 @@ class Problem(NamedTuple):
 
 @contextmanager
 def posed(
-    call: Call, missing: Missing | None = None, *, batched: bool = True, is_plain: bool = False
+    call: Call, missing: Missing | None = None, *, batched: bool = True, is_raw: bool = False
 ) -> Iterator[Problem]:
     """From a call's design, and any targets and "weights". Within the block, a bad value is reported with its place.
 
-    `missing` is None where the call has no such option. A plain problem may be complex or empty.
+    `missing` is None where the call has no such option. A raw problem may be complex or empty.
     """
     (x_name, *y_name), x, single = (name for name in call.names if name != "weights"), call.first, False
-    check_matrix(x, x_name, batched=batched, may_be_empty=is_plain)
+    check_matrix(x, x_name, batched=batched, may_be_empty=is_raw)
     shown = [Shown(x_name, x)]
     for name in y_name:
         targets, single = _targets_as_columns(x, call.inputs.get(name), x_name, name)
         shown.append(targets)
-    if not is_plain:
+    if not is_raw:
         call.require_real()
     y, given = shown[1].source if y_name else x[..., :0], call.inputs.get("weights")
     weights = None if given is None else _weights_as_columns(given, x, y if y_name and not single else None)

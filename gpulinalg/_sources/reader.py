@@ -17,7 +17,7 @@ Offer: TypeAlias = Literal["rows", "scatter", "triangle"]
 
 
 class Reader:
-    """A stack of problems, each of n rows, p columns and k targets. A kind needs only `blocks`.
+    """A stack of problems, each of n rows and p columns. A kind needs only `blocks`.
 
     Rows with NaN have weight zero in its blocks if they are to be dropped.
     """
@@ -65,9 +65,9 @@ class Reader:
 
     # Parts of the stack. One that is read in passes has a single member, and so is its own only part.
 
-    def split(self) -> list["Reader"]:
-        """Stacks that are small enough to make temporaries of."""
-        return [self]
+    def split(self) -> Iterator["Reader"] | None:
+        """Stacks that are small enough to make temporaries of, unless this one is."""
+        return None
 
     def select(self, indices: Array) -> Iterator["Reader"]:
         """These members, as stacks of that size."""

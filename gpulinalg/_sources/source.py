@@ -85,9 +85,7 @@ class Source:
         loaded = where.load([(self[..., span, :].read(), dtype)] for span in with_progress(runs, where.progress))
         return ((span, run) for span, (run,) in zip(runs, loaded, strict=True))
 
-    def map_runs(
-        self, where: Placement, dtype: DType, function: Callable[..., Value], beside: list[Array]
-    ) -> list[Value]:
+    def map_runs(self, where: Placement, dtype: DType, function: Callable[..., Value], *beside: Array) -> list[Value]:
         """For a matrix: `function(run, *the same rows of the arrays beside)` for runs, as sources on the device."""
         return [function(Source(run), *(b[span, :] for b in beside)) for span, run in self.runs(where, dtype)]
 

@@ -64,9 +64,7 @@ class Sparse(Stored):
             return super().reader(table, index)
         return _SparseRows(table, index, self._moved(table.where, "f8"))
 
-    def map_runs(
-        self, where: Placement, dtype: DType, function: Callable[..., Value], beside: list[Array]
-    ) -> list[Value]:
+    def map_runs(self, where: Placement, dtype: DType, function: Callable[..., Value], *beside: Array) -> list[Value]:
         moved = self._moved(where, dtype)
         return [function(self.of(moved, moved.data), *beside)]
 
@@ -82,9 +80,8 @@ class Sparse(Stored):
 
     def pick(self, where: Placement, indices: Array, axis: int, dtype: DType) -> tuple[Foreign, Array]:
         with at_home(self.like):
-            picked = self.data[(*[slice(None)] * axis, move(indices, namespace(self.like), self.like.device))].astype(
-                dtype
-            )
+            indices = move(indices, namespace(self.like), self.like.device)
+            picked = self.data[(*[slice(None)] * axis, indices)].astype(dtype)
             dense = picked.toarray()
         return picked, where.put(dense)
 

@@ -69,17 +69,15 @@ class Table:
 
     def map_stacks(self, function: Callable[[Reader], Value], most_members: int | None = None) -> list[Value]:
         """`function(rows)` for each stack. A batch that is spread over workers is done there."""
-        leader = next(
-            (source for source in self.given if self.batch and source.is_spread and source.shape[0] > 1), None
-        )
-        if leader is None:
+        spread = [source for source in self.given if self.batch and source.is_spread and source.shape[0] > 1]
+        if not spread:
             return list(map(function, self.stacks(most_members)))
         table_of = self.on_parts
 
         def of_part(where: Placement, _: slice, *parts: Source) -> list[Value]:
             return table_of(where, *parts).map_stacks(function, most_members)
 
-        return [value for part in leader.map_parts(self.where, of_part, self.given) for value in part]
+        return [value for part in spread[0].map_parts(self.where, of_part, self.given) for value in part]
 
     def stacks(self, most_members: int | None = None) -> Iterator[Reader]:
         """All members, in the order of the flattened batch."""
@@ -99,9 +97,8 @@ class Table:
         return [cut(source, index) for source in self._sources]
 
     def load(self, indices: Iterable[Index]) -> Iterator[Block]:
-        pieces = (
-            [source.read() for source in self.cut(index)] for index in with_progress(indices, self.where.progress)
-        )
+        shown = with_progress(indices, self.where.progress)
+        pieces = ([source.read() for source in self.cut(index)] for index in shown)
         if all(self._ready):
             return map(self._flatten, pieces)
         return map(self._flatten, self.where.load(list(zip(piece, self._dtypes, strict=True)) for piece in pieces))

@@ -35,9 +35,8 @@ class Triangle(NamedTuple):
     def converted(self, scales: Scales, by: Callable[[Array, Array], Array] = mul) -> "Triangle":
         """Back to the data's own units, or by division, to scaled ones."""
         root, units = scales.root_weight, namespace(self.r).concat([scales.x, scales.y], axis=1)
-        r, rhs = (
-            by(by(a, unit[:, None, :]), root[:, None, :]) for a, unit in [(self.r, scales.x), (self.rhs, scales.y)]
-        )
+        r = by(by(self.r, scales.x[:, None, :]), root[:, None, :])
+        rhs = by(by(self.rhs, scales.y[:, None, :]), root[:, None, :])
         weight, leftover = by(by(self.weight, root[:, 0]), root[:, 0]), by(by(self.leftover, scales.y), root)
         return Triangle(self.count, weight, by(self.shift, units), by(self.offset, units), r, rhs, leftover)
 
@@ -68,9 +67,8 @@ def _rescaled(triangle: Triangle, penalty: float) -> ScaledTriangle:
     xp, p = namespace(triangle.r), triangle.r.shape[2]
     root_weight = power_of_two_near(xp.sqrt(triangle.weight))[:, None]
     spread = xp.concat([_largest(triangle.r), xp.maximum(_largest(triangle.rhs), triangle.leftover)], axis=1)
-    scales = Scales.near(
-        xp.maximum(spread / root_weight, xp.abs(triangle.shift + triangle.offset)), p, root_weight, penalty
-    )
+    sizes = xp.maximum(spread / root_weight, xp.abs(triangle.shift + triangle.offset))
+    scales = Scales.near(sizes, p, root_weight, penalty)
     return ScaledTriangle(triangle.converted(scales, truediv), scales)
 
 
@@ -97,9 +95,8 @@ def triangle_of(rows: Reader, centre: bool, penalty: float) -> ScaledTriangle:
     if isinstance(rows, Summarised):
         return _rescaled(rows.triangle, penalty)
     scales = rows.once(scales_of, penalty)
-    return ScaledTriangle(
-        rows.fold(partial(_by_qr, scales, centre), merge_triangles, _ROWS_PER_COLUMN * rows.p), scales
-    )
+    triangle = rows.fold(partial(_by_qr, scales, centre), merge_triangles, _ROWS_PER_COLUMN * rows.p)
+    return ScaledTriangle(triangle, scales)
 
 
 def triangle_of_scatter(scatter: Scatter, allowed_error: float) -> Triangle | None:

@@ -81,6 +81,4 @@ def scatter_from_sums(sums: Sums, centre: bool, unit_error: float, underflow: fl
     if centre:
         offset = sums.linear / xp.where(sums.weight > 0, sums.weight, 1.0)[:, None]
         products, target_squares = plus_outer(products, target_squares, -offset, sums.linear)
-    return Scatter(
-        sums.count, sums.weight, sums.shift, offset, products, target_squares, unit_error * squares, underflow
-    )
+    return Scatter(*sums[:3], offset, products, target_squares, unit_error * squares, underflow)

@@ -75,9 +75,8 @@ def _by_blocks(block: Block, centre: bool) -> Scatter:
     shift = xp.asarray(portable.rough_mean(block, centre), order="C")
     data = [*strided(x, 3), *strided(y, 3), *strided(None if weights is None else xp.sqrt(weights), 2)]
     arguments = [*data, n, p, y.shape[2], segments, rows, shift, sums]
-    launch(
-        _wide(c_type(x), weights is not None), arguments, tasks=members * segments, per_block=1, threads=_WIDE_THREADS
-    )
+    kernel = _wide(c_type(x), weights is not None)
+    launch(kernel, arguments, tasks=members * segments, per_block=1, threads=_WIDE_THREADS)
     return _from_segments(block, centre, shift, sums, rows)
 
 

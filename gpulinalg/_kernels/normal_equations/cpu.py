@@ -12,7 +12,7 @@ from ..lane_views import Members, View, members_from, run_on_members, store, sto
 from ..lanes import WIDTH, Lanes, Pointer, advanced, any_lane, compiled, inlined, splat, sqrt, where
 from .contract import Factor, Fit, Options, empty_outputs, thresholds
 
-_Settings = tuple[float, ...]
+_Reals = tuple[float, ...]
 _Views = tuple[View, ...]
 
 _OK, _NO_DATA, _TRY_NEXT = float(OK), float(NO_DATA), float(TRY_NEXT)
@@ -85,10 +85,8 @@ def _read_residual(
 
 
 @inlined
-def _store_factor(
-    out: _Views, members: Members, factor: Pointer, width: int, p: int, shift: Pointer, offset: Pointer
-) -> None:
-    _, shift_out, offset_out, upper_out, _ = out
+def _store_factor(out: _Views, members: Members, factor: Pointer, width: int, p: int, shift: Pointer) -> None:
+    (_, shift_out, offset_out, upper_out, _), offset = out, advanced(shift, width)
     for i in range(p + 1):
         store(shift_out, members, i, 0, shift[i])
         store(offset_out, members, i, 0, offset[i])
@@ -99,10 +97,8 @@ def _store_factor(
 
 
 @inlined
-def _solve_members(
-    start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, settings: _Settings, out: _Views
-) -> None:
-    alpha, rcond, unit_error, coef_goal, residual_goal, noise, largest_solve_error, largest_noise_share = settings
+def _solve_members(start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, reals: _Reals, out: _Views) -> None:
+    alpha, rcond, unit_error, coef_goal, residual_goal, noise, largest_solve_error, largest_noise_share = reals
     status_out, coef_out, residual_out, intercept_out, total_out, nobs_out, spread_out = out[:7]
     weight_out, exact_coef_out = out[7], out[11]
     p, centre, width = rows[4], rows[6], tile_width(rows)
@@ -129,7 +125,7 @@ def _solve_members(
         if weight_out[0]:
             offset[p] = residual_sum * per_weight
             store(weight_out, members, 0, 0, weight)
-            _store_factor(out[7:], members, matrix, width, p, shift, offset)
+            _store_factor(out[7:], members, matrix, width, p, shift)
 
         underflow = SMALLEST_NORMAL * count
         solve_error, noise_share = splat(-unit_error * (p - 1) * (p - 1) / p), zero
@@ -196,11 +192,11 @@ def _solver(fixed_p: int) -> Foreign:
     """For exactly this many columns, or with 0, for any number."""
 
     def solve_members(
-        start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, settings: _Settings, out: _Views
+        start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, reals: _Reals, out: _Views
     ) -> None:
         x, y, weights, n, p, _, centre, drop = rows
         rows = x, y, weights, n, fixed_p if fixed_p else p, 1, centre, drop
-        _solve_members(start, stop, scratch, rows, min_nobs, settings, out)
+        _solve_members(start, stop, scratch, rows, min_nobs, reals, out)
 
     return compiled(solve_members)
 

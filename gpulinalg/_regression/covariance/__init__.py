@@ -8,10 +8,7 @@ from .estimator import Covariance
 
 CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC"]
 
-ESTIMATORS = {
-    estimator.name: estimator
-    for estimator in (classical.ESTIMATOR, *heteroskedastic.ESTIMATORS, autocorrelated.ESTIMATOR)
-}
+ESTIMATORS = {each.name: each for each in (classical.ESTIMATOR, *heteroskedastic.ESTIMATORS, autocorrelated.ESTIMATOR)}
 
 
 def covariance_of(cov_type: CovType, maxlags: int | None) -> Covariance:

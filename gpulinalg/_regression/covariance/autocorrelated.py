@@ -59,10 +59,10 @@ def _merge(maxlags: int, a: _Run, b: _Run) -> _Run:
 
 
 def _sandwich(maxlags: int, rows: RowPass) -> Array:
+    if not maxlags:
+        return sandwich(0, rows)
     whole: _Run = rows.fold(partial(_run_of, maxlags), partial(_merge, maxlags))
     return whole.variance
 
 
-ESTIMATOR = Covariance(
-    "HAC", with_lags=lambda maxlags: partial(_sandwich, maxlags) if maxlags else partial(sandwich, 0)
-)
+ESTIMATOR = Covariance("HAC", with_lags=lambda maxlags: partial(_sandwich, maxlags))

@@ -13,9 +13,8 @@ def factor(system: System, options: Options) -> Factored | None:
         return None
     xp, (members, _, p), r = namespace(system.r), system.r.shape, system.r
     status, rank = system.status(full((members,), 0, r, xp.int8), options), full((members,), p, r, xp.int32)
-    return Factored(
-        status, rank, system.triangle, full((members, p, 1), xp.nan, r), scales=system.scales, has_inverse=False
-    )
+    no_inverse = full((members, p, 1), xp.nan, r)
+    return Factored(status, rank, system.triangle, no_inverse, scales=system.scales, has_inverse=False)
 
 
 def solve(rows: Reader, system: System, factored: Factored, options: Options) -> Solution:

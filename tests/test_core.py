@@ -1,5 +1,7 @@
 """What the core promises to the code that builds on it: a reusable factor, and no pass made twice."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -126,3 +128,44 @@ def test_a_clean_batch_waits_once_and_its_launches_do_not_grow(rng, options):
         seen.append(counts)
     assert seen[0] == seen[1]
     assert seen[0].waits == 1
+
+
+def test_a_summary_that_resolves_only_the_first_component_is_not_kept(rng):
+    x = rng.normal(size=(3000, 4))
+    x[:, 3], x[:, 2] = x[:, 0] + 1e-9 * x[:, 3], 0  # the constant column sends the fit up to scaled sums
+    model = gl.PCA(1, standardize=True).fit(x).set_params(n_components=3).partial_fit(x[:5])
+    rows = np.r_[x, x[:5]][:, [0, 1, 3]]
+    assert_close(model.singular_values_, np.linalg.svdvals((rows - rows.mean(0)) / rows.std(0, ddof=1)), 1e-6)
+
+
+def test_a_ridge_fit_keeps_columns_that_its_penalty_dwarfs(rng):
+    x = rng.normal(size=(50, 2))
+    model = gl.LinearRegression(alpha=1e100).fit(x * 1e-300, x[:, 0])
+    assert_close(model.singular_, np.linalg.svdvals(x - x.mean(0)) * 1e-300)
+
+
+def test_an_exact_fit_draws_nothing_and_members_draw_in_turn(rng):
+    state, x = np.random.RandomState(0), rng.normal(size=(300, 40))
+    gl.PCA(2, random_state=state).fit(x)
+    assert state.rand() == np.random.RandomState(0).rand()
+    generator = np.random.default_rng(1)
+    each = [gl.pca(x, 2, solver="randomized", rng=generator).components for _ in range(2)]
+    assert_equal(gl.pca(np.stack([x, x]), 2, solver="randomized", rng=1).components, each)
+
+
+def test_cholesky_names_a_bad_value_in_a_group_that_is_too_small(on, rng):
+    x = rng.normal(size=(23, 2))
+    x[22, 0] = np.inf
+    with pytest.raises(ValueError, match=r"X\[22, 0\] is inf"):
+        gl.grouped_ols(on(x), on(x[:, 1]), [0] * 20 + [1] * 3, min_nobs=5, solver="cholesky")
+
+
+@pytest.mark.parametrize("solver", ["cholesky", "qr"])
+def test_the_summaries_of_a_batch_are_not_all_held_at_once(rng, solver):
+    x, y = rng.normal(size=(1, 90, 80)), rng.normal(size=(2000, 90))
+    tracemalloc.start()
+    try:
+        gl.ols(x, y, solver=solver)
+        assert tracemalloc.get_traced_memory()[1] < 64e6 < 8 * 2000 * 80**2
+    finally:
+        tracemalloc.stop()

@@ -43,6 +43,7 @@ LABELS = {
     "strings": lambda g: np.array([f"g{i + 107}" for i in g]),
     "dates": lambda g: np.datetime64("2020-01-01") + g,
     "pandas dates": lambda g: pd.Series(np.datetime64("2020-01-01") + g),
+    "a series with a row named like a method": lambda g: pd.Series(g, ["compute", *range(len(g) - 1)]),
     "categories": lambda g: pd.Categorical([f"g{i + 107}" for i in g]),
     "polars": lambda g: pytest.importorskip("polars").Series(
         [f"g{i + 107}" for i in g], dtype=pytest.importorskip("polars").Categorical

@@ -64,6 +64,8 @@ def test_a_column_that_is_not_numbers_is_refused_by_name(frame, values):
 def test_pandas_indexes_must_match():
     with pytest.raises(ValueError, match="y's index differs from X's"):
         gl.ols(pd.DataFrame(X), pd.Series(Y)[::-1])
+    with pytest.raises(ValueError, match="groups's index differs from y's"):
+        gl.grouped_ols(X, pd.Series(Y), pd.Series(Y % 2)[::-1])
 
 
 @pytest.mark.parametrize("library", ["torch", "jax.numpy"])

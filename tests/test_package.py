@@ -49,7 +49,7 @@ def test_imports_go_down_the_layers_and_backends_stay_at_the_bottom(layer):
 
 
 @pytest.mark.parametrize("layer", ["_summaries", "_regression", "_pca", "_cur"])
-def test_no_algorithm_asks_which_library_or_kind_of_input_it_has(layer):
+def test_no_algorithm_tests_for_a_library_or_a_kind_of_input(layer):
     for path in (ROOT / "gpulinalg" / layer).rglob("*.py"):
         imported = {name.rpartition(".")[2] for name in imports_of(path)}
         assert not imported & {"is_numpy", "is_cupy", "is_sparse", "Stored", "Sparse", "Partitioned", "kind_of"}, path

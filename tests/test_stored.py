@@ -57,6 +57,13 @@ def test_batches_wide_data_groups_and_windows(store, rng):
     assert_close(gl.rolling_ols(rows, x[:, 0].sum(1), 20).coef[19:], 1)
 
 
+def test_a_wide_ridge_fit_stays_wide_when_its_blocks_merge(store, rng):
+    x, y = rng.normal(size=(140, 141)) * 1e160, rng.normal(size=140)
+    fit = gl.ols(store(x, "x"), y, alpha=1.0, fit_intercept=False)
+    assert fit.status == gl.Status.OK
+    assert_close(x @ fit.coef, y, 0, 1e-10)
+
+
 def test_bad_values_have_their_row_in_the_file(store, rng):
     x = rng.normal(size=(3000, 4))
     x[2947, 1] = np.nan

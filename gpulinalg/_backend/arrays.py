@@ -26,7 +26,7 @@ def _is_tensor(value: object) -> bool:
 
 def is_foreign_array(value: object) -> bool:
     """An array in memory that is not NumPy's."""
-    return hasattr(value, "__dlpack_device__") and hasattr(value, "dtype") and not is_numpy(value)
+    return is_cupy(value) or (hasattr(value, "__dlpack_device__") and hasattr(value, "dtype") and not is_numpy(value))
 
 
 def _through_dlpack(tensor: Foreign, name: str) -> Foreign:

@@ -72,6 +72,11 @@ def is_above_rounding(values: Array, error: Array | float) -> Array:
     return values > _NULL_EIGENVALUE * error
 
 
+def counts_to_rank(singular_values: Array) -> Array:
+    """For a factor whose columns are divided by their `factor_noise`."""
+    return singular_values > 1
+
+
 def varies(squares: Array, squared_noise: Array, rounding: Array) -> Array:
     """Which columns are not constant, given their centred sums of squares and the error to expect in those."""
     return (squares > squared_noise) & is_above_rounding(squares, rounding)

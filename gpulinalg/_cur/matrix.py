@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._backend import Array, Foreign, as_float64, block_entries, cast, full, namespace, spans
 from .._backend.arrays import working_dtype
-from .._backend.noise import DOUBLE, SINGLE
+from .._backend.noise import DOUBLE, precision_of
 from .._backend.validation import check_matrix
 from .._kernels.influence import magnitude_sums
 from .._sources import Call, Shown, Source, Value, raise_for_bad_value
@@ -52,8 +52,8 @@ class Matrix:
         self.dtype = working_dtype(xp, self._a.like)
         # Sparse products have one running sum, which would lose digits in float32.
         self.product_dtype = xp.float64 if math.prod(self.shape) <= _SMALL_ENTRIES or self._a.is_sparse else self.dtype
-        self.precision = SINGLE if self.dtype == xp.float32 else DOUBLE
-        self.product_precision = SINGLE if self.product_dtype == xp.float32 else DOUBLE
+        self.precision = precision_of(xp.empty((0,), dtype=self.dtype))
+        self.product_precision = DOUBLE if self.product_dtype == xp.float64 else self.precision
 
     def _map(self, function: Callable[..., Value], *beside: Array) -> list[Value]:
         return self._a.map_runs(self.where, self.product_dtype, function, *beside)

@@ -129,9 +129,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         self._check_parameters()
         with all_or_nothing(self, afresh=True) as new:
             X = checked(new, X, reset=True, ensure_min_samples=2)
-            settings = self.n_components, self.standardize, _SOLVERS[self.svd_solver], seed_of(self.random_state)
+            settings = self.n_components, self.standardize, _SOLVERS[self.svd_solver]
             with entered(self, X, sample_weight) as call:
-                new.n_samples_, (axes, new._summary) = call.first.shape[0], running.fit_and_keep(call, *settings)
+                axes, new._summary = running.fit_and_keep(call, *settings, lambda: seed_of(self.random_state))
+            new.n_samples_ = call.first.shape[0]
             new._set_results(axes)
         return self
 

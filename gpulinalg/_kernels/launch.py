@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._backend import Array, Foreign
+from .._backend import Array, Foreign, cuda
 
 Argument: TypeAlias = Array | float | None
 
@@ -41,12 +41,6 @@ def source_text(path: Path) -> str:
     return re.sub(r'^#include "(.+)"$', lambda match: source_text(path.parent / match[1]), text, flags=re.M)
 
 
-def _current_gpu() -> int:
-    import cupy
-
-    return int(cupy.cuda.runtime.getDevice())
-
-
 @cache
 def _compiled_on(gpu: int, kernel: Kernel, options: tuple[str, ...]) -> Foreign:
     import cupy
@@ -56,7 +50,7 @@ def _compiled_on(gpu: int, kernel: Kernel, options: tuple[str, ...]) -> Foreign:
 
 
 def compiled(kernel: Kernel) -> Foreign:
-    return _compiled_on(_current_gpu(), kernel, COMPILE_OPTIONS)
+    return _compiled_on(cuda.require(None), kernel, COMPILE_OPTIONS)
 
 
 @cache
@@ -69,7 +63,7 @@ def _traits_of(gpu: int) -> tuple[int, bool]:
 
 def traits() -> tuple[int, bool]:
     """The current GPU's number of multiprocessors, and whether its float64 is fast."""
-    return _traits_of(_current_gpu())
+    return _traits_of(cuda.require(None))
 
 
 def launch(kernel: Kernel, arguments: Sequence[Argument], *, tasks: int, per_block: int, threads: int) -> None:

@@ -38,7 +38,7 @@ def _distinct_objects(labels: HostArray) -> Keys:
 
 
 def factorize(groups: Foreign) -> Keys:
-    groups = groups.compute() if hasattr(groups, "compute") else groups  # which keeps Dask's masks and devices
+    groups = groups.compute() if hasattr(type(groups), "compute") else groups  # which keeps Dask's masks and devices
     labels = np.asarray(to_numpy(labels_to_numpy(groups)))
     if isinstance(groups, list | tuple) and labels.dtype.kind in "Uf" and labels.tolist() != list(groups):
         labels = np.array(groups, object)  # NumPy made one type of them, and changed some

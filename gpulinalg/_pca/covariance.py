@@ -18,7 +18,7 @@ _LEAST_ROWS_TO_RETRY = 1024
 
 
 class ScaledScatter(NamedTuple):
-    scatter: Scatter
+    scatter: Scatter  # in these units
     scales: Scales
 
 
@@ -85,7 +85,7 @@ def _scatter_of_block(scales: Scales, block: Block) -> Scatter:
     return gram.scatter(scales.apply(block), centre=True, double=True)
 
 
-def _scaled_scatter_of(rows: Reader, standardize: bool) -> ScaledScatter:
+def scaled_scatter_of(rows: Reader, standardize: bool) -> ScaledScatter:
     scales = rows.once(scales_of, 0.0)
     scales = scales if standardize else scales.in_common(scales.all_zero)
     scales = scales._replace(root_weight=namespace(scales.x).ones_like(scales.root_weight))  # they are frequencies
@@ -94,7 +94,7 @@ def _scaled_scatter_of(rows: Reader, standardize: bool) -> ScaledScatter:
 
 def _scaled(rows: Reader, request: Request) -> Attempt:
     """In float64, on data that cannot overflow."""
-    scatter, scales = rows.once(_scaled_scatter_of, request.standardize)
+    scatter, scales = rows.once(scaled_scatter_of, request.standardize)
     spectrum, accurate = _by_eigenvalues(scatter, request, scales.all_zero)
     spectrum = spectrum._replace(mean=spectrum.mean * scales.x)
     if spectrum.scale is None:

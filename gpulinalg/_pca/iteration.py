@@ -6,7 +6,6 @@ from .._backend import Array, namespace
 from .._backend.bases import orthonormalize, random_directions
 from .._backend.linalg import sum_rows
 from .._backend.noise import PRODUCT_NOISE
-from .._backend.validation import generator
 from .._kernels.eigh import eigh
 from .._sources import Reader
 from .columns import Columns
@@ -31,7 +30,7 @@ def _attempt(rows: Reader, request: Request) -> Attempt | None:
     def times(b: Array) -> Array:
         return rows.scatter_times(columns.mean, b * factor) * factor
 
-    basis = orthonormalize(random_directions(p, size, factor, generator(request.rng)))[0]
+    basis = orthonormalize(random_directions(p, size, factor, request.rng))[0]
     image = times(basis)
     for iteration in range(_MOST_ITERATIONS):
         small = basis.T @ image

@@ -21,7 +21,7 @@ class Request(NamedTuple):
     keep: Callable[[Array], int]  # how many to keep, given their shares of the variance
     standardize: bool
     precision: Precision
-    rng: Foreign = None  # as the caller gave it
+    rng: Foreign = None  # a NumPy generator, for the methods that draw
 
 
 class Spectrum(NamedTuple):

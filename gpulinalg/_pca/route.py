@@ -4,9 +4,9 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Literal, NamedTuple, TypeAlias
 
-from .._backend import Array, cast, concat_members, full, map_fields, namespace, nan_unless, overwrite_members
+from .._backend import Array, Foreign, cast, concat_members, full, map_fields, namespace, nan_unless, overwrite_members
 from .._backend.errors import NO_DATA, OK
-from .._backend.validation import check_workspace
+from .._backend.validation import check_workspace, generator
 from .._sources import Reader, Source
 from . import covariance, iteration, row_products, svd
 from .request import Attempt, Components, Method, Request
@@ -24,6 +24,10 @@ class Ladder(NamedTuple):
     workspace: Callable[[int, int], int] | None = min  # the side of its dense matrix, from n and p
     one_at_a_time: bool = False
 
+    def seeded(self, request: Request, rng: Foreign) -> Request:
+        """The members of a batch draw from one generator in turn."""
+        return request._replace(rng=generator(rng)) if self.one_at_a_time else request
+
 
 TALL = Ladder((covariance.ONE_PASS, covariance.SCALED_IF_LONG, svd.METHOD))
 _WIDE = Ladder((row_products.IF_RESOLVED, svd.METHOD), one_at_a_time=True)
@@ -38,7 +42,7 @@ LADDERS = {
 
 class Outcome(NamedTuple):
     axes: Axes
-    solver: str  # the most careful that ran
+    method: Method  # the last that any member needed
     shortfall: str
 
 
@@ -98,4 +102,4 @@ def decompose(ladder: Ladder, request: Request, weighted: bool | None, rows: Rea
         scale=None if spectrum.scale is None else finish(xp.where(spectrum.scale > 0, spectrum.scale, 1.0)),
         status=status,
     )
-    return Outcome(axes, method.name, shortfall)
+    return Outcome(axes, method, shortfall)

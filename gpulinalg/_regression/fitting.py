@@ -35,31 +35,31 @@ class Solved(NamedTuple):
     all_ok: bool
 
 
-def fit_stack(method: Method, rows: Reader, solvers: Solvers | None = None) -> Solved:
-    """Take each member up the ladder, or up these last `solvers` of it, to the first that gets it right."""
-    options = method.options
-    solvers = method.ladder.solvers if solvers is None else solvers
-    solvers = tuple(dropwhile(lambda solver: not solver.suits(rows, options), solvers))
-    solver = solvers[0]
-    if solver.fused and solver.fused.suits(rows, options):
-        solver = solver.fused
-    # A fused kernel needs no temporaries, so it takes a stack of any size.
-    if (solver is solvers[0] or options.keep_factor) and (parts := rows.split()):
-        return join([fit_stack(method, part, solvers) for part in parts])
+def fit_stack(method: Method, rows: Reader, ladder: Solvers | None = None) -> Solved:
+    """Take each member up the method's ladder, or this upper part of it, to the first solver that gets it right."""
+    options, ladder = method.options, method.ladder.solvers if ladder is None else ladder
+    solver, *above = dropwhile(lambda solver: not solver.suits(rows, options), ladder)
+    fused = solver.fused if solver.fused and solver.fused.suits(rows, options) else None
+    needs_temporaries = fused is None or options.keep_factor
+    if needs_temporaries and (parts := rows.split()):
+        return join([fit_stack(method, part, ladder) for part in parts])
 
-    summary = solver.summarise(rows, options)
-    factored = solver.factor(summary, options)
+    steps = fused or solver
+    summary = steps.summarise(rows, options)
+    factored = steps.factor(summary, options)
     if factored is None:
-        return fit_stack(method, rows, solvers[1:])
-    solution = solver.solve(rows, summary, factored, options)
+        return fit_stack(method, rows, above)
+    solution = steps.solve(rows, summary, factored, options)
     errors = _errors(method, rows, factored, solution)
 
     fits = Fits(*solution.fit[:-1], errors, factored.rank)
     if not namespace(fits.status).any(fits.status):
         return Solved(fits, solver.name, all_ok=True)
-    if factored.is_rough or rows.offers == "scatter":  # the same solver may do it, from float64 sums of the rows
-        return _climb(method.with_options(double=True), rows, solvers, fits, solver.name)
-    return _climb(method, rows, solvers[1:], fits, solver.name)
+    if (factored.is_rough or rows.offers == "scatter") and not options.double:
+        method, above = method.with_options(double=True), [solver, *above]  # once more, from float64 sums of the rows
+    if not above and factored.scales is None and not all_usable(rows):  # no pass for scales has looked for bad values
+        raise UnusableValueError
+    return _climb(method, rows, above, fits, solver.name)
 
 
 def _errors(method: Method, rows: Reader, factored: Factored, solution: Solution) -> Array:
@@ -86,8 +86,6 @@ def _climb(method: Method, rows: Reader, solvers: Solvers, fits: Fits, name: str
         overwrite_members(fits, left, indices, above.fits)
         name = most_careful([name, above.solver])
     elif indices.shape[0]:
-        if not all(map(all_usable, rows.select(indices))):  # then it is not the solver's failure
-            raise UnusableValueError
         fits = fits._replace(status=xp.where(left, FAILED, fits.status))
     return Solved(fits, name, all_ok=False)
 

@@ -73,17 +73,15 @@ class Reader:
         """These members, as stacks of that size."""
         yield self
 
-    def once(self, summarise: Callable[..., Record], *settings: Hashable) -> Record:
-        """`summarise(self, *settings)`, unless it is known already here, or in the stack that this is selected from."""
+    def recall(self, summarise: Callable[..., Record], *settings: Hashable) -> Record | None:
+        """What `once` gave for these, here or in the stack that this is selected from."""
         key = (summarise, *settings)
-        if key not in self._summaries:
-            if self._inherited and key in self._inherited[0]:
-                self._summaries[key] = take_members(self._inherited[0][key], self._inherited[1])
-            else:
-                self._summaries[key] = summarise(self, *settings)
-        summary: Record = self._summaries[key]
-        return summary
+        if key not in self._summaries and self._inherited and key in self._inherited[0]:
+            self._summaries[key] = take_members(self._inherited[0][key], self._inherited[1])
+        return self._summaries.get(key)
 
-    def recall(self, kind: type[Record]) -> Record | None:
-        """The latest summary of this kind that `once` gave."""
-        return next((summary for summary in reversed(self._summaries.values()) if isinstance(summary, kind)), None)
+    def once(self, summarise: Callable[..., Record], *settings: Hashable) -> Record:
+        """`summarise(self, *settings)`, unless that is known already."""
+        summary = self.recall(summarise, *settings) or summarise(self, *settings)
+        self._summaries[summarise, *settings] = summary
+        return summary

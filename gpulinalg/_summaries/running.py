@@ -12,7 +12,7 @@ from .._backend.validation import check_workspace
 from .._kernels import Scatter
 from .._sources import Call, Reader, posed
 from .scatter import scatter_of
-from .triangle import ScaledTriangle, Summarised, Triangle, merge_triangles, triangle_of, triangle_of_scatter
+from .triangle import Summarised, Triangle, merge_triangles, triangle_of, triangle_of_scatter
 
 # What an estimator keeps, and so pickles: the fields of one member's `Triangle`; "single", whether every chunk was
 # float32; "rows", how many were seen, whatever their weights; and any names of its own.
@@ -25,12 +25,11 @@ def cheapest_triangle(rows: Reader, centre: bool) -> Triangle:
     A scatter stands in for the rows only if it is accurate, since digits that it has lost do not come back.
     """
     with quiet_blas(rows.p):
-        known = rows.recall(ScaledTriangle)
-        if known is None and rows.n >= rows.p:
-            scatter = map_fields(to_host, rows.recall(Scatter) or scatter_of(rows, centre, False))
+        if rows.n >= rows.p and not rows.recall(triangle_of, centre, 0.0):
+            scatter = map_fields(to_host, rows.recall(scatter_of, centre, True) or rows.once(scatter_of, centre, False))
             if triangle := triangle_of_scatter(scatter, precision_of(rows.like).summary_error):
                 return triangle
-        triangle, scales = known or triangle_of(rows, centre, 0.0)
+        triangle, scales = rows.once(triangle_of, centre, 0.0)
         return map_fields(to_host, triangle.converted(scales))
 
 

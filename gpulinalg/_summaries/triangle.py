@@ -95,8 +95,8 @@ def triangle_of(rows: Reader, centre: bool, penalty: float) -> ScaledTriangle:
     if isinstance(rows, Summarised):
         return _rescaled(rows.triangle, penalty)
     scales = rows.once(scales_of, penalty)
-    triangle = rows.fold(partial(_by_qr, scales, centre), merge_triangles, _ROWS_PER_COLUMN * rows.p)
-    return ScaledTriangle(triangle, scales)
+    of_block, merge = partial(_by_qr, scales, centre), partial(merge_triangles, centred=centre)
+    return ScaledTriangle(rows.fold(of_block, merge, _ROWS_PER_COLUMN * rows.p), scales)
 
 
 def triangle_of_scatter(scatter: Scatter, allowed_error: float) -> Triangle | None:
@@ -128,11 +128,11 @@ def triangles_of_rows(block: Block, centre: bool) -> Triangle:
     return Triangle(count, weight, rows if centre else zeros, zeros, factor[:, :, :p], factor[:, :, p:], zeros[:, p:])
 
 
-def merge_triangles(a: Triangle, b: Triangle) -> Triangle:
-    """The summary of both sets of rows."""
+def merge_triangles(a: Triangle, b: Triangle, centred: bool = True) -> Triangle:
+    """The summary of both sets of rows. The gap between their means takes a row, unless they are not `centred`."""
     xp, p = namespace(a.r), a.r.shape[2]
     weight, shift, offset, gap, gap_weight = merge_means(a, b)
-    between = (gap * xp.sqrt(gap_weight))[:, None, :]
+    between = (gap * xp.sqrt(gap_weight))[:, None, :][:, : int(centred), :]
     x, y = xp.concat([a.r, b.r, between[:, :, :p]], axis=1), xp.concat([a.rhs, b.rhs, between[:, :, p:]], axis=1)
     x_scale, y_scale = (power_of_two_near(_largest(part))[:, None, :] for part in (x, y))
     r, rhs, outside = reduce_rows(x / x_scale, y / y_scale)

@@ -1,6 +1,6 @@
 """The solvers, a file each, and the ladders that a problem climbs until one solves it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -11,7 +11,7 @@ from ..factored import Solver
 from . import cholesky, precise, qr, row_products, svd, wide_ridge
 
 SolverName: TypeAlias = Literal["auto", "cholesky", "qr", "svd", "precise"]
-Solvers: TypeAlias = tuple[Solver[Foreign, Foreign], ...]
+Solvers: TypeAlias = Sequence[Solver[Foreign, Foreign]]
 
 
 class Ladder(NamedTuple):

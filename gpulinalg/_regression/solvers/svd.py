@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ..._backend import Array, cast, identity, namespace
 from ..._backend.errors import FAILED, RANK_DEFICIENT
 from ..._backend.linalg import minimum_norm_solution, norms, svd
-from ..._backend.noise import NULL_SHARE_RANGE
+from ..._backend.noise import NULL_SHARE_RANGE, counts_to_rank
 from ..._kernels import Options
 from ..._sources import Reader
 from ..factored import Factored, Solution, Solver
@@ -24,7 +24,7 @@ def factor(system: System, options: Options, when_deficient: int = RANK_DEFICIEN
     xp, triangle, p = namespace(system.r), system.triangle, system.r.shape[2]
     varies, r = system.in_units_of_noise()
     u, s, vt = svd(r)
-    kept = s > 1
+    kept = counts_to_rank(s)
     inverse, rank = xp.where(kept, 1 / s, 0.0), cast(xp.count_nonzero(kept, axis=1), xp.int32)
     vt = xp.where(kept[:, :, None] & varies[:, None, :], vt, 0.0)
     least, most = NULL_SHARE_RANGE

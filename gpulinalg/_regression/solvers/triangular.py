@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..._backend import Array, identity, namespace
 from ..._backend.errors import NO_DATA
 from ..._backend.linalg import norms, reduce_rows, svd
+from ..._backend.noise import counts_to_rank
 from ..._kernels import Options, as_fit
 from ..._sources import Reader
 from ..._summaries import Scales, Triangle, triangle_of
@@ -26,7 +27,7 @@ class System(NamedTuple):
         return self.r.shape[1] < self.r.shape[2]
 
     def in_units_of_noise(self) -> tuple[Array, Array]:
-        """Which columns vary, and r without the others. Its singular values above 1 count to the rank."""
+        """Which columns vary, and r without the others."""
         varies = norms(self.r, -2) > self.noise
         return varies, namespace(self.r).where(varies[:, None, :], self.r / self.noise[:, None, :], 0.0)
 
@@ -53,7 +54,7 @@ def _without_null_rows(r: Array, rhs: Array, noise: Array) -> tuple[Array, Array
     xp = namespace(r)
     u, s, _ = svd(r / noise[:, None, :])
     underflows = xp.any((norms(r, -2) == 0) & xp.any(r != 0, axis=1), axis=1, keepdims=True)  # so noise is unknown
-    null = (s <= 1) & ~underflows
+    null = ~counts_to_rank(s) & ~underflows
     kept = xp.where(xp.any(null, axis=1)[:, None, None], xp.where(null[:, :, None], 0.0, u.mT), identity(s.shape[1], s))
     return kept @ r, kept @ rhs
 

@@ -61,9 +61,9 @@ def with_rows(kept: Kept | None, call: Call, centre: bool, remedy: str) -> Kept:
         if kept is not None and problem.k != kept["rhs"].shape[2]:
             raise ValueError(f"y has {problem.k} targets, but earlier rows had {kept['rhs'].shape[2]}.")
         (rows,) = problem.table().stacks()
-        new = keep(rows, triangle := cheapest_triangle(rows, centre))
-    if kept is None:
-        return new
-    with quiet_blas(rows.p):
-        merged = merge_triangles(reader_of(kept).triangle, triangle)
+        with quiet_blas(rows.p):
+            new = keep(rows, triangle := cheapest_triangle(rows, centre))
+            if kept is None:
+                return new
+            merged = merge_triangles(reader_of(kept).triangle, triangle)
     return merged._asdict() | {"single": kept["single"] and new["single"], "rows": kept["rows"] + rows.n}

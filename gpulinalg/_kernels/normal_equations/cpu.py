@@ -97,10 +97,12 @@ def _store_factor(out: _Views, members: Members, factor: Pointer, width: int, p:
 
 
 @inlined
-def _solve_members(start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, reals: _Reals, out: _Views) -> None:
+def _solve_members(
+    start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, reals: _Reals, out: _Views, keep_factor: bool
+) -> None:
     alpha, rcond, unit_error, coef_goal, residual_goal, noise, largest_solve_error, largest_noise_share = reals
     status_out, coef_out, residual_out, intercept_out, total_out, nobs_out, spread_out = out[:7]
-    weight_out, exact_coef_out = out[7], out[11]
+    factor_out = out[-5:]
     p, centre, width = rows[4], rows[6], tile_width(rows)
     tile, matrix, shift = carve(scratch, rows)
     offset, raw_squares, variance = advanced(shift, width), advanced(shift, 2 * width), advanced(shift, 3 * width)
@@ -122,10 +124,10 @@ def _solve_members(start: int, stop: int, scratch: int, rows: Rows, min_nobs: in
                     row[j] -= offset[i] * linear[j]
             row[i] += alpha
         _factor(matrix, width, p)
-        if weight_out[0]:
+        if keep_factor:
             offset[p] = residual_sum * per_weight
-            store(weight_out, members, 0, 0, weight)
-            _store_factor(out[7:], members, matrix, width, p, shift)
+            store(factor_out[0], members, 0, 0, weight)
+            _store_factor(factor_out, members, matrix, width, p, shift)
 
         underflow = SMALLEST_NORMAL * count
         solve_error, noise_share = splat(-unit_error * (p - 1) * (p - 1) / p), zero
@@ -172,8 +174,8 @@ def _solve_members(start: int, stop: int, scratch: int, rows: Rows, min_nobs: in
         store(residual_out, members, 0, 0, sqrt(where(squares > 0, squares, 0.0)) + spoil)
         for j in range(p):
             store(coef_out, members, 0, j, coef[j] + spoil)
-            if weight_out[0]:
-                store(exact_coef_out, members, j, 0, coef[j])
+            if keep_factor:
+                store(factor_out[4], members, j, 0, coef[j])
         if spread_out[0]:
             intercept = shift[p]
             for j in range(p):
@@ -188,15 +190,15 @@ def _solve_members(start: int, stop: int, scratch: int, rows: Rows, min_nobs: in
 
 
 @cache
-def _solver(fixed_p: int) -> Foreign:
-    """For exactly this many columns, or with 0, for any number."""
+def _solver(fixed_p: int, keep_factor: bool) -> Foreign:
+    """For exactly this many columns, or with 0, for any number. Unless it keeps the factor, it has no code for that."""
 
     def solve_members(
         start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, reals: _Reals, out: _Views
     ) -> None:
         x, y, weights, n, p, _, centre, drop = rows
         rows = x, y, weights, n, fixed_p if fixed_p else p, 1, centre, drop
-        _solve_members(start, stop, scratch, rows, min_nobs, reals, out)
+        _solve_members(start, stop, scratch, rows, min_nobs, reals, out, keep_factor)
 
     return compiled(solve_members)
 
@@ -205,7 +207,8 @@ def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
     """For one target."""
     members, n, p = block.x.shape
     fit, factor = empty_outputs(block.x, options)
-    rows, out = rows_of(block, options.centre, options.drop), tuple(map(view_of, (*fit, *factor)))
-    solver, room = _solver(p if p <= _MOST_UNROLLED_COLUMNS else 0), scratch_lanes(block, _VECTORS)
+    rows, keeps = rows_of(block, options.centre, options.drop), options.keep_factor
+    out = tuple(map(view_of, (*fit, *factor) if keeps else fit))
+    solver, room = _solver(p if p <= _MOST_UNROLLED_COLUMNS else 0, keeps), scratch_lanes(block, _VECTORS)
     run_on_members(solver, members, n * block.width, room, rows, options.min_nobs, thresholds(n, options), out)
     return fit, factor

@@ -30,7 +30,7 @@ step() { # name, most seconds, command...
 }
 
 if [ "$rehearse" = --rehearse ]; then
-  tests=(tests/kernels -k "portable and not cuda")
+  tests=(tests/kernels -k "portable and not cuda and not stand_in")
   rows=(--tiny)
   device=cpu
 else
@@ -53,7 +53,7 @@ for tool in memcheck racecheck synccheck; do
   sanitizer=(compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no
     --kernel-name "regex=solve_normal_equations|_sums|jacobi_eigh")
   selection="cuda and not portable and not without"
-  [ "$device" = cuda ] || { sanitizer=(env); selection="portable and not cuda and eigh"; }
+  [ "$device" = cuda ] || { sanitizer=(env); selection="portable and not cuda and not stand_in and eigh"; }
   step "$tool" 80 env EXACT_GPU_ALLOCATIONS=1 "${sanitizer[@]}" "${pytest[@]}" tests/kernels -k "$selection"
 done
 

@@ -32,7 +32,7 @@ def _attempt(rows: Reader, request: Request) -> Attempt:
     total = xp.sum(r * r, axis=(1, 2))[:, None]
     values = values[:, : request.wanted]
     shares = xp.where(values > 0, values * values / total, 0.0)
-    mean, components = (factor.shift + factor.offset) * scales.x, with_fixed_signs(components[:, : request.wanted, :])
+    mean, components = factor.mean * scales.x, with_fixed_signs(components[:, : request.wanted, :])
     return Attempt(Spectrum(weight, mean, scale, values * unit, shares, components))
 
 

@@ -27,9 +27,13 @@ class Triangle(NamedTuple):
     rhs: Array  # (members, q, k)
     leftover: Array  # (members, k), the norm of y outside Q
 
+    @property
+    def mean(self) -> Array:
+        return self.shift + self.offset
+
     def sizes_before_centring(self) -> Array:
         """(members, p): the norms of x's columns."""
-        xp, mean = namespace(self.r), (self.shift + self.offset)[:, : self.r.shape[2]]
+        xp, mean = namespace(self.r), self.mean[:, : self.r.shape[2]]
         return xp.hypot(norms(self.r, -2), xp.sqrt(self.weight)[:, None] * mean)
 
     def converted(self, scales: Scales, by: Callable[[Array, Array], Array] = mul) -> "Triangle":
@@ -67,7 +71,7 @@ def _rescaled(triangle: Triangle, penalty: float) -> ScaledTriangle:
     xp, p = namespace(triangle.r), triangle.r.shape[2]
     root_weight = power_of_two_near(xp.sqrt(triangle.weight))[:, None]
     spread = xp.concat([_largest(triangle.r), xp.maximum(_largest(triangle.rhs), triangle.leftover)], axis=1)
-    sizes = xp.maximum(spread / root_weight, xp.abs(triangle.shift + triangle.offset))
+    sizes = xp.maximum(spread / root_weight, xp.abs(triangle.mean))
     scales = Scales.near(sizes, p, root_weight, penalty)
     return ScaledTriangle(triangle.converted(scales, truediv), scales)
 
@@ -80,7 +84,8 @@ def _by_qr(scales: Scales, centre: bool, unscaled: Block) -> Triangle:
         shift = block.mean()
         x, y = xp.concat([full((*x.shape[:2], 1), 1, x), x - shift[:, None, :p]], axis=2), y - shift[:, None, p:]
     if weights is not None:
-        x, y = (a * xp.sqrt(weights)[:, :, None] for a in (x, y))
+        root = xp.sqrt(weights)[:, :, None]
+        x, y = x * root, y * root
     if centre and x.shape[1] == 1:  # so that a row is left once the ones have taken theirs
         x, y = (xp.concat([a, xp.zeros_like(a)], axis=1) for a in (x, y))
     r, rhs, leftover = reduce_rows(x, y)

@@ -24,6 +24,8 @@ _UNEXPLAINED = 1e-9
 class _Products(NamedTuple):
     matrix: CentredSparse
     moments: Scatter
+    y: Array  # (n, k), centred if the fit is
+    y_mean: Array
     products: Array  # (n, n)
     trace: Array
 
@@ -36,10 +38,10 @@ class _Decomposed(Factored):
 
 def summarise(rows: Reader, options: Options) -> _Products:
     assert rows.sparse is not None
-    xp, moments, (y, _) = namespace(rows.like), rows.sparse.moments(), rows.sparse.targets(options.centre)
+    xp, moments, (y, y_mean) = namespace(rows.like), rows.sparse.moments(), rows.sparse.targets(options.centre)
     if not xp.isfinite(xp.sum(moments.rounding) + xp.sum(y)) and not all_usable(rows):  # mere overflow only fails
         raise UnusableValueError
-    return _Products(rows.sparse, moments, *rows.sparse.row_products(None, options.centre))
+    return _Products(rows.sparse, moments, y, y_mean, *rows.sparse.row_products(None, options.centre))
 
 
 def factor(summary: _Products, options: Options) -> _Decomposed:
@@ -54,8 +56,8 @@ def factor(summary: _Products, options: Options) -> _Decomposed:
 
 
 def solve(rows: Reader, summary: _Products, factored: _Decomposed, options: Options) -> Solution:
-    (matrix, moments, *_), xp, centre = summary, namespace(rows.like), options.centre
-    (y, y_mean), vectors, mean = matrix.targets(centre), factored.vectors, moments.mean[0, :] * centre
+    (matrix, moments, y, y_mean, *_), xp, centre = summary, namespace(rows.like), options.centre
+    vectors, mean = factored.vectors, moments.mean[0, :] * centre
     dual, coef, residual = xp.zeros_like(y), full((rows.p, y.shape[1]), 0, y), y
     for _ in range(_MOST_STEPS):
         step = vectors.T @ (factored.inverse * (vectors @ (residual - options.alpha * dual)))

@@ -29,7 +29,7 @@ def factor(system: System, options: Options, when_deficient: int = RANK_DEFICIEN
     vt = xp.where(kept[:, :, None] & varies[:, None, :], vt, 0.0)
     least, most = NULL_SHARE_RANGE
     tolerance = xp.minimum(xp.maximum(xp.max(inverse, axis=1, keepdims=True) ** 2, least), most)
-    mean = (xp.sqrt(triangle.weight)[:, None] * (triangle.shift + triangle.offset)[:, :p] / system.noise)[:, None, :]
+    mean = (xp.sqrt(triangle.weight)[:, None] * triangle.mean[:, :p] / system.noise)[:, None, :]
     has_intercept = norms(mean - (mean @ vt.mT) @ vt, -1) <= xp.maximum(xp.sqrt(tolerance) * norms(mean, -1), p**0.5)
     identified = xp.concat([1 - xp.sum(vt * vt, axis=1) <= tolerance, has_intercept], axis=1)
     status, root = system.status(cast(rank < p, xp.int8) * when_deficient, options), vt.mT * inverse[:, None, :]

@@ -88,8 +88,11 @@ def solution_of(
     """From coefficients in the triangle's units, and the intercept and residual sum of squares if they are `exact`."""
     xp, (triangle, scales, *_) = namespace(coef), system
     leftover = triangle.leftover**2
-    misfit = xp.sum((triangle.rhs - triangle.r @ coef) ** 2, axis=1)
-    intercept, squares = exact or (intercept_of(factored, coef), leftover + misfit)
+    if exact:
+        intercept, squares = exact
+    else:
+        intercept = intercept_of(factored, coef)
+        squares = leftover + xp.sum((triangle.rhs - triangle.r @ coef) ** 2, axis=1)
     floats = [coef.mT * (scales.y[:, :, None] / scales.x[:, None, :]), xp.sqrt(squares) * scales.y * scales.root_weight]
     if options.statistics:
         total = xp.sqrt(leftover + xp.sum(triangle.rhs**2, axis=1)) * scales.y * scales.root_weight

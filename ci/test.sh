@@ -2,7 +2,5 @@
 # Sets up and runs the tests. Arguments go to pytest.
 source "$(dirname "$0")/setup.sh"
 setup test
-# Numba notices a change only in a function's own file, not in those that it inlines.
-find gpulinalg -name '*.nb[ic]' -delete
 # Each worker has a core, so BLAS threads would only compete.
 OPENBLAS_NUM_THREADS=1 python -m pytest -q -n auto --maxprocesses 4 --dist loadfile "$@"

@@ -7,22 +7,22 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import copy_context
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
 import numpy as np
 
-from .array_types import Array, Foreign
+from .array_types import Array
+from .blas import one_blas_thread
+from .interrupts import Errand, check_wanted, outcome_of
 from .namespaces import is_numpy
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 _QUEUED_PER_THREAD = 8  # enough to keep it busy, and few to cancel
-_SMALL_SIDE = 256  # of a matrix that a second thread factors no faster
 
 _worker = threading.local()
 
@@ -40,67 +40,33 @@ def _pool(size: int) -> ThreadPoolExecutor:
 
 
 def run_in_threads(work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
-    """`[work(task) for task in tasks]` on the pool. Keep tasks short: Ctrl-C waits for those under way."""
+    """`[work(task) for task in tasks]` on the pool. A task may outlive an interrupt, so it must hold all it uses."""
+
+    def run(task: Task) -> Outcome:
+        check_wanted()
+        return work(task)
+
     if len(tasks) < 2 or getattr(_worker, "active", False) or (size := thread_count()) < 2:
-        return [work(task) for task in tasks]
-    outcomes: list[Outcome] = []
-    queued: deque[Future[Outcome]] = deque()
+        return [run(task) for task in tasks]
+    errand, outcomes, queued = Errand(), list[Outcome](), deque[Future[Outcome]]()
     try:
         for task in tasks:
-            queued.append(_pool(size).submit(copy_context().run, work, task))  # the context has NumPy's error state
+            queued.append(_pool(size).submit(errand.context().run, run, task))
             if len(queued) > _QUEUED_PER_THREAD * size:
-                outcomes.append(queued[0].result())
+                outcomes.append(outcome_of(queued[0]))
                 queued.popleft()
-        return outcomes + [future.result() for future in queued]
+        return outcomes + [outcome_of(future) for future in queued]
     except BaseException:
-        wait([future for future in queued if not future.cancel()])
+        errand.abandon(queued)
         raise
-
-
-@cache
-def _blas_libraries() -> Foreign:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _BlasLimit:
-    """BLAS has one thread count per process: the first caller lowers it and the last restores it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.limiter: Foreign = None
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self.lock:
-            if not self.holders:
-                self.limiter = _blas_libraries().limit(limits=1)
-            self.holders += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.holders -= 1
-                if not self.holders:
-                    self.limiter.restore_original_limits()
-
-    def forget_holders(self) -> None:
-        if self.holders:
-            self.limiter.restore_original_limits()
-        self.lock, self.holders = threading.Lock(), 0
-
-
-_blas_limit = _BlasLimit()
 
 
 def run_blas_in_threads(work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
     """`run_in_threads` for work that calls BLAS, which must not start threads of its own meanwhile."""
     if len(tasks) < 2:
         return run_in_threads(work, tasks)
-    with _blas_limit.held():
-        return run_in_threads(work, tasks)
+    with one_blas_thread():  # and again in each task, since some libraries count by thread
+        return run_in_threads(one_blas_thread()(work), tasks)
 
 
 def run_beside(like: Array, work: Callable[[Task], Outcome], tasks: Sequence[Task]) -> Iterable[Outcome]:
@@ -108,17 +74,12 @@ def run_beside(like: Array, work: Callable[[Task], Outcome], tasks: Sequence[Tas
     return run_blas_in_threads(work, tasks) if is_numpy(like) else map(work, tasks)
 
 
-def quiet_blas(side: int) -> AbstractContextManager[None]:
-    """For small factorisations between runs of the pool, whose cores BLAS's threads would go on spinning on."""
-    return _blas_limit.held() if side <= _SMALL_SIDE else nullcontext()
-
-
 @contextmanager
 def on_one_core() -> Iterator[None]:
     """For work that another scheduler has already spread over the cores."""
     was_active, _worker.active = getattr(_worker, "active", False), True
     try:
-        with _blas_limit.held(), np.errstate(all="ignore"):
+        with one_blas_thread(), np.errstate(all="ignore"):
             yield
     finally:
         _worker.active = was_active
@@ -126,4 +87,3 @@ def on_one_core() -> Iterator[None]:
 
 if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
     os.register_at_fork(after_in_child=_pool.cache_clear)
-    os.register_at_fork(after_in_child=_blas_limit.forget_holders)

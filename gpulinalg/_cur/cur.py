@@ -41,6 +41,10 @@ def _decompose(a: Matrix, columns: Side, rows: Side) -> _Decomposition:
     return _Decomposition(columns, rows, core, squared_error)
 
 
+def _with_counts(a: Matrix, n_columns: int, n_rows: int, strategy: Strategy) -> _Decomposition:
+    return _decompose(a, *select(a, n_columns, n_rows, strategy))
+
+
 def _error_curve(a: Matrix, parts: _Decomposition) -> HostArray:
     """On the host. Each entry adds what its prefix leaves out to the whole's error, so nothing cancels."""
     left, right = (nested_directions(side.coordinates, a.precision) for side in (parts.columns, parts.rows))
@@ -59,7 +63,7 @@ def _fewest_within(a: Matrix, tol: float, most_columns: int, most_rows: int, str
     trial = _FIRST_TRIAL
     while True:
         counts = min(trial, most_columns), min(trial, most_rows)
-        best = _decompose(a, *select(a, *counts, strategy))
+        best = _with_counts(a, *counts, strategy)
         if best.squared_error <= tol**2:
             break
         # Once both sides span everything, what is left is rounding, and more picks cannot lower it.
@@ -77,7 +81,7 @@ def _fewest_within(a: Matrix, tol: float, most_columns: int, most_rows: int, str
             return best
         # Greedy picks made for a count beat the prefix of a longer selection, so one fewer may still do.
         counts = max(c - 1, 1), max(r - 1, 1)
-        fewer = _decompose(a, *select(a, *counts, strategy))
+        fewer = _with_counts(a, *counts, strategy)
         if fewer.squared_error > tol**2:
             return best
         best = fewer
@@ -102,8 +106,8 @@ def _counts(a: Matrix, n_columns: int | None, n_rows: int | None, are_caps: bool
 
 def _result(call: Call, a: Matrix, parts: _Decomposition, method: PickMethod) -> CURResult:
     columns, rows, core, squared_error = parts
-    half = minimum_norm_solution(columns.coordinates[None, ...], core[None, ...])
-    u = minimum_norm_solution(rows.coordinates[None, ...], half.mT)[0, ...].T * a.squares.scale
+    half = call.run(minimum_norm_solution, columns.coordinates[None, ...], core[None, ...])
+    u = call.run(minimum_norm_solution, rows.coordinates[None, ...], half.mT)[0, ...].T * a.squares.scale
     unit = min(max(1 / a.squares.scale, 1 / _LARGEST_UNIT), _LARGEST_UNIT)
     names = call.columns
 
@@ -126,21 +130,24 @@ def _result(call: Call, a: Matrix, parts: _Decomposition, method: PickMethod) ->
     )
 
 
+def _scored_picks(a: Matrix, count: int, strategy: Strategy) -> tuple[HostArray, HostArray]:
+    if strategy.method in SCORE_METHODS:
+        scores = shares(a, strategy.method, strategy.rank or min(count, a.shape[0]), strategy.rng)[1]
+        return to_host(pick_by_score(scores, count, strategy.rng if strategy.sample else None)), to_host(scores)
+    columns, _ = select(a, count, 1, strategy)
+    directions = columns.basis @ nested_directions(columns.coordinates, a.precision)
+    indices, gains = to_host(columns.indices), np.zeros(a.shape[1])
+    gains[indices] = to_host(a.where.xp.sum(a.transposed_times(directions) ** 2, axis=0)) / (a.squares.total or 1.0)
+    return indices, gains
+
+
 def scored_columns(
     A: Foreign, count: int, method: PickMethod, sample: bool, rank: int | None, rng: Foreign, device: str | None
 ) -> tuple[HostArray, HostArray]:
     """On the host: the columns that `cur` picks, and every column's score, or else each pick's gain."""
     with enter(device, {"X": A}) as call:
         a = Matrix(call)
-        strategy = _strategy(a, method, sample, rank, rng)
-        if method in SCORE_METHODS:
-            scores = shares(a, method, strategy.rank or min(count, a.shape[0]), strategy.rng)[1]
-            return to_host(pick_by_score(scores, count, strategy.rng if sample else None)), to_host(scores)
-        columns, _ = select(a, count, 1, strategy)
-        directions = columns.basis @ nested_directions(columns.coordinates, a.precision)
-        indices, gains = to_host(columns.indices), np.zeros(a.shape[1])
-        gains[indices] = to_host(a.where.xp.sum(a.transposed_times(directions) ** 2, axis=0)) / (a.squares.total or 1.0)
-        return indices, gains
+        return call.run(_scored_picks, a, count, _strategy(a, method, sample, rank, rng))
 
 
 def cur(
@@ -201,8 +208,10 @@ def cur(
         strategy = _strategy(a, method, sample, rank, rng)
         counts = _counts(a, n_columns, n_rows, are_caps=tol is not None)
         if tol is None:
-            return _result(call, a, _decompose(a, *select(a, *counts, strategy)), method)
-        return _result(call, a, _fewest_within(a, check_non_negative(tol, "tol"), *counts, strategy), method)
+            parts = call.run(_with_counts, a, *counts, strategy)
+        else:
+            parts = call.run(_fewest_within, a, check_non_negative(tol, "tol"), *counts, strategy)
+        return _result(call, a, parts, method)
 
 
 def cur_error_curve(
@@ -238,5 +247,5 @@ def cur_error_curve(
     with enter(device, {"A": A}) as call:
         a = Matrix(call)
         strategy = _strategy(a, method, sample, rank, rng)
-        parts = _decompose(a, *select(a, *_counts(a, n_columns, n_rows), strategy))
+        parts = call.run(_with_counts, a, *_counts(a, n_columns, n_rows), strategy)
         return call.first.give(a.where.put(_error_curve(a, parts), a.dtype))

@@ -7,6 +7,7 @@ to everything else. The picks therefore live in `size + count` dimensions: one m
 import numpy as np
 
 from .._backend import Array, full, identity, namespace, take, to_host
+from .._backend.interrupts import check_wanted
 from .._backend.linalg import invert_upper, qr, row_squares
 from .sketch import Candidates
 
@@ -98,6 +99,7 @@ def _forward(
     selection, indices, vectors = _Selection(candidates, target, count), [], []
     small = candidates.inside.shape[0] * selection.size <= _ALWAYS_RECOMPUTE
     for slot in range(count):
+        check_wanted()
         if slot and (small or slot in steps):
             selection.recompute()
         index, vector, _ = selection.pick(slot)
@@ -122,6 +124,7 @@ def _exchange(selection: _Selection, indices: list[Array], vectors: list[Array])
     duals = (invert_upper(r) @ q.mT)[0, ...]  # row i is orthogonal to every pick but the i-th
     exchanged = []
     for slot, old in enumerate(indices):
+        check_wanted()
         freed = duals[slot, :] / xp.sqrt(duals[slot, :] @ duals[slot, :])
         selection.move_direction(freed, -1.0)
         selection.taken &= selection.positions != old

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from .._backend import Array, Foreign, as_float64, block_entries, cast, full, namespace, spans
 from .._backend.arrays import working_dtype
+from .._backend.interrupts import check_wanted
 from .._backend.noise import DOUBLE, precision_of
 from .._backend.validation import check_matrix
 from .._kernels.influence import magnitude_sums
@@ -56,6 +57,7 @@ class Matrix:
         self.product_precision = DOUBLE if self.product_dtype == xp.float64 else self.precision
 
     def _map(self, function: Callable[..., Value], *beside: Array) -> list[Value]:
+        check_wanted()
         return self._a.map_runs(self.where, self.product_dtype, function, *beside)
 
     def _concat(self, parts: Sequence[Array]) -> Array:

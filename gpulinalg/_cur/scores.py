@@ -117,6 +117,6 @@ def influence_scores(
         raise ValueError("rank is None, but method='leverage' needs it; pass how many singular vectors count.")
     with enter(device, {"A": A}, single_read=method != "leverage") as call:
         a = Matrix(call)
-        found = shares(a, method, check_rank(a, method, rank) or 0, generator(rng))
+        found = call.run(shares, a, method, check_rank(a, method, rank) or 0, generator(rng))
         rows, columns = (call.first.give(cast(scores, a.dtype)) for scores in found)
         return InfluenceScores(rows, columns, method, call.where.name)

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from .._backend import Foreign, to_host
+from .._backend.interrupts import interruptibly
 from .._regression import running
 from .._regression.fitting import Fits
 from .._regression.method import Method, check_method, check_rcond
@@ -80,7 +81,8 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
         results = {"coef_": coef, "intercept_": intercept if self.fit_intercept else 0.0, "rank_": int(fits.rank[0])}
         if self._summary is not None:
             r = self._summary["r"][0]
-            values = np.pad(np.linalg.svdvals(r), (0, r.shape[1]))[: min(self._summary["rows"], r.shape[1])]
+            values = interruptibly(lambda: np.linalg.svdvals(r), r.size)
+            values = np.pad(values, (0, r.shape[1]))[: min(self._summary["rows"], r.shape[1])]
             results["singular_"] = values.astype(coef.dtype)
         self.__dict__.update(results)
 

@@ -7,6 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Foreign, to_host
+from .._backend.interrupts import interruptibly
 from .._backend.noise import DOUBLE
 from .._backend.validation import check_flag, check_non_negative, check_option
 from .._pca import running
@@ -174,12 +175,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
 
     def get_precision(self) -> Foreign:
         """The inverse (p, p) of `get_covariance`."""
-        return np.linalg.inv(self.get_covariance())
+        check_is_fitted(self)
+        return interruptibly(lambda: np.linalg.inv(self.get_covariance()), self.n_features_in_**2)
 
     def score_samples(self, X: Foreign) -> Foreign:
         """The log-likelihood (m,) of each row of `X` under the probabilistic PCA model, as a NumPy array."""
         X = self._checked_for_use(X)
-        values, vectors = np.linalg.eigh(self.get_covariance())
+        values, vectors = interruptibly(lambda: np.linalg.eigh(self.get_covariance()), self.n_features_in_**2)
         values = np.maximum(values, np.finfo(float).eps * values[-1])  # the model may be singular
         whitened = on_host(apply(self, X, vectors / np.sqrt(values), before=self.mean_))
         return -0.5 * ((whitened**2).sum(1) + np.log(2 * np.pi * values).sum())

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from .._backend import Array, block_entries, cast, full, namespace, spans
+from .._backend.interrupts import check_wanted
 
 
 class Block(NamedTuple):
@@ -20,6 +21,7 @@ class Block(NamedTuple):
         return Block(self.x[span, ...], self.y[span, ...], None if self.weights is None else self.weights[span, :])
 
     def rows(self, span: slice) -> "Block":
+        check_wanted()  # every pass comes by here
         return Block(self.x[:, span, :], self.y[:, span, :], None if self.weights is None else self.weights[:, span])
 
     def row_spans(self, least_rows: int = 1) -> list[slice]:

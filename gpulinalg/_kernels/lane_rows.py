@@ -9,8 +9,9 @@ import math
 from typing import TypeAlias
 
 from .block import Block
+from .compiler import inlined
 from .lane_views import Members, View, load, load_column, view_of
-from .lanes import WIDTH, Lanes, Pointer, advanced, any_lane, inlined, pointer_at, prefetch, splat, sqrt, where
+from .lanes import WIDTH, Lanes, Pointer, advanced, any_lane, pointer_at, prefetch, splat, sqrt, where
 
 Rows: TypeAlias = tuple[View, View, View, int, int, int, bool, bool]
 

@@ -1,5 +1,6 @@
 """Reading and writing four members of an array at once, and running a twin over all members."""
 
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from .._backend import Foreign, spans
 from .._backend.threads import run_in_threads
 from . import lanes
-from .lanes import WIDTH, Lanes, Pointer, gather_double, gather_single, inlined
+from .compiler import inlined
+from .lanes import WIDTH, Lanes, Pointer, gather_double, gather_single
 
 Members: TypeAlias = tuple[int, int, int, int]
 # An array of up to three axes: its address (0 if absent or empty), its strides in bytes, and its item size.
@@ -77,12 +79,17 @@ def view_of(array: Foreign) -> View:
     return array.__array_interface__["data"][0], a, b, c, array.itemsize
 
 
-def run_on_members(function: Foreign, members: int, cost: int, scratch_lanes: int, *arguments: Foreign) -> None:
-    """Call `function(start, stop, scratch address, *arguments)` on the pool. `cost` is in entries per member."""
+def run_on_members(
+    function: Foreign, members: int, cost: int, scratch_lanes: int, arrays: object, *arguments: Foreign
+) -> None:
+    """Call `function(start, stop, scratch address, *arguments)` on the pool. `cost` is in entries per member.
+
+    Each task holds the `arrays` behind the views, since it may outlive an interrupted caller.
+    """
     alignment = 8 * WIDTH
 
-    def run(span: slice) -> None:
+    def run(_: object, span: slice) -> None:
         scratch = np.zeros((scratch_lanes + 1) * WIDTH)
         function(span.start, span.stop, -(-view_of(scratch)[0] // alignment) * alignment, *arguments)
 
-    run_in_threads(run, spans(members, WIDTH * max(_TASK_ENTRIES // (cost * WIDTH), 1)))
+    run_in_threads(partial(run, arrays), spans(members, WIDTH * max(_TASK_ENTRIES // (cost * WIDTH), 1)))

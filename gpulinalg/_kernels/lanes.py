@@ -6,7 +6,7 @@ factorisations too, and needs no recompiling for each shape or dtype.
 
 import operator
 from collections.abc import Callable
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 import numba
 from llvmlite import ir
@@ -17,7 +17,6 @@ from .._backend import Foreign
 
 WIDTH = 4
 
-Function = TypeVar("Function", bound=Callable[..., Foreign])
 Lanes: TypeAlias = Foreign  # WIDTH float64 values; comparing two gives a mask
 Pointer: TypeAlias = Foreign  # to Lanes
 _IR: TypeAlias = Foreign  # an object of Numba's or LLVM's
@@ -37,21 +36,6 @@ class _MaskType(types.Type):
 _lanes, _mask = _LanesType("gpulinalg.Lanes"), _MaskType("gpulinalg.Mask")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 register_model(_MaskType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _BITS))
-
-
-def compiled(function: Callable[..., Foreign], **options: Foreign) -> Foreign:
-    """Compile on first use, and keep the code on disk if there is anywhere to keep it."""
-    try:
-        return numba.njit(function, nogil=True, error_model="numpy", cache=True, **options)
-    except RuntimeError:  # no folder is writable
-        return numba.njit(function, nogil=True, error_model="numpy", **options)
-
-
-def inlined(function: Function) -> Function:
-    """For functions that only compiled code calls."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    dispatcher: Function = numba.njit(function, error_model="numpy", **options)
-    return dispatcher
 
 
 def _vector(context: _IR, builder: _IR, value: _IR, kind: _IR) -> _IR:

@@ -75,7 +75,10 @@ def pca(
         request = request_for(n_components, n, p, standardize, precision_of(table.like))
         of_stack = partial(decompose, ladder, ladder.seeded(request, rng), None if table.batch else weights is not None)
         most = max(call.where.load_entries() // (p * min(n, p)), 1)
-        outcomes = map(of_stack, table.stacks(1)) if ladder.one_at_a_time else table.map_stacks(of_stack, most)
+        if ladder.one_at_a_time:
+            outcomes = [call.run(of_stack, rows) for rows in table.stacks(1)]
+        else:
+            outcomes = call.run(table.map_stacks, of_stack, most)
         axes, methods, shortfalls = zip(*outcomes, strict=True)
         for shortfall in filter(None, shortfalls):
             warnings.warn(shortfall, ConvergenceWarning, stacklevel=2)

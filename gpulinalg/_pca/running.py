@@ -7,6 +7,7 @@ import numpy as np
 
 from .._backend import Foreign, map_fields, to_host
 from .._backend.errors import ConvergenceWarning
+from .._backend.interrupts import interruptibly
 from .._backend.noise import precision_of
 from .._sources import Call, Reader, posed
 from .._summaries import (
@@ -45,19 +46,19 @@ def fit_and_keep(
         (rows,) = problem.table().stacks()
         request = request_for(count, rows.n, rows.p, standardize, precision_of(rows.like))
         if solver == "svd":  # its triangle is wanted for keeping, and by Cholesky that may cost a tenth
-            kept = keep(rows, cheapest_triangle(rows, centre=True))
-            return decompose(ladder, request, weighted, reader_of(kept)).axes, kept
+            kept = keep(rows, call.run(cheapest_triangle, rows, True))
+            return call.run(decompose, ladder, request, weighted, reader_of(kept)).axes, kept
         request = request if ladder is TALL else ladder.seeded(request, draw_seed())
-        axes, method, shortfall = decompose(ladder, request, weighted, rows)
+        axes, method, shortfall = call.run(decompose, ladder, request, weighted, rows)
         if shortfall:
             warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
-        return map_fields(to_host, axes), keep(
-            rows, _triangle_behind(rows, request, method)
-        ) if ladder is TALL else None
+        triangle = call.run(_triangle_behind, rows, request, method) if ladder is TALL else None
+        return map_fields(to_host, axes), triangle and keep(rows, triangle)
 
 
 def axes_of_kept(kept: Kept, count: Components, standardize: bool) -> Axes:
     rows = reader_of(kept)
     request = request_for(count, kept["rows"], rows.p, standardize, precision_of(rows.like))
     with np.errstate(all="ignore"):
-        return decompose(LADDERS["svd"], request, bool(rows.triangle.weight[0] != kept["rows"]), rows).axes
+        weighted = bool(rows.triangle.weight[0] != kept["rows"])
+        return interruptibly(lambda: decompose(LADDERS["svd"], request, weighted, rows).axes, rows.p**2)

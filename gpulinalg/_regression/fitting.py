@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .._backend import Array, cast, concat_members, full, namespace, nan_unless, overwrite_members
 from .._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT, TRY_NEXT, UnusableValueError
+from .._backend.interrupts import check_wanted
 from .._sources import Reader, Table
 from .._summaries import all_usable
 from .factored import Factored, Solution
@@ -37,6 +38,7 @@ class Solved(NamedTuple):
 
 def fit_stack(method: Method, rows: Reader, ladder: Solvers | None = None) -> Solved:
     """Take each member up the method's ladder, or this upper part of it, to the first solver that gets it right."""
+    check_wanted()
     options, ladder = method.options, method.ladder.solvers if ladder is None else ladder
     solver, *above = dropwhile(lambda solver: not solver.suits(rows, options), ladder)
     fused = solver.fused if solver.fused and solver.fused.suits(rows, options) else None

@@ -80,7 +80,7 @@ def ols(
         enter(device, {"X": X, "y": y, "weights": weights}, progress=progress) as call,
         posed(call, missing) as problem,
     ):
-        fits, used, all_ok = fit_table(problem.table(), method)
+        fits, used, all_ok = call.run(fit_table, problem.table(), method)
         if not all_ok:
             report(fits.status, problem, stacklevel=2)
         return build_result(problem, method, statistics(fits, method), problem.batch, used)

@@ -1,5 +1,7 @@
 """The one assembler of many fits: from a plan of groups or windows to a result."""
 
+from functools import partial
+
 from .._backend import Array, Foreign, take
 from .._backend.errors import NO_DATA
 from .._backend.noise import precision_of
@@ -36,7 +38,8 @@ def fit_plan(problem: Problem, method: Method, plan: Plan, progress: bool, **lab
         return solved.solver
 
     pieces: Foreign = with_progress(plan.pieces, check_flag(progress, "progress"))
-    used = most_careful(run_beside(like, fit_piece, pieces) if plan.in_threads else map(fit_piece, pieces))
+    fit_each = partial(run_beside, like) if plan.in_threads else map
+    used = problem.call.run(lambda: most_careful(fit_each(fit_piece, pieces)))
     for name, array in arrays.items():
         if plan.first:
             array[: plan.first, ...] = xp.nan if array.dtype == like.dtype else NO_DATA if name == "status" else 0

@@ -34,6 +34,7 @@ def _tasks(n: int, p: int, k: int, window: int, first: int, separate: bool, room
 
 def _plan(problem: Problem, method: Method, window: int, first_full: int) -> Plan:
     where, (n, p) = problem.call.where, problem.x.shape
+    method.check_size(window, p)
     x, y = (Source(where.put(source.read(), problem.dtype)) for source in (problem.x, problem.y))
     weights = problem.weights and Source(where.put(problem.weights.read(), where.xp.float64))
     (whole,) = problem._replace(x=x, y=y, weights=weights).table().stacks()
@@ -41,7 +42,8 @@ def _plan(problem: Problem, method: Method, window: int, first_full: int) -> Pla
     if not all_usable(whole):  # a bad row may be in no window that is solved
         raise UnusableValueError
     by_target = whole.members > 1  # each target has its own gaps or weights
-    needed = "rows" if method.options.keep_factor else method.ladder.starts_from
+    # A window with fewer rows than columns is smaller than any summary of it.
+    needed = "rows" if method.options.keep_factor or window < p else method.ladder.starts_from
 
     def stacks(starts: range, targets: slice) -> Iterable[Reader]:
         part = block.members(targets) if by_target else block._replace(y=block.y[:, :, targets])

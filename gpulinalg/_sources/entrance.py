@@ -1,6 +1,7 @@
 """Where every call starts: labels are checked and come off, each input's kind is picked, and a device is entered."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -10,10 +11,12 @@ import numpy as np
 from .._backend import Array, Foreign
 from .._backend.arrays import as_array, check_numeric, is_foreign_array, location, working_dtype
 from .._backend.devices import requested_device
+from .._backend.interrupts import interruptibly
 from .._backend.placement import Placement, automatic_device, placed
 from .._backend.validation import check_columns, check_flag, check_matrix, check_real, common_batch
 from .._labels import Keys, Names, check_same_columns, check_same_index, column_names, factorize, unlabelled
 from .partitioned import Partitioned
+from .reader import Value
 from .source import Source
 from .sparse import Sparse
 from .stored import Stored
@@ -54,6 +57,14 @@ class Call:
     # The labels, for the exit:
     columns: Names | None  # of the first input
     keys: dict[str, Keys]
+
+    def run(self, work: Callable[..., Value], *arguments: Foreign) -> Value:
+        """`work(*arguments)`, such that Ctrl-C need not wait for it. A GPU's stream and Dask need this thread."""
+        inputs = self.inputs.values()
+        if self.where.name != "cpu" or any(source.is_spread for source in inputs):
+            return work(*arguments)
+        entries = sum(math.prod(source.shape) for source in inputs) + math.prod(self.first.shape[-1:]) ** 2
+        return interruptibly(partial(work, *arguments), entries)
 
     def require_real(self) -> None:
         for name, source in self.inputs.items():

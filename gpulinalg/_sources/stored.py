@@ -8,6 +8,7 @@ import numpy as np
 
 from .._backend import Array, DType, Foreign, to_host
 from .._backend.arrays import at_home
+from .._backend.interrupts import check_wanted
 from .._backend.placement import Placement
 from .source import Source
 
@@ -64,6 +65,7 @@ class Stored(Source):
 
     def _arranged(self, index: tuple[Foreign, ...]) -> Array:
         """That part with the view's axes, and NaN where it is masked."""
+        check_wanted()
         with at_home(self.like):
             piece = self.fetch(index)
         if np.ma.is_masked(piece):

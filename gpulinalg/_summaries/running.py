@@ -5,9 +5,9 @@ from typing import TypeAlias
 import numpy as np
 
 from .._backend import Foreign, map_fields, to_host
+from .._backend.blas import quiet_blas
 from .._backend.linalg import diagonal
 from .._backend.noise import SINGLE, precision_of
-from .._backend.threads import quiet_blas
 from .._backend.validation import check_workspace
 from .._kernels import Scatter
 from .._sources import Call, Reader, posed
@@ -62,8 +62,8 @@ def with_rows(kept: Kept | None, call: Call, centre: bool, remedy: str) -> Kept:
             raise ValueError(f"y has {problem.k} targets, but earlier rows had {kept['rhs'].shape[2]}.")
         (rows,) = problem.table().stacks()
         with quiet_blas(rows.p):
-            new = keep(rows, triangle := cheapest_triangle(rows, centre))
+            new = keep(rows, triangle := call.run(cheapest_triangle, rows, centre))
             if kept is None:
                 return new
-            merged = merge_triangles(reader_of(kept).triangle, triangle)
+            merged = call.run(merge_triangles, reader_of(kept).triangle, triangle)
     return merged._asdict() | {"single": kept["single"] and new["single"], "rows": kept["rows"] + rows.n}

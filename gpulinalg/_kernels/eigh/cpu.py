@@ -6,21 +6,9 @@ import numpy as np
 
 from ..._backend import Array, HostArray
 from ..._backend.noise import EPS, SMALLEST_NORMAL
+from ..compiler import compiled, inlined
 from ..lane_views import Members, View, load, members_from, run_on_members, store, view_of
-from ..lanes import (
-    WIDTH,
-    Lanes,
-    Pointer,
-    advanced,
-    any_lane,
-    compiled,
-    copysign,
-    inlined,
-    pointer_at,
-    splat,
-    sqrt,
-    where,
-)
+from ..lanes import WIDTH, Lanes, Pointer, advanced, any_lane, copysign, pointer_at, splat, sqrt, where
 from .portable import MOST_JACOBI_SWEEPS, SIGN_TIE
 
 # Entries read in the time that Jacobi's method takes, per p^3.
@@ -113,6 +101,6 @@ def eigh(matrices: Array, count: int) -> tuple[HostArray, HostArray]:
     members, p, _ = matrices.shape
     # Members are the fastest axis of the values, so that NumPy's later work on them runs in long loops.
     values, vectors = np.empty((members, p), order="F"), np.empty((members, count, p))
-    arguments = view_of(matrices), p, count, view_of(values), view_of(vectors)
-    run_on_members(_decompose_members, members, _COST_PER_CUBE * p**3, 2 * p * p, *arguments)
+    arrays, arguments = (matrices, values, vectors), (view_of(matrices), p, count, view_of(values), view_of(vectors))
+    run_on_members(_decompose_members, members, _COST_PER_CUBE * p**3, 2 * p * p, arrays, *arguments)
     return values, vectors

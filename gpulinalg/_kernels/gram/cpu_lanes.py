@@ -4,9 +4,10 @@ import numpy as np
 
 from ..._backend.noise import SMALLEST_NORMAL, summation_error
 from ..block import Block
+from ..compiler import compiled
 from ..lane_rows import Rows, carve, rows_of, scratch_lanes, sum_rows, tile_width
 from ..lane_views import View, members_from, run_on_members, store, view_of
-from ..lanes import WIDTH, advanced, compiled, splat, where
+from ..lanes import WIDTH, advanced, splat, where
 from .contract import Scatter
 
 
@@ -43,5 +44,5 @@ def scatter(block: Block, centre: bool) -> Scatter:
     # Members are the fastest axis, so that NumPy's later work on these short rows runs in long loops.
     arrays = [np.empty((members, *shape), order="F") for shape in [(), (), (m,), (m,), (p, m), (m - p,), (m,)]]
     arguments = rows_of(block, centre, drop=False), summation_error(n), tuple(map(view_of, arrays))
-    run_on_members(_scatter_members, members, n * m, scratch_lanes(block, vectors=1), *arguments)
+    run_on_members(_scatter_members, members, n * m, scratch_lanes(block, vectors=1), (block, arrays), *arguments)
     return Scatter._make([*arrays, SMALLEST_NORMAL])

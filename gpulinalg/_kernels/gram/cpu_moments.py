@@ -5,7 +5,7 @@ import numpy as np
 from ..._backend import Array, HostArray, spans, to_host
 from ..._backend.threads import run_in_threads
 from ..block import Block
-from ..lanes import compiled
+from ..compiler import compiled
 
 # A task's sums stay in the first-level cache, and are short enough to round about as BLAS's do.
 _TASK_COLUMNS, _TASK_ROWS = 1024, 4096

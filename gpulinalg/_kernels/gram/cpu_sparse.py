@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._backend import Foreign, HostArray, spans
 from ..._backend.threads import run_in_threads
-from ..lanes import compiled
+from ..compiler import compiled
 
 _Compressed = tuple[HostArray, HostArray, HostArray]  # values, indices and starts
 _TASK_COLUMNS = 64

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._backend import HostArray, spans
 from ..._backend.threads import run_in_threads
-from ..lanes import compiled
+from ..compiler import compiled
 
 # Tasks have a fixed size, so that the sums do not depend on the number of threads. Their column sums stay
 # small beside the rows that they stand for.

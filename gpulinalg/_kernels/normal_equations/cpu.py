@@ -7,9 +7,10 @@ from ..._backend import Foreign
 from ..._backend.errors import NO_DATA, OK, TRY_NEXT
 from ..._backend.noise import EPS, SMALLEST_NORMAL
 from ..block import Block
+from ..compiler import compiled, inlined
 from ..lane_rows import TILE_ROWS, Rows, carve, column, load_tile, rows_of, scratch_lanes, sum_rows, tile_width
 from ..lane_views import Members, View, members_from, run_on_members, store, store_integer, view_of
-from ..lanes import WIDTH, Lanes, Pointer, advanced, any_lane, compiled, inlined, splat, sqrt, where
+from ..lanes import WIDTH, Lanes, Pointer, advanced, any_lane, splat, sqrt, where
 from .contract import Factor, Fit, Options, empty_outputs, thresholds
 
 _Reals = tuple[float, ...]
@@ -210,5 +211,6 @@ def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
     rows, keeps = rows_of(block, options.centre, options.drop), options.keep_factor
     out = tuple(map(view_of, (*fit, *factor) if keeps else fit))
     solver, room = _solver(p if p <= _MOST_UNROLLED_COLUMNS else 0, keeps), scratch_lanes(block, _VECTORS)
-    run_on_members(solver, members, n * block.width, room, rows, options.min_nobs, thresholds(n, options), out)
+    arguments = rows, options.min_nobs, thresholds(n, options), out
+    run_on_members(solver, members, n * block.width, room, (block, fit, factor), *arguments)
     return fit, factor

@@ -3,10 +3,12 @@
 from functools import partial
 from typing import NamedTuple
 
-from ..._backend import Array, as_float64, namespace
+from ..._backend import Array, as_float64, block_entries, namespace, spans
 from ..row_pass import RowPass, Scores
 from .estimator import Covariance
 from .heteroskedastic import sandwich
+
+_RUNNING_SUM_COST = 4  # in passes over the scores
 
 
 class _Run(NamedTuple):
@@ -19,15 +21,38 @@ class _Run(NamedTuple):
     tail_used: Array
 
 
-def _bartlett_sum(rows: Array, split: int, maxlags: int) -> Array:
-    """From each row's influence on the terms, and after `split` its residuals."""
-    n = rows.shape[1]
+def _by_lags(influence: Array, residual: Array, maxlags: int) -> Array:
+    n = influence.shape[1]
 
     def at_lag(lag: int) -> Array:
-        pairs = rows[:, lag:, :] * rows[:, : n - lag, :]
-        return pairs[:, :, split:].mT @ pairs[:, :, :split]
+        of_residual, of_influence = (a[:, lag:, :] * a[:, : n - lag, :] for a in (residual, influence))
+        return of_residual.mT @ of_influence
 
     return sum((2 * (1 - lag / (maxlags + 1)) * at_lag(lag) for lag in range(1, min(maxlags + 1, n))), at_lag(0))
+
+
+def _by_running_sums(scores: Array, maxlags: int) -> Array:
+    """Two rows share `maxlags + 1 - lag` of the windows of that many rows, so squaring each window's sum weighs
+    them as Bartlett does. Windows run over both ends of axis 1.
+    """
+    xp, n = namespace(scores), scores.shape[1]
+    sums, width = xp.cumulative_sum(scores, axis=1, include_initial=True), min(maxlags + 1, n)
+    first, last = sums[:, :width, ...], sums[:, n:, ...] - sums[:, n + 1 - width :, ...]
+    inner = sums[:, width:, ...] - sums[:, : n + 1 - width, ...]
+    at_ends, within = xp.sum(first * first + last * last, axis=1), xp.sum(inner * inner, axis=1)
+    return at_ends * (1 / (maxlags + 1)) + within * ((maxlags + 2 - width) / (maxlags + 1))
+
+
+def _bartlett_sum(rows: Array, split: int, maxlags: int) -> Array:
+    """From each row's influence on the terms, and after `split` its residuals."""
+    influence, residual = rows[:, :, :split], rows[:, :, split:]
+    members, n, k = residual.shape
+    # A lag costs a product of two tables with split + k columns between them, and running sums, split * k.
+    if min(maxlags, n) * (split + k) <= _RUNNING_SUM_COST * split * k:
+        return _by_lags(influence, residual, maxlags)
+    some = spans(k, block_entries(rows) // (members * n * split))
+    parts = [_by_running_sums(residual[:, :, span, None] * influence[:, :, None, :], maxlags) for span in some]
+    return namespace(rows).concat(parts, axis=1)
 
 
 def _packed(rows: Array, used: Array, to_front: bool) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from ._backend import Foreign, HostArray, to_host
 from ._backend.validation import check_count, check_matrix, check_option
 from ._cur.result import CURResult
 from ._cur.scores import InfluenceScores
-from ._labels import factorize
+from ._labels import check_same_rows, factorize, labels_of
 from ._pca.result import PCAResult
 from ._sources import as_source
 
@@ -91,7 +91,10 @@ def scores(
     shares = _shares(result)
     i, j = (check_count(c, "components", len(shares) - 1, "the last one fitted", least=0) for c in components)
     points = _values(result.transform(X), "X")
-    classes, codes = factorize(np.zeros(len(points)) if labels is None else labels)
+    check_same_rows({"X": labels_of(X, "X"), "labels": labels_of(labels, "labels")})
+    classes, codes, _ = factorize(np.zeros(len(points)) if labels is None else labels, "labels")
+    if (codes < 0).any():
+        raise ValueError(f"labels[{codes.argmin()}] is missing; give that row a label or leave it out.")
     if len(codes) != len(points):
         raise ValueError(f"X has {len(points)} rows, but labels has {len(codes)}; give one for each row.")
     xlabel, ylabel = (f"Component {c + 1} ({shares[c]:.1%} of the variance)" for c in (i, j))
@@ -186,6 +189,7 @@ def predictions(actual: Foreign, predicted: Foreign, *, ax: Axes | None = None) 
     >>> len(plot.predictions([1.0, 2.0], [1.1, 1.9]).lines)
     2
     """
+    check_same_rows({"actual": labels_of(actual, "actual"), "predicted": labels_of(predicted, "predicted")})
     actual, predicted = _values(actual, "actual"), _values(predicted, "predicted")
     if actual.ndim != 1 or actual.shape != predicted.shape:
         raise ValueError(f"actual has shape {actual.shape} and predicted {predicted.shape}; both must be (n,).")

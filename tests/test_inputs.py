@@ -102,13 +102,13 @@ def test_a_tensor_that_requires_grad_is_refused():
 HUGE = np.broadcast_to(1.0, (30_000, 30_000))
 WRONG_CALLS = [
     (lambda: gl.ols([["a", "b"]], [1]), TypeError, "X holds values of dtype <U1"),
-    (lambda: gl.pca(X.astype(object)), TypeError, "dtype object.*astype"),
+    (lambda: gl.pca(X.astype(str).astype(object)), TypeError, "dtype object.*astype"),
     (lambda: gl.pca(None), TypeError, "X holds"),
     (lambda: gl.pca([[1, 2], [3]]), ValueError, "X is ragged"),
     (lambda: gl.pca(X * 1j), TypeError, "X is complex"),
     (lambda: gl.ols(X, None), TypeError, "y is None"),
     (lambda: gl.ols(X, Y[:5]), ValueError, "20 rows.*has 5"),
-    (lambda: gl.ols(Y, Y), ValueError, r"X\[:, None\]"),
+    (lambda: gl.pca(Y), ValueError, r"np.reshape\(X, \(-1, 1\)\)"),
     (lambda: gl.lstsq(X[None], Y), ValueError, "one axis fewer"),
     (lambda: gl.lstsq(np.ones((2, 4, 1)), np.ones((3, 4))), ValueError, "batch axes"),
     (lambda: gl.ols(X[:0], Y[:0]), ValueError, "at least one row"),

@@ -2,12 +2,15 @@
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
+from decimal import Decimal
+from functools import lru_cache
+from numbers import Real
 
 import array_api_compat
 import numpy as np
 
 from . import cuda
-from .array_types import Array, Device, DType, Foreign, Namespace
+from .array_types import Array, Device, DType, Foreign, HostArray, Namespace
 from .namespaces import NUMPY, is_cupy, is_numpy, namespace, to_host
 
 _DLPACK_CPU_KINDS = (1, 3)  # ordinary and pinned host memory
@@ -20,8 +23,19 @@ def is_sparse(value: object) -> bool:
     return any(hasattr(module, "issparse") and module.issparse(value) for module in modules)  # type: ignore[union-attr]
 
 
+@lru_cache
+def _libraries_of_class(kind: type) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(base.__module__.partition(".")[0] for base in kind.__mro__))
+
+
+def libraries_of(value: object) -> tuple[str, ...]:
+    """The packages that its class comes from. Unlike `sys.modules`, this is safe while another thread imports."""
+    kind: type = type(value)
+    return _libraries_of_class(kind)
+
+
 def _is_tensor(value: object) -> bool:
-    return bool(array_api_compat.is_torch_array(value) or array_api_compat.is_jax_array(value))
+    return any(library in ("torch", "jax", "jaxlib") for library in libraries_of(value))
 
 
 def is_foreign_array(value: object) -> bool:
@@ -47,11 +61,43 @@ def _through_dlpack(tensor: Foreign, name: str) -> Foreign:
 
 
 def check_numeric(array: Array, name: str) -> None:
+    if array.dtype.kind in "Mm":
+        raise TypeError(
+            f"{name} holds dates or durations ({array.dtype}), not numbers; turn them into numbers in a unit of your "
+            f"choice, as with ({name} - {name}.min()) / np.timedelta64(1, 'D')."
+        )
     if array.dtype.kind not in "biufc":
         raise TypeError(
-            f"{name} holds values of dtype {array.dtype}, not numbers of one type; "
-            "convert it with astype(float), leaving out text and dates."
+            f"{name} holds values of dtype {array.dtype}, not numbers; leave out any text and dates, and convert "
+            "the rest with astype(float)."
         )
+
+
+def check_no_dates(value: Foreign, name: str) -> None:
+    """Before a list or NumPy array goes to another library, whose cast to float would take NumPy's dates."""
+    if isinstance(value, list | tuple | np.ndarray):
+        array = np.asarray(value)
+        dates = (each for each in array.flat if isinstance(each, np.datetime64 | np.timedelta64))
+        if array.dtype.kind in "MmO" and (first := next(dates, None)) is not None:
+            check_numeric(np.asarray(first), name)
+
+
+_NULL_TYPES = ("NoneType", "NAType", "MaskedConstant")
+
+
+def is_null(value: object) -> bool:
+    return type(value).__name__ in _NULL_TYPES or bool(value != value)
+
+
+def objects_as_floats(objects: HostArray) -> HostArray | None:
+    """With nulls as NaN; None unless all are real numbers. `float` alone would also take text and NumPy's dates."""
+    kinds: set[Foreign] = set(map(type, objects.flat))
+    nulls = {kind for kind in kinds if kind.__name__ in _NULL_TYPES}
+    if np.timedelta64 in kinds or not all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds - nulls):
+        return None
+    if not nulls:
+        return objects.astype(float)
+    return np.fromiter((np.nan if type(v) in nulls else v for v in objects.flat), float).reshape(objects.shape)
 
 
 def _through_numpy(value: Foreign, name: str) -> Array:
@@ -61,6 +107,9 @@ def _through_numpy(value: Foreign, name: str) -> Array:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is ragged; give all of its rows the same length.") from error
+    if array.dtype == object and array.ndim:
+        floats = objects_as_floats(np.ma.filled(value, np.nan) if np.ma.is_masked(value) else array)
+        array = array if floats is None else floats
     check_numeric(array, name)
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         return np.where(value.mask, np.nan, array)
@@ -69,7 +118,7 @@ def _through_numpy(value: Foreign, name: str) -> Array:
 
 def as_array(value: Foreign, name: str) -> Array:
     """A NumPy, CuPy or other array API array, sharing the input's memory where it can."""
-    if is_numpy(value) or not array_api_compat.is_array_api_obj(value):
+    if is_numpy(value) or not (hasattr(value, "__array_namespace__") or is_cupy(value) or _is_tensor(value)):
         return _through_numpy(value, name)
     array: Array = _through_dlpack(value, name) if _is_tensor(value) else value
     return array

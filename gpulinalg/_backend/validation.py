@@ -74,7 +74,7 @@ def check_matrix(array: Shaped, name: str, *, batched: bool = True, may_be_empty
     if len(array.shape) < 2:
         raise ValueError(
             f"{name} has shape {array.shape}, but needs an axis of rows and one of columns; "
-            f"use {name}[:, None] for one column or {name}[None, :] for one row."
+            f"use np.reshape({name}, (-1, 1)) for one column or np.reshape({name}, (1, -1)) for one row."
         )
     if len(array.shape) > 2 and not batched:
         raise ValueError(f"{name} has shape {array.shape}; pass one matrix at a time.")

@@ -9,6 +9,7 @@ from .._backend.bases import nested_directions
 from .._backend.linalg import minimum_norm_solution
 from .._backend.noise import FACTOR_NOISE
 from .._backend.validation import check_count, check_flag, check_non_negative, check_option, check_workspace, generator
+from .._labels import axis_of_names
 from .._sources import Call, enter
 from .matrix import Matrix
 from .result import CURResult
@@ -109,7 +110,9 @@ def _result(call: Call, a: Matrix, parts: _Decomposition, method: PickMethod) ->
     half = call.run(minimum_norm_solution, columns.coordinates[None, ...], core[None, ...])
     u = call.run(minimum_norm_solution, rows.coordinates[None, ...], half.mT)[0, ...].T * a.squares.scale
     unit = min(max(1 / a.squares.scale, 1 / _LARGEST_UNIT), _LARGEST_UNIT)
-    names = call.columns
+    names, labels = call.columns, call.labels.saved(with_rows=True)
+    if labels and names:
+        labels["columns"] = [axis_of_names(names, "column")]
 
     def give(array: Array) -> Foreign:
         return call.first.give(cast(array, a.dtype))
@@ -127,6 +130,7 @@ def _result(call: Call, a: Matrix, parts: _Decomposition, method: PickMethod) ->
         _left=give(columns.basis @ (core / (a.squares.scale * unit))),
         _right=give(rows.basis),
         _unit=unit,
+        _labels=labels,
     )
 
 

@@ -1,13 +1,18 @@
 """What a CUR decomposition gives back."""
 
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from .._backend import Foreign, take
+from .._backend import Foreign, take, to_host
 from .._backend.arrays import to_numpy
 from .._backend.results import Result
-from .._sources import enter_to_apply
+from .._backend.validation import check_option
+from .._labels import NOTHING, Backend, Saved, as_frame, axes_or_positions, axis_of_names, some_of
+from .._sources import as_source, enter_to_apply
+
+Field: TypeAlias = Literal["C", "U", "R"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -52,6 +57,41 @@ class CURResult(Result):
     _left: Foreign = field(repr=False)
     _right: Foreign = field(repr=False)
     _unit: float = field(repr=False)
+    _labels: Saved | None = field(default=None, repr=False)  # its `columns` hold every column's name
+
+    def to_frame(self, field: Field = "C", *, backend: Backend = "pandas") -> Foreign:
+        """Make a table of one factor, with the labels of the matrix's own rows and columns, or their positions.
+
+        Parameters
+        ----------
+        field : {"C", "U", "R"}
+        backend : {"pandas", "polars"}
+            Polars has the index in its leading columns.
+
+        Returns
+        -------
+        DataFrame
+            Dense, also for a sparse matrix.
+
+        Examples
+        --------
+        >>> gl.cur(np.diag([3.0, 4.0]), 1).to_frame("R").to_dict("index")
+        {1: {0: 0.0, 1: 4.0}}
+        """
+        check_option(field, "field", get_args(Field))
+        labels, factor = self._labels or NOTHING, to_host(as_source(getattr(self, field), field).read())
+        (rows,) = axes_or_positions(labels["rows"], self.C.shape[:1], "row")
+        (columns,) = axes_or_positions(labels["columns"], self.R.shape[1:], "column")
+        picked_rows, picked_columns = (
+            some_of(rows, to_numpy(self.row_indices)),
+            some_of(columns, to_numpy(self.column_indices)),
+        )
+        if self.column_names is not None:
+            picked_columns = axis_of_names(self.column_names, "column")
+        down, across = {"C": (rows, picked_columns), "U": (picked_columns, picked_rows), "R": (picked_rows, columns)}[
+            field
+        ]
+        return as_frame(backend, [down], factor, [across])
 
     def reconstruct(self, rows: Foreign = None) -> Foreign:
         """Form the approximation, from orthonormal bases.

@@ -4,63 +4,137 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from numbers import Number
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._backend import Foreign, HostArray, to_host
-from .._backend.arrays import is_foreign_array, location
+from .._backend.arrays import check_no_dates, is_foreign_array, location
 from .._backend.devices import requested_device
 from .._backend.validation import check_matrix
-from .._labels import check_same_columns, check_same_index, column_names, labels_to_numpy
+from .._labels import (
+    Labelled,
+    axis_of_names,
+    check_columns_as_fitted,
+    check_same_order,
+    check_same_rows,
+    class_labels,
+    labels_of,
+    take_off,
+)
 from .._sources import Call, as_source, enter, is_plain, lies_off_host
 from .._summaries import Kept
 
 NO_TARGET = "no_validation"
+# What a fit leaves, besides the attributes that end in an underscore.
+_PRIVATE_STATE = "_summary", "_deviation", "_columns", "_targets", "_dims", "_fitted_with"
 
 
 def on_host(value: Foreign) -> Foreign:
     """Targets, labels or predictions as a NumPy array."""
+    value = value.values if isinstance(value, Labelled) else value
     if np.ma.is_masked(value):
         raise ValueError("y has masked entries, which count as NaN; leave their rows out.")
     if is_foreign_array(value):
         return to_host(as_source(value, "y").read())
-    return None if value is None else np.asarray(labels_to_numpy(value))
+    return None if value is None else np.asarray(value)
+
+
+class Data(NamedTuple):
+    """A method's arguments, with their labels checked against one another."""
+
+    X: Labelled
+    y: Labelled
+    weights: Labelled
+
+
+def unlabelled(X: Foreign, y: Foreign = None, weights: Foreign = None, classes: bool = False) -> Data:
+    """Unless it holds `classes`, y is numbers."""
+    target = labels_of(y, "y") if classes else take_off(y, "y")
+    data = Data(take_off(X, "X"), target, take_off(weights, "sample_weight"))
+    check_same_rows(dict(zip(("X", "y", "sample_weight"), data, strict=True)))
+    if classes:
+        return data._replace(y=target._replace(values=class_labels(y)) if target.library else target)
+    check_no_dates(target.values, "y")
+    return data
+
+
+def _check_names(estimator: Foreign, X: Foreign, given: Labelled, columns: int, reset: bool) -> None:
+    """scikit-learn's own checks where it can read the names, so that its messages and warnings hold."""
+    if (given.library == "pandas" and given.columns) or not given.library:
+        validate_data(estimator, X if given.library else given.values, reset=reset, skip_check_array=True)
+    elif reset:
+        estimator.n_features_in_ = columns
+        if (names := given.column_names) and all(isinstance(name, str) for name in names):
+            estimator.feature_names_in_ = np.array(names, object)
+    elif columns != estimator.n_features_in_:
+        expected = f"{type(estimator).__name__} is expecting {estimator.n_features_in_} features as input"
+        raise ValueError(f"X has {columns} features, but {expected}.")
+
+
+def check_targets(estimator: Foreign, y: Labelled) -> None:
+    if names := vars(estimator).get("_targets"):
+        check_same_order("y", y.columns, [axis_of_names(names, "target")], strict=False)
 
 
 def checked(
-    estimator: Foreign, X: Foreign, y: Foreign = NO_TARGET, *, reset: bool, fitting: bool = True, **options: Foreign
-) -> Foreign:
-    """`validate_data`. A fit finds bad values by itself, which saves a pass."""
-    check_same_index({"X": X, "y": y})
+    estimator: Foreign, X: Foreign, data: Data, *, reset: bool, fitting: bool = True, **options: Foreign
+) -> Data:
+    """`validate_data`, with `options` for a target if it has one. A fit finds bad values itself, which saves a pass."""
+    given, y, has_target = data.X, data.y, fitting and estimator.__sklearn_tags__().target_tags.required
+    if has_target and y.values is None:
+        validate_data(estimator, given.values, None)  # which raises
+    if is_plain(
+        given
+    ):  # scikit-learn would refuse the others, load them whole, or not name a column that it cannot use
+        x = given.values
+        check_no_dates(x, "X")
+        x = as_source(x, "X").read() if isinstance(x, np.ma.MaskedArray) else x
+        formats: dict[str, Foreign] = {
+            "accept_sparse": "csr",
+            "dtype": "numeric" if hasattr(x, "dtype") else np.float64,
+        }
+        formats |= {"reset": reset, "ensure_all_finite": not fitting}
+        if has_target and not y.library:
+            target = on_host(y) if hasattr(y.values, "__dlpack__") else y.values
+            given, y = map(Labelled, validate_data(estimator, x, target, **formats, **options))
+        else:
+            given = Labelled(
+                validate_data(estimator, x, **formats, ensure_min_samples=options.get("ensure_min_samples", 1))
+            )
+    else:
+        source = as_source(given, "X")
+        source = source.as_column() if source.ndim == 1 and given.library else source
+        check_matrix(source, "X", batched=False, may_be_empty=True)
+        given = given._replace(values=source.data if source.is_spread else given.values)  # with its chunks' sizes
+        _check_names(estimator, X, given, source.shape[1], reset)
     if reset:
-        estimator._columns = column_names(X)
-    elif not hasattr(estimator, "feature_names_in_"):  # scikit-learn checks only names that are strings
-        check_same_columns(X, estimator._columns)
-    if is_plain(X):  # scikit-learn would refuse the others, load them whole, or not name a column that it cannot use
-        X = as_source(X, "X").read() if isinstance(X, np.ma.MaskedArray) else X
-        y = on_host(y) if hasattr(y, "__dlpack__") else y
-        formats = {"accept_sparse": "csr", "dtype": "numeric" if hasattr(X, "dtype") else np.float64}
-        return validate_data(estimator, X, y, reset=reset, ensure_all_finite=not fitting, **formats, **options)
-    if column_names(X) is None:
-        check_matrix(as_source(X, "X"), "X", batched=False)
-    return validate_data(estimator, X, y, reset=reset, skip_check_array=True)
+        estimator._columns, estimator._targets, estimator._dims = given.column_names, y.column_names, given.dims
+    else:
+        check_columns_as_fitted("X", given, estimator._columns)
+        if given.dims[::-1] == (dims := vars(estimator).get("_dims")) != given.dims:
+            raise ValueError(f"X has the dimensions {given.dims}, but the fit had {dims}; pass X.T.")
+        check_targets(estimator, y)
+    return Data(given, y, data.weights)
 
 
-def device_for(estimator: Foreign, X: Foreign) -> str | None:
+def device_for(estimator: Foreign, X: Labelled) -> str | None:
     """Weights and targets follow X, since scikit-learn's tools make them on the host."""
-    home = location(as_source(X, "X").like) if lies_off_host(X) else "cpu"
+    home = location(as_source(X, "X").like) if lies_off_host(X.values) else "cpu"
     return requested_device(estimator.device) or (home if home.startswith("cuda") else None)
 
 
-def entered(estimator: Foreign, X: Foreign, weights: Foreign, **targets: Foreign) -> AbstractContextManager[Call]:
+def entered(estimator: Foreign, data: Data, **targets: Labelled) -> AbstractContextManager[Call]:
+    weights = data.weights.values
     if isinstance(weights, Number):
-        weights = np.full(X.shape[0], weights)
-    elif weights is not None and as_source(weights, "sample_weight").ndim != 1:
-        raise ValueError(f"sample_weight has shape {np.shape(weights)}; pass one weight for each row.")
-    return enter(device_for(estimator, X), {"X": X, **targets, "weights": weights})
+        weights = np.full(np.shape(data.X.values)[0], weights)
+    elif weights is not None and len(shape := as_source(weights, "sample_weight").shape) != 1:
+        raise ValueError(f"sample_weight has shape {shape}; pass one weight for each row.")
+    return enter(device_for(estimator, data.X), {"X": data.X, **targets, "weights": weights})
 
 
 def seed_of(random_state: Foreign) -> Foreign:
@@ -72,16 +146,14 @@ def all_or_nothing(estimator: Foreign, afresh: bool) -> Iterator[Foreign]:
     """Yields a copy to fit. The estimator changes only if that succeeds, and then in one step."""
     draft = copy(estimator)
     if afresh:
-        draft.__dict__ = {
-            k: v for k, v in vars(draft).items() if not k.endswith("_") and k not in ("_summary", "_deviation")
-        }
+        draft.__dict__ = {k: v for k, v in vars(draft).items() if not k.endswith("_") and k not in _PRIVATE_STATE}
     yield draft
     estimator.__dict__ = draft.__dict__
 
 
 def apply(estimator: Foreign, X: Foreign, matrix: HostArray, **options: Foreign) -> Foreign:
     """`(X - before) @ matrix + after`, in the array type of X."""
-    with enter(estimator.device or "auto", {"X": X}, single_read=True) as call:
+    with enter(estimator.device or "auto", {"X": X}, flat_is_column=True, single_read=True) as call:
         return call.apply(matrix, matrix, **options)
 
 
@@ -91,9 +163,12 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _checked_for_use(self, X: Foreign) -> Foreign:
+    def _check_fitted(self) -> None:
         check_is_fitted(self)
-        return checked(self, X, reset=False, fitting=False)
+
+    def _checked_for_use(self, X: Foreign) -> Labelled:
+        self._check_fitted()
+        return checked(self, X, unlabelled(X), reset=False, fitting=False).X
 
 
 class Incremental(Estimator):
@@ -101,14 +176,36 @@ class Incremental(Estimator):
 
     _results: tuple[str, ...] = ()
     _summary: Foreign  # a `Kept`; None after a fit that kept none
+    _settings: tuple[str, ...] = ()  # the parameters that results depend on
+    _fitted_with: dict[str, Foreign]  # their values at the last fit, which `set_params` leaves alone
 
     def _finish(self) -> None:
         raise NotImplementedError
 
+    def _note_settings(self) -> None:
+        self._fitted_with = {name: getattr(self, name) for name in self._settings}
+
+    def __setstate__(self, state: dict[str, Foreign]) -> None:
+        super().__setstate__(state)
+        if "_summary" in state and "_fitted_with" not in state:  # stored by 0.1.0
+            self._note_settings()
+
     def __getattr__(self, name: str) -> Foreign:
         if name in self._results and vars(self).get("_summary") is not None and self._results[0] not in vars(self):
-            self._finish()
+            try:
+                self._finish()
+            except ValueError as error:  # too few rows so far
+                raise NotFittedError(f"{type(self).__name__} is not fitted yet: {error}") from error
         return object.__getattribute__(self, name)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, self._results[0])
+
+    def _check_fitted(self) -> None:
+        """With the reason, if rows have been seen but are too few."""
+        if "_summary" in vars(self):
+            getattr(self, self._results[0])
+        check_is_fitted(self)
 
     def _summary_so_far(self) -> Kept | None:
         """Also drops the results, which the next rows outdate."""
@@ -124,5 +221,6 @@ class Incremental(Estimator):
 class ScoredByR2:
     def score(self: Foreign, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> float:
         """The coefficient of determination of the predictions for `X` (n, p) against `y`, on any device."""
-        check_same_index({"X": X, "y": y})
-        return float(r2_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight)))
+        _, y, weights = unlabelled(X, y, sample_weight)
+        check_targets(self, y)
+        return float(r2_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(weights)))

@@ -12,7 +12,11 @@ from .._regression.fitting import Fits
 from .._regression.method import Method, check_method, check_rcond
 from .._regression.solvers import SolverName
 from .._summaries import with_rows
-from .boundary import Incremental, ScoredByR2, all_or_nothing, apply, checked, entered
+from .boundary import Incremental, ScoredByR2, all_or_nothing, apply, checked, entered, unlabelled
+
+
+def _method_for(fit_intercept: bool, tol: float | None, alpha: float, solver: SolverName = "auto") -> Method:
+    return check_method(fit_intercept, alpha, "raise", None, "nonrobust", None, check_rcond(tol, "tol"), solver)
 
 
 class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental):
@@ -48,6 +52,7 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
 
     __module__ = "gpulinalg"
     _results = ("coef_", "intercept_", "rank_", "singular_")
+    _settings = ("fit_intercept", "tol", "alpha")
 
     def __init__(
         self,
@@ -73,12 +78,12 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
     def _method(self) -> Method:
         if self.positive:
             raise ValueError("positive is True, which is not supported; use scikit-learn's LinearRegression for that.")
-        rcond = check_rcond(self.tol, "tol")
-        return check_method(self.fit_intercept, self.alpha, "raise", None, "nonrobust", None, rcond, self.solver)
+        return _method_for(self.fit_intercept, self.tol, self.alpha, self.solver)
 
     def _set_results(self, fits: Fits, flat: bool) -> None:
         coef, intercept = (to_host(array)[(0, 0) if flat else 0] for array in (fits.coef, fits.intercept))
-        results = {"coef_": coef, "intercept_": intercept if self.fit_intercept else 0.0, "rank_": int(fits.rank[0])}
+        intercept = intercept if self._fitted_with["fit_intercept"] else 0.0
+        results = {"coef_": coef, "intercept_": intercept, "rank_": int(fits.rank[0])}
         if self._summary is not None:
             r = self._summary["r"][0]
             values = interruptibly(lambda: np.linalg.svdvals(r), r.size)
@@ -87,15 +92,17 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
         self.__dict__.update(results)
 
     def _finish(self) -> None:
-        self._set_results(running.fit_kept(self._summary, self._method()), self._summary["flat"])
+        self._set_results(running.fit_kept(self._summary, _method_for(**self._fitted_with)), self._summary["flat"])
 
     def fit(self, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> Self:
         """Fit to `X` (n, p) and `y` (n,) or (n, k), with optional weights (n,)."""
         with all_or_nothing(self, afresh=True) as new:
-            method, (X, y) = new._method(), checked(new, X, y, reset=True, multi_output=True, y_numeric=True)
-            with entered(self, X, sample_weight, y=y) as call:
+            method, data = new._method(), unlabelled(X, y, sample_weight)
+            data = checked(new, X, data, reset=True, multi_output=True, y_numeric=True)
+            with entered(self, data, y=data.y) as call:
                 (fits, kept), flat = running.fit_and_keep(call, method), call.inputs["y"].ndim == 1
             new._summary = kept and kept | {"centre": self.fit_intercept, "flat": flat}
+            new._note_settings()
             new._set_results(fits, flat)
         return self
 
@@ -104,13 +111,15 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
         if self.solver != "auto":
             raise ValueError(f"solver is {self.solver!r}, but partial_fit keeps no rows to choose for; use 'auto'.")
         with all_or_nothing(self, afresh=False) as new:
-            X, y = checked(new, X, y, reset="_summary" not in vars(new), multi_output=True, y_numeric=True)
+            data = unlabelled(X, y, sample_weight)
+            data = checked(new, X, data, reset="_summary" not in vars(new), multi_output=True, y_numeric=True)
             kept, centre = new._summary_so_far(), new._method().options.centre
             if kept is not None and kept["centre"] != self.fit_intercept:
                 raise ValueError("fit_intercept has changed since the earlier rows; start again with fit or a clone.")
-            with entered(self, X, sample_weight, y=y) as call:
+            with entered(self, data, y=data.y) as call:
                 kept = with_rows(kept, call, centre, "reduce the columns first, for example with pca")
             new._summary = kept | {"centre": self.fit_intercept, "flat": call.inputs["y"].ndim == 1}
+            new._note_settings()
         return self
 
     def predict(self, X: Foreign) -> Foreign:

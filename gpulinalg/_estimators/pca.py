@@ -4,17 +4,17 @@ from typing import Literal, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Foreign, to_host
 from .._backend.interrupts import interruptibly
 from .._backend.noise import DOUBLE
 from .._backend.validation import check_flag, check_non_negative, check_option
+from .._labels import axis_of_names, check_same_order, take_off
 from .._pca import running
 from .._pca.request import Components, request_for
 from .._pca.result import Axes
 from .._summaries import with_rows
-from .boundary import Incremental, all_or_nothing, apply, checked, entered, on_host, seed_of
+from .boundary import Incremental, all_or_nothing, apply, checked, entered, on_host, seed_of, unlabelled
 
 _ARRAYS = "components", "explained_variance", "explained_variance_ratio", "singular_values", "mean", "scale"
 _SOLVERS = {
@@ -66,6 +66,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
 
     __module__ = "gpulinalg"
     _results = (*(f"{name}_" for name in _ARRAYS), "noise_variance_", "n_components_", "_deviation")
+    _settings = ("n_components", "standardize", "whiten")
 
     def __init__(
         self,
@@ -123,17 +124,19 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         self.__dict__.update(results, _deviation=axes.deviation[0])
 
     def _finish(self) -> None:
-        self._set_results(running.axes_of_kept(self._summary, self.n_components, self.standardize))
+        count, standardize = self._fitted_with["n_components"], self._fitted_with["standardize"]
+        self._set_results(running.axes_of_kept(self._summary, count, standardize))
 
     def fit(self, X: Foreign, y: Foreign = None, sample_weight: Foreign = None) -> Self:
         """Fit to `X` (n, p), with optional frequencies (n,). `y` is ignored."""
         self._check_parameters()
         with all_or_nothing(self, afresh=True) as new:
-            X = checked(new, X, reset=True, ensure_min_samples=2)
+            data = checked(new, X, unlabelled(X, None, sample_weight), reset=True, ensure_min_samples=2)
             settings = self.n_components, self.standardize, _SOLVERS[self.svd_solver]
-            with entered(self, X, sample_weight) as call:
+            with entered(self, data) as call:
                 axes, new._summary = running.fit_and_keep(call, *settings, lambda: seed_of(self.random_state))
             new.n_samples_ = call.first.shape[0]
+            new._note_settings()
             new._set_results(axes)
         return self
 
@@ -141,12 +144,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         """Add rows, of any number, to those seen so far. Shapes are as in `fit`."""
         self._check_parameters()
         with all_or_nothing(self, afresh=False) as new:
-            X = checked(new, X, reset="_summary" not in vars(new))
+            data = checked(new, X, unlabelled(X, None, sample_weight), reset="_summary" not in vars(new))
             p = new.n_features_in_
             request_for(self.n_components, p, p, False, DOUBLE)  # a bad count fails now
-            with entered(self, X, sample_weight) as call:
+            with entered(self, data) as call:
                 new._summary = with_rows(new._summary_so_far(), call, True, "use fit, with svd_solver='randomized'")
             new.n_samples_ = new._summary["rows"]
+            new._note_settings()
         return self
 
     def _column_scale(self) -> Foreign:
@@ -156,26 +160,29 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         """Project `X` (m, p) to (m, k), in its array type."""
         X = self._checked_for_use(X)
         axes = (self.components_ / self._column_scale()).T
-        if self.whiten:
+        if self._fitted_with["whiten"]:
             axes = axes / np.where(self._deviation > 0, self._deviation, np.inf)
         return apply(self, X, axes, before=self.mean_)
 
     def inverse_transform(self, X: Foreign) -> Foreign:
         """Map scores (m, k) back to (m, p)."""
-        check_is_fitted(self)
-        axes = self.components_ * self._column_scale()
-        return apply(self, X, axes * self._deviation[:, None] if self.whiten else axes, after=self.mean_)
+        self._check_fitted()
+        X, axes = take_off(X, "X"), self.components_ * self._column_scale()
+        check_same_order("X", X.columns, [axis_of_names(self.get_feature_names_out(), "component")], strict=False)
+        return apply(
+            self, X, axes * self._deviation[:, None] if self._fitted_with["whiten"] else axes, after=self.mean_
+        )
 
     def get_covariance(self) -> Foreign:
         """The covariance (p, p) of the probabilistic PCA model, in the data's units."""
-        check_is_fitted(self)
+        self._check_fitted()
         excess = np.maximum(self.explained_variance_ - self.noise_variance_, 0)
         covariance = self.components_.T * excess @ self.components_ + self.noise_variance_ * np.eye(self.n_features_in_)
         return covariance * np.outer(self._column_scale(), self._column_scale())
 
     def get_precision(self) -> Foreign:
         """The inverse (p, p) of `get_covariance`."""
-        check_is_fitted(self)
+        self._check_fitted()
         return interruptibly(lambda: np.linalg.inv(self.get_covariance()), self.n_features_in_**2)
 
     def score_samples(self, X: Foreign) -> Foreign:

@@ -13,10 +13,11 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from .._backend import Foreign, HostArray
 from .._backend.validation import check_count, check_non_negative
+from .._labels import Labelled
 from .._pca.pca import pca
 from .._pca.request import Components
 from .._sources import Shown, enter, raise_for_bad_value
-from .boundary import Estimator, ScoredByR2, all_or_nothing, apply, checked, device_for, on_host
+from .boundary import Estimator, ScoredByR2, all_or_nothing, apply, checked, device_for, on_host, unlabelled
 
 # Up to this many candidates, all 1,023 subsets are tried. Above it, the search goes forward.
 _MOST_EXHAUSTIVE = 10
@@ -93,8 +94,8 @@ class _PCR(Estimator):
         splits = [_split(train, rng) for _ in range(check_count(self.n_splits, "n_splits"))]
         return whole, *_loss_table([self._fit_rows(X, targets, len(whole.slopes), *split) for split in splits], loss)
 
-    def _fit(self, X: Foreign, targets: HostArray, loss: Loss) -> None:
-        check_consistent_length(range(X.shape[0]), targets)
+    def _fit(self, X: Labelled, targets: HostArray, loss: Loss) -> None:
+        check_consistent_length(range(X.values.shape[0]), targets)
         if len(targets) < _LEAST_ROWS:
             raise ValueError(f"X has {len(targets)} sample(s); the splits need at least {_LEAST_ROWS}.")
         penalties = sorted((check_non_negative(p, "penalty") for p in np.ravel(self.penalty)), reverse=True)
@@ -159,7 +160,7 @@ class PCRClassifier(ClassifierMixin, _PCR):
     def fit(self, X: Foreign, y: Foreign) -> Self:
         """Fit to `X` (n, p) and labels (n,) of any kind."""
         with all_or_nothing(self, afresh=True) as new:
-            X, y = checked(new, X, y, reset=True)
+            X, y, _ = checked(new, X, unlabelled(X, y, classes=True), reset=True)
             check_classification_targets(labels := column_or_1d(on_host(y), warn=True))
             new.classes_, codes = np.unique(labels, return_inverse=True)
             indicators = np.eye(len(new.classes_))[codes]
@@ -178,7 +179,8 @@ class PCRClassifier(ClassifierMixin, _PCR):
 
     def score(self, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> float:
         """The share of labels predicted rightly, on any device."""
-        return float(accuracy_score(on_host(y), self.predict(X), sample_weight=on_host(sample_weight)))
+        _, y, weights = unlabelled(X, y, sample_weight, classes=True)
+        return float(accuracy_score(on_host(y), self.predict(X), sample_weight=on_host(weights)))
 
 
 class PCRRegressor(ScoredByR2, RegressorMixin, _PCR):
@@ -215,7 +217,7 @@ class PCRRegressor(ScoredByR2, RegressorMixin, _PCR):
     def fit(self, X: Foreign, y: Foreign) -> Self:
         """Fit to `X` (n, p) and `y` (n,)."""
         with all_or_nothing(self, afresh=True) as new:
-            X, y = checked(new, X, y, reset=True, y_numeric=True)
+            X, y, _ = checked(new, X, unlabelled(X, y), reset=True, y_numeric=True)
             target = column_or_1d(on_host(y), dtype=float, warn=True)[:, None]
             with enter("cpu", {"y": target}) as call:
                 raise_for_bad_value(call.where, [Shown("y", call.first, slice(1))])

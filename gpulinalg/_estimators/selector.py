@@ -10,9 +10,9 @@ from .._backend import Foreign
 from .._backend.validation import check_count
 from .._cur.cur import scored_columns
 from .._cur.selection import PickMethod
-from .._labels import column_names
+from .._labels import axis_of_names, check_same_order, labels_of
 from .._sources import as_source
-from .boundary import Estimator, all_or_nothing, checked, seed_of
+from .boundary import Estimator, all_or_nothing, checked, seed_of, unlabelled
 
 
 class CURSelector(SelectorMixin, Estimator):
@@ -68,7 +68,7 @@ class CURSelector(SelectorMixin, Estimator):
     def fit(self, X: Foreign, y: Foreign = None) -> Self:
         """Pick columns of `X` (n, p). `y` is ignored."""
         with all_or_nothing(self, afresh=True) as new:
-            X = checked(new, X, reset=True)
+            X = checked(new, X, unlabelled(X), reset=True).X
             p, count = new.n_features_in_, self.n_features_to_select
             count = max(p // 2, 1) if count is None else count
             count = check_count(count, "n_features_to_select", p, "the number of columns")
@@ -82,6 +82,14 @@ class CURSelector(SelectorMixin, Estimator):
 
     def transform(self, X: Foreign) -> Foreign:
         """The picked columns (m, k) of `X` (m, p), in its array type."""
-        if column_names(X) is not None:
-            return super().transform(self._checked_for_use(X))
-        return as_source(self._checked_for_use(X), "X").keep_columns(np.sort(self.indices_))
+        given = self._checked_for_use(X)
+        if given.library in ("pandas", "polars") and X.shape == given.values.shape and given.columns:
+            return super().transform(X)  # which keeps the columns' dtypes under `set_output`
+        source = as_source(given, "X")
+        return (source.as_column() if source.ndim == 1 else source).keep_columns(np.sort(self.indices_))
+
+    def inverse_transform(self, X: Foreign) -> Foreign:
+        """`X` (m, k) with columns of zeros in the place of those that were not picked, (m, p)."""
+        picked = axis_of_names(self.get_feature_names_out(), "feature")
+        check_same_order("X", labels_of(X, "X").columns, [picked], strict=False)
+        return super().inverse_transform(X)

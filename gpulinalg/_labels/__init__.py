@@ -1,4 +1,9 @@
-"""Column names, row indexes and group keys: checked and taken off at the entrance, and put back at the exit."""
+"""Column names, row indexes, coordinates and keys: checked and taken off at the entrance, and put back at the exit."""
 
-from .frames import Names, check_same_columns, check_same_index, column_names, labels_to_numpy, unlabelled
-from .keys import Keys, factorize, positions_of
+from .checks import check_columns_as_fitted, check_same_order, check_same_rows
+from .containers import labels_of, take_off
+from .exits import Backend, as_dataset, as_frame, axis_of_groups, axis_of_names, column_axes, column_labels, some_of
+from .keys import Keys, class_labels, factorize, positions_of
+from .labelled import Labelled, Names
+from .layout import Labels, as_given, lay_out
+from .saved import NOTHING, Saved, SavedAxis, axes_or_positions, positions, saved_axis

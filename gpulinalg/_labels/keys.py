@@ -1,13 +1,16 @@
-"""Group labels: integers, strings, dates or categories, as positions in their sorted list."""
+"""Group keys: one or more columns of labels, as each row's position in their sorted combinations."""
 
 from collections.abc import Hashable
+from datetime import UTC, date, datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from .._backend import Foreign, HostArray
-from .._backend.arrays import to_numpy
-from .frames import labels_to_numpy
+from .._backend.arrays import is_null, to_numpy
+from .containers import levels_of
+from .levels import Level, picked, with_nulls
+from .saved import SavedAxis
 
 # Integer labels are counted instead of sorted if their range is at most this many times their number.
 _COUNTED_RANGE = 4
@@ -16,38 +19,37 @@ _COUNTED_RANGE = 4
 class Keys(NamedTuple):
     """On the host."""
 
-    labels: HostArray  # sorted and distinct
-    codes: HostArray  # each row's position among them
+    labels: HostArray  # sorted and distinct; tuples if there are several columns
+    codes: HostArray  # each row's position among them, or -1 if any of its labels is null
+    axis: SavedAxis  # the labels in their own types
 
 
-def _distinct_objects(labels: HostArray) -> Keys:
+class _Distinct(NamedTuple):
+    values: HostArray  # sorted
+    codes: HostArray  # -1 for a null
+
+
+def _distinct_objects(labels: HostArray, name: str) -> _Distinct:
     """By hashing, since sorting millions of Python objects is slow."""
     seen: dict[Hashable, int] = {}
     try:
         codes = np.fromiter((seen.setdefault(label, len(seen)) for label in labels), np.int64, len(labels))
         distinct = np.fromiter(seen, object, len(seen))
-        if any(label is None or label != label for label in seen):
-            raise ValueError
-        order = np.argsort(distinct)
-    except (TypeError, ValueError):
+        present = np.flatnonzero([not is_null(label) for label in seen])
+        order = present[np.argsort(distinct[present])]
+    except TypeError:
         kinds = ", ".join(sorted({type(label).__name__ for label in labels}))
-        raise ValueError(
-            f"groups has missing labels or labels that cannot be sorted ({kinds}); use one kind."
-        ) from None
-    return Keys(distinct[order], np.argsort(order)[codes])
+        raise ValueError(f"{name} has labels that cannot be sorted ({kinds}); use one kind.") from None
+    ranks = np.full(len(distinct), -1)
+    ranks[order] = np.arange(len(order))
+    return _Distinct(distinct[order], ranks[codes])
 
 
-def factorize(groups: Foreign) -> Keys:
-    groups = groups.compute() if hasattr(type(groups), "compute") else groups  # which keeps Dask's masks and devices
-    labels = np.asarray(to_numpy(labels_to_numpy(groups)))
-    if isinstance(groups, list | tuple) and labels.dtype.kind in "Uf" and labels.tolist() != list(groups):
-        labels = np.array(groups, object)  # NumPy made one type of them, and changed some
-    if labels.ndim != 1:
-        raise ValueError(f"groups has shape {labels.shape}; pass one label for each row.")
+def _distinct(labels: HostArray, name: str) -> _Distinct:
     if labels.dtype == object:
-        return _distinct_objects(labels)
-    if (missing := (labels != labels) | np.ma.getmask(groups)).any():
-        raise ValueError(f"groups[{missing.argmax()}] is missing; give that row a label or leave it out.")
+        return _distinct_objects(labels, name)
+    if labels.dtype.kind in "fcMm" and not (present := labels == labels).all():
+        return _of_some(labels, present, name)
     if (
         labels.dtype.kind == "i"
         and labels.size
@@ -56,18 +58,117 @@ def factorize(groups: Foreign) -> Keys:
         above_least = labels.astype(np.int64, copy=False) - labels.min()
         present = np.bincount(above_least) > 0
         distinct = (np.flatnonzero(present) + labels.min()).astype(labels.dtype)
-        return Keys(distinct, (np.cumsum(present) - 1)[above_least])
-    return Keys(*np.unique(labels, return_inverse=True))
+        return _Distinct(distinct, (np.cumsum(present) - 1)[above_least])
+    return _Distinct(*np.unique(labels, return_inverse=True))
 
 
-def positions_of(keys: Keys, known: HostArray) -> HostArray:
-    """Each row's position among the labels of a fit."""
-    distinct, codes = keys
-    if known.dtype.kind == "M":
-        distinct = distinct.astype(known.dtype if distinct.dtype.kind != "M" else np.result_type(distinct, known))
-        known = known.astype(distinct.dtype)
-    position = {label: i for i, label in enumerate(known)}
-    if unknown := [label for label in distinct if label not in position]:
-        label = np.asarray(unknown[0]).item()
+def _of_some(labels: HostArray, present: HostArray, name: str) -> _Distinct:
+    if present.all():
+        return _distinct(labels, name)
+    distinct, codes = _distinct(labels[present], name), np.full(len(labels), -1)
+    codes[present] = distinct.codes
+    return _Distinct(distinct.values, codes)
+
+
+def key_columns(keys: Foreign) -> list[Foreign]:
+    """A list holds either a label for each row, or key columns. Tuples in it are the labels of a row."""
+    if isinstance(keys, list | tuple) and keys:
+        if all(isinstance(each, tuple) and len(each) == len(keys[0]) for each in keys):
+            return list(map(list, zip(*keys, strict=True)))
+        if all(
+            isinstance(each, list | range) or getattr(each, "ndim", 0) or hasattr(each, "null_count") for each in keys
+        ):
+            return list(keys)
+    return [keys]
+
+
+def _plain_level(column: Foreign) -> Level:
+    column = column.compute() if hasattr(type(column), "compute") else column  # which keeps Dask's masks and devices
+    labels = np.asarray(to_numpy(column))
+    if isinstance(column, list | tuple) and labels.dtype.kind in "Uf" and labels.tolist() != list(column):
+        labels = np.array(column, object)  # NumPy made one type of them, and changed some
+    if labels.ndim == 1 and np.ma.is_masked(column):
+        return with_nulls(Level(name=None, values=labels[~column.mask]), ~column.mask)
+    return Level(name=None, values=labels)
+
+
+def _sorted(level: Level, name: str) -> tuple[_Distinct, Level]:
+    """With the level of its distinct values."""
+    values = np.asarray(level["values"])
+    if values.ndim != 1:
+        raise ValueError(f"{name} has shape {values.shape}; pass one label for each row, or a list of such columns.")
+    distinct, own = _distinct(values, name), level.copy()
+    own.pop("freq", None)
+    own.pop("codes", None)
+    if "ordered" in level:
+        present = np.flatnonzero(distinct.codes >= 0)
+        own["codes"] = present[np.argsort(distinct.codes[present])]
+    else:
+        own["values"] = distinct.values
+    codes = np.append(distinct.codes, -1)[level["codes"]] if "codes" in level else distinct.codes
+    return _Distinct(distinct.values, codes), own
+
+
+def factorize(keys: Foreign, name: str = "groups") -> Keys:
+    levels = [level for column in key_columns(keys) for level in levels_of(column) or [_plain_level(column)]]
+    columns, own_levels = zip(*(_sorted(level, name) for level in levels), strict=True)
+    if len(lengths := {len(column.codes) for column in columns}) > 1:
+        raise ValueError(f"{name} has columns of {sorted(lengths)} labels; give each one label for each row.")
+    codes, places = columns[0].codes, [np.arange(len(columns[0].values))]
+    if "codes" in levels[0]:  # some of its values may be in no row
+        places[0], codes = _of_some(codes, codes >= 0, name)
+    for values, more in columns[1:]:
+        pairs, codes = _of_some(codes * len(values) + more, (codes >= 0) & (more >= 0), name)
+        earlier, last = np.divmod(pairs, max(len(values), 1))
+        places = [*(each[earlier] for each in places), last]
+    each_label = [column.values[own] for column, own in zip(columns, places, strict=True)]
+    labels = each_label[0]
+    if len(columns) > 1:  # `tolist` would turn some dates into integers
+        rows = zip(*(list(each) if each.dtype.kind in "Mm" else each.tolist() for each in each_label), strict=True)
+        labels = np.fromiter(rows, object, len(labels))
+    axis = SavedAxis(size=len(labels), dim=None, levels=list(map(picked, own_levels, places)))
+    if any("ordered" in level for level in levels):
+        axis["order"] = np.lexsort([level["codes"] for level in reversed(axis["levels"])])
+    return Keys(labels, codes, axis)
+
+
+def class_labels(labels: Foreign) -> HostArray:
+    """A labelled container's one column of them, as NumPy holds them."""
+    distinct, codes, axis = factorize(labels, "y")
+    if len(axis["levels"]) > 1:
+        raise ValueError(f"y has {len(axis['levels'])} columns; pass one label for each row.")
+    if (codes < 0).any():
+        raise ValueError(f"y[{codes.argmin()}] is missing; give that row a label or leave it out.")
+    by_row: HostArray = distinct[codes]
+    return by_row
+
+
+def _comparable(label: Foreign) -> Foreign:
+    """A time of any type or zone as a NumPy time in UTC."""
+    if isinstance(label, tuple):
+        return tuple(map(_comparable, label))
+    if isinstance(label, datetime) and label.tzinfo:
+        label = label.astimezone(UTC).replace(tzinfo=None)
+    if isinstance(label, date):
+        label = label.to_datetime64() if hasattr(label, "to_datetime64") else np.datetime64(label)
+    if isinstance(label, np.datetime64):  # equal times in different units need not hash alike
+        coarse = label.astype("M8[us]")
+        return coarse if coarse == label else label
+    return label
+
+
+def positions_of(keys: Keys, known: HostArray, fitted: SavedAxis | None) -> HostArray:
+    """Each row's position among the labels of a fit, or -1 if its key is null."""
+    given, names = ([level["name"] for level in axis["levels"]] for axis in (keys.axis, fitted or keys.axis))
+    if given != names and set(given) == set(names):
+        raise ValueError(f"groups has the columns {given}, but the fit had {names}; select those, in that order.")
+    labels = keys.labels
+    if known.dtype.kind == "M" and labels.size and isinstance(labels[0], str):
+        labels = labels.astype(known.dtype)
+    position = {_comparable(label): i for i, label in enumerate(known)}
+    places = np.array([position.get(_comparable(label), -1) for label in labels], np.int64)
+    if (places < 0).any():
+        label = labels[places.argmin()]
+        label = label.item() if isinstance(label, np.generic) and label.dtype.kind not in "Mm" else label
         raise ValueError(f"groups holds {label!r}, which was not fitted; leave out the rows of such groups.")
-    return np.array([position[label] for label in distinct], np.int64)[codes]
+    return np.append(places, -1)[keys.codes]

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Hashable
 from functools import partial
 from numbers import Integral
 
@@ -19,6 +20,7 @@ def pca(
     X: Foreign,
     n_components: Components = None,
     *,
+    dim: Hashable = None,
     standardize: bool = False,
     weights: Foreign = None,
     missing: Missing = "raise",
@@ -35,6 +37,8 @@ def pca(
     n_components : int, float or "kaiser", optional
         A count; the share of the variance to reach, between 0 and 1; or "kaiser" for the components whose
         variance is above the mean. The default is ``min(n, p)``. A batch needs a count or the default.
+    dim : str, optional
+        For a DataArray, the dimension of the rows. The others are the columns, in C order.
     standardize : bool
         Divide each column by its standard deviation. A constant column is left as it is.
     weights : array, (n,) or (..., n), optional
@@ -66,7 +70,8 @@ def pca(
     check_missing(missing)
     check_option(solver, "solver", LADDERS)
     standardize = check_flag(standardize, "standardize")
-    with enter(device, {"X": X, "weights": weights}, progress=progress) as call, posed(call, missing) as problem:
+    values = {"X": X, "weights": weights}
+    with enter(device, values, dim=dim, progress=progress) as call, posed(call, missing) as problem:
         if not math.prod((table := problem.table()).batch):
             raise ValueError(f"X has shape {table.x.shape}; the batch needs at least one member.")
         if table.batch and not isinstance(n_components, Integral | None):

@@ -1,13 +1,28 @@
 """What a principal component analysis gives back."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from .._backend import Array, Foreign
 from .._backend.placement import Placement
 from .._backend.results import Result
-from .._backend.validation import check_flag
+from .._backend.validation import check_flag, check_option
+from .._labels import (
+    NOTHING,
+    Backend,
+    Saved,
+    SavedAxis,
+    as_dataset,
+    as_frame,
+    axes_or_positions,
+    axis_of_names,
+    check_same_order,
+    column_axes,
+)
 from .._sources import Call, enter_to_apply
+
+Field: TypeAlias = Literal["components", "statistics"]
+_BY_COMPONENT = "explained_variance", "explained_variance_ratio", "singular_values"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -55,6 +70,7 @@ class PCAResult(Result):
     n_components: int
     solver: str
     device: str
+    _labels: Saved | None = field(default=None, repr=False)
 
     def transform(self, X: Foreign, whiten: bool = False) -> Foreign:
         """Project rows on the components, where `X` is.
@@ -75,7 +91,7 @@ class PCAResult(Result):
         >>> gl.pca([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.0], [0.0, -1.0]], 1).transform([[2.0, 5.0]])
         array([[2.]])
         """
-        with enter_to_apply({"X": X}, fitted_columns=self.feature_names) as call:
+        with enter_to_apply({"X": X}, fitted=(self.feature_names, self._labels)) as call:
             return call.apply(*self._map(call.where, whiten, inverse=False))
 
     def inverse_transform(self, Z: Foreign, whiten: bool = False) -> Foreign:
@@ -98,7 +114,68 @@ class PCAResult(Result):
         array([[2., 0.]])
         """
         with enter_to_apply({"Z": Z}) as call:
+            check_same_order(
+                "Z", call.labels.first.columns, [axis_of_names(range(self.n_components), "")], strict=False
+            )
             return call.apply(*self._map(call.where, whiten, inverse=True))
+
+    def _axes(self) -> tuple[list[SavedAxis], SavedAxis, list[SavedAxis]]:
+        """The batch, the components and the features."""
+        labels, (*batch, count, p) = self._labels or NOTHING, self.components.shape
+        components = axis_of_names(range(count), "component")
+        return (
+            axes_or_positions(labels["batch"], batch, "batch"),
+            components,
+            column_axes(self.feature_names, labels["columns"], p),
+        )
+
+    def to_frame(self, field: Field = "components", *, backend: Backend = "pandas") -> Foreign:
+        """Make a table with a row for each component, of each member if there is a batch.
+
+        Parameters
+        ----------
+        field : {"components", "statistics"}
+            A column for each feature; or ``explained_variance``, its ratio, and ``singular_values``.
+        backend : {"pandas", "polars"}
+            Polars has the index in its leading columns.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> fit = gl.pca([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.0], [0.0, -1.0]])
+        >>> fit.to_frame("statistics").explained_variance_ratio.round(9).tolist()
+        [0.9, 0.1]
+        """
+        check_option(field, "field", get_args(Field))
+        fit, (batch, components, features) = self.__getstate__(), self._axes()
+        if field == "statistics":
+            return as_frame(backend, [*batch, components], {name: fit[name] for name in _BY_COMPONENT})
+        return as_frame(backend, [*batch, components], fit["components"], features)
+
+    def to_xarray(self) -> Foreign:
+        """Make a Dataset with the input's dimensions and coordinates.
+
+        Returns
+        -------
+        xarray.Dataset
+            With ``components`` over ``component`` and the features' dimensions, the statistics of `to_frame`,
+            ``mean``, any ``scale``, and ``status``.
+
+        Examples
+        --------
+        >>> import xarray as xr
+        >>> field = xr.DataArray(np.random.default_rng(0).normal(size=(3, 4, 50)), dims=["lat", "lon", "time"])
+        >>> dict(gl.pca(field, 2, dim="time").to_xarray().components.sizes)
+        {'component': 2, 'lat': 3, 'lon': 4}
+        """
+        fit, (batch, components, features) = self.__getstate__(), self._axes()
+        axes = {"components": [components, *features], **{name: [components] for name in _BY_COMPONENT}}
+        axes |= {"mean": features, "scale": features, "status": []}
+        variables = {name: ([*batch, *own], fit[name]) for name, own in axes.items() if fit[name] is not None}
+        return as_dataset(variables, (self._labels or NOTHING)["coords"])
 
     def _map(self, where: Placement, whiten: bool, inverse: bool) -> tuple[Array, Array, Array | None, Array | None]:
         """The arguments of `Call.apply`."""
@@ -128,4 +205,5 @@ class Axes(NamedTuple):
         reshaped = (a if a is None else call.where.xp.reshape(a, batch + a.shape[1:]) for a in self)
         arrays = dict(zip(self._fields, (a if a is None else call.first.give(a) for a in reshaped), strict=True))
         count, device = self.components.shape[1], call.where.name
-        return PCAResult(**arrays, feature_names=call.columns, n_components=count, solver=solver, device=device)
+        labels: dict[str, Foreign] = {"feature_names": call.columns, "_labels": call.labels.saved()}
+        return PCAResult(**arrays, **labels, n_components=count, solver=solver, device=device)

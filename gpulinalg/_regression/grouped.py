@@ -1,12 +1,13 @@
 """One regression for each group of rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
 from .._backend import Array, Foreign, HostArray, as_float64, spans
 from .._backend.validation import Missing
+from .._labels import NOTHING
 from .._sources import Piece, Plan, Problem, Reader, Segments, Source, enter, posed, without_padding
 from .covariance import CovType
 from .method import Method, check_method
@@ -41,9 +42,9 @@ def _gathered(problem: Problem, groups: Segments, sizes: HostArray) -> Iterable[
 
 def _plan(problem: Problem, method: Method, codes: HostArray) -> Plan:
     where, xp, (n, p) = problem.call.where, problem.call.where.xp, problem.x.shape
-    sizes = np.bincount(codes)
+    without_key, sizes = np.split(np.bincount(codes + 1), [1])  # those rows sort first
     method.check_size(int(sizes.max()), p)
-    stops = np.cumsum(sizes)
+    stops = without_key + np.cumsum(sizes)
     # Sorting keys that hold the row number too is several times faster than a stable argsort.
     order = xp.sort(where.put(codes) * n + xp.arange(n, device=where.device), stable=False) % n
     batches, pieces, done = list(_batches(sizes, where.load_entries() // (p + problem.k))), [], 0
@@ -59,6 +60,7 @@ def grouped_ols(
     y: Foreign,
     groups: Foreign,
     *,
+    dim: Hashable = None,
     weights: Foreign = None,
     fit_intercept: bool = True,
     alpha: float = 0.0,
@@ -75,11 +77,12 @@ def grouped_ols(
 
     Parameters
     ----------
-    X : array, (n, p)
+    X : array, (n, p) or (n,)
     y : array, (n,) or (n, k)
-    groups : array, (n,)
-        Integers, strings, dates or categories, in any order. Rows keep their order within a group.
-    weights, fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver, device, progress
+    groups : array, (n,); or a frame or list of such key columns
+        Integers, strings, dates or categories, in any order. Rows keep their order within a group. With
+        ``missing="drop"``, a row with a null key is left out.
+    dim, weights, fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver, device, progress
         As in `ols`.
 
     Returns
@@ -96,8 +99,14 @@ def grouped_ols(
     """
     method = check_method(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
     values = {"X": X, "y": y, "weights": weights}
-    with enter(device, values, keys={"groups": groups}) as call, posed(call, missing, batched=False) as problem:
-        (labels, codes), n = call.keys["groups"], problem.x.shape[0]
-        if len(codes) != n:
-            raise ValueError(f"X has {n} rows, but groups has {len(codes)} labels; give one for each row.")
-        return fit_plan(problem, method, _plan(problem, method, codes), progress, groups=labels)
+    entered = enter(device, values, keys={"groups": groups}, dim=dim, flat_is_column=True)
+    with entered as call, posed(call, missing, batched=False) as problem:
+        keys, n = call.keys["groups"], problem.x.shape[0]
+        if len(keys.codes) != n:
+            raise ValueError(f"X has {n} rows, but groups has {len(keys.codes)} labels; give one for each row.")
+        if not len(keys.labels):
+            raise ValueError("groups is missing in every row; give some rows a label.")
+        if not problem.drop and keys.codes[row := keys.codes.argmin()] < 0:
+            raise ValueError(f"groups[{row}] is missing; pass missing='drop' to leave such rows out.")
+        labels = (call.labels.saved() or NOTHING) | {"rows": [keys.axis]}
+        return fit_plan(problem, method, _plan(problem, method, keys.codes), progress, labels, groups=keys.labels)

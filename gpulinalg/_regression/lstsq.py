@@ -69,7 +69,7 @@ def lstsq(
 
     Parameters
     ----------
-    a : array, (..., n, p)
+    a : array, (..., n, p), or (n,) for one column
         Real or complex. Batch axes of length 1 broadcast.
     b : array, (..., n) or (..., n, k)
         With one axis fewer than `a`, one target; with as many, k targets.
@@ -100,7 +100,7 @@ def lstsq(
     ((1000, 3), array([1., 2., 3.]))
     """
     method = Method(Options(rcond=check_rcond(rcond)), ladder_of(solver))
-    with enter(device, {"a": a, "b": b}) as call, posed(call, is_raw=True) as problem:
+    with enter(device, {"a": a, "b": b}, flat_is_column=True) as call, posed(call, is_raw=True) as problem:
         xp, p, give = call.where.xp, problem.x.shape[-1], call.first.give
         if 0 in problem.x.shape[-2:]:
             solution, squares, rank, status = _without_rows_or_columns(problem)

@@ -1,5 +1,7 @@
 """Linear regression with an intercept, weights and ridge."""
 
+from collections.abc import Hashable
+
 from .._backend import Foreign
 from .._backend.validation import Missing
 from .._sources import enter, posed
@@ -15,6 +17,7 @@ def ols(
     X: Foreign,
     y: Foreign,
     *,
+    dim: Hashable = None,
     weights: Foreign = None,
     fit_intercept: bool = True,
     alpha: float = 0.0,
@@ -31,10 +34,13 @@ def ols(
 
     Parameters
     ----------
-    X : array, (..., n, p)
+    X : array, (..., n, p), or (n,) for one regressor
         Batch axes of length 1 broadcast.
     y : array, (..., n) or (..., n, k)
         With one axis fewer than `X`, one target; with as many, k targets.
+    dim : str, optional
+        For DataArrays, the dimension of the rows. The others of `X` are its columns, and the others of `y` are
+        the targets, in C order. If `X` has several, those that `y` has too are a batch.
     weights : array, (n,), (..., n) or the shape of `y`, optional
         Inverse variances. A zero leaves the row out.
     fit_intercept : bool
@@ -76,11 +82,12 @@ def ols(
     (array([2.]), 1.0)
     """
     method = check_method(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
+    values = {"X": X, "y": y, "weights": weights}
     with (
-        enter(device, {"X": X, "y": y, "weights": weights}, progress=progress) as call,
+        enter(device, values, dim=dim, flat_is_column=True, progress=progress) as call,
         posed(call, missing) as problem,
     ):
         fits, used, all_ok = call.run(fit_table, problem.table(), method)
         if not all_ok:
             report(fits.status, problem, stacklevel=2)
-        return build_result(problem, method, statistics(fits, method), problem.batch, used)
+        return build_result(problem, method, statistics(fits, method), problem.batch, used, call.labels.saved())

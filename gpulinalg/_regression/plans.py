@@ -8,6 +8,7 @@ from .._backend.noise import precision_of
 from .._backend.placement import with_progress
 from .._backend.threads import run_beside
 from .._backend.validation import check_flag
+from .._labels import Saved
 from .._sources import Piece, Plan, Problem
 from .fitting import fit_stack, join
 from .method import Method
@@ -16,7 +17,9 @@ from .solvers import most_careful
 from .statistics import report, statistics
 
 
-def fit_plan(problem: Problem, method: Method, plan: Plan, progress: bool, **labels: Foreign) -> RegressionResult:
+def fit_plan(
+    problem: Problem, method: Method, plan: Plan, progress: bool, labels: Saved | None, **extras: Foreign
+) -> RegressionResult:
     where, xp = problem.call.where, problem.call.where.xp
     like = xp.empty((0,), dtype=problem.dtype, device=where.device)
     method, arrays = method.with_options(precision=precision_of(like)), dict[str, Array]()
@@ -47,4 +50,4 @@ def fit_plan(problem: Problem, method: Method, plan: Plan, progress: bool, **lab
             arrays[name] = take(array, plan.positions)
     if xp.any(arrays["status"]):
         report(arrays["status"], problem, stacklevel=3)
-    return build_result(problem, method, arrays, (plan.size,), used, **labels)
+    return build_result(problem, method, arrays, (plan.size,), used, labels, **extras)

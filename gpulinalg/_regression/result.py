@@ -1,20 +1,20 @@
 """What a regression gives back."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from .._backend import Array, Foreign, HostArray, block_entries, cast, take
-from .._backend.arrays import working_dtype
+from .._backend import Array, Foreign
 from .._backend.placement import Placement
 from .._backend.results import Result
-from .._backend.validation import check_columns, check_matrix
-from .._labels import positions_of
+from .._labels import Backend, Saved
 from .._sources import Call, Problem, enter_to_apply
+from . import tables
 from .method import Method
+from .prediction import predicted, residuals
 from .statistics import critical_t, two_sided_p
 from .summary import summarize
+from .tables import Field
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -41,7 +41,7 @@ class RegressionResult(Result):
     feature_names : tuple or None
         The column names, if the design was a data frame.
     groups : numpy.ndarray or None
-        The sorted labels of a grouped fit.
+        The labels of a grouped fit, sorted by value: tuples for several keys, and UTC for times with a zone.
     fit_intercept, multi_target, rolling : bool
     cov_type : str
     solver : str
@@ -76,6 +76,7 @@ class RegressionResult(Result):
     feature_names: tuple[Foreign, ...] | None = field(repr=False)
     groups: Foreign | None = field(default=None, repr=False)
     rolling: bool = field(default=False, repr=False)
+    _labels: Saved | None = field(default=None, repr=False)
 
     def _like_coef(self, function: Callable[..., Array], *arrays: Foreign) -> Foreign:
         """Apply a function to arrays of this result, and give its value their type, device and dtype."""
@@ -141,11 +142,11 @@ class RegressionResult(Result):
 
         Parameters
         ----------
-        X : array, (..., m, p)
+        X : array, (..., m, p), or (m,) for one regressor
             Its batch axes broadcast against those of the fit. A row with NaN gives NaN. A rolling result
             predicts row i with fit i.
-        groups : array, (m,), optional
-            For a grouped result, each row's label.
+        groups : array, (m,), or key columns, optional
+            For a grouped result, each row's label. A null gives NaN.
 
         Returns
         -------
@@ -156,37 +157,94 @@ class RegressionResult(Result):
         >>> gl.ols([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0]).predict([[10.0]])
         array([21.])
         """
-        if (groups is None) != (self.groups is None):
-            raise ValueError("groups is needed to predict from a grouped fit, and only from that.")
-        keys = {} if groups is None else {"groups": groups}
-        with enter_to_apply({"X": X}, keys=keys, fitted_columns=self.feature_names) as call:
-            coef, intercept = call.where.put(self.coef), call.where.put(self.intercept)
-            if not self.multi_target:
-                coef, intercept = coef[..., None, :], intercept[..., None]
-            if self.groups is None and not self.rolling:
-                return call.apply(coef, coef.mT, after=intercept[..., None, :], squeeze=not self.multi_target)
-            fits = np.arange(coef.shape[0]) if self.groups is None else positions_of(call.keys["groups"], self.groups)
-            predicted = _predict_by_row(call, coef, intercept, fits)
-            return call.first.give(predicted if self.multi_target else predicted[..., 0])
+        with _entered(self, {"X": X}, groups) as call:
+            return predicted(self, call)
+
+    def residuals(self, X: Foreign, y: Foreign, groups: Foreign = None) -> Foreign:
+        """Subtract the predictions from targets.
+
+        Parameters
+        ----------
+        X, groups
+            As in `predict`.
+        y : array, (..., m) or (..., m, k)
+
+        Returns
+        -------
+        array
+            In the shape of `y` and the array type of `X`, with NaN where a row has a gap. Weights play no part.
+
+        Examples
+        --------
+        >>> X, y = [0.0, 1.0, 2.0, 3.0], [1.0, 2.0, np.nan, 7.0]
+        >>> gl.ols(X, y, missing="drop").residuals(X, y).round(2)
+        array([ 0.43, -0.64,   nan,  0.21])
+        """
+        with _entered(self, {"X": X, "y": y}, groups) as call:
+            return residuals(self, call)
+
+    def to_frame(self, field: Field = "coef", *, backend: Backend = "pandas") -> Foreign:
+        """Make a table with a row for each fit, indexed by its group, input row, place in the batch and target.
+
+        Parameters
+        ----------
+        field : {"coef", "stderr", "tvalues", "pvalues", "statistics"}
+            The first four have a column for each term, with any ``"intercept"`` first. "statistics" has
+            ``rsquared``, ``residual_ss``, ``nobs``, ``df_resid``, ``rank`` and ``status``.
+        backend : {"pandas", "polars"}
+            Polars has the index in its leading columns.
+
+        Returns
+        -------
+        DataFrame
+            Categorical groups come in the order of their categories.
+
+        Examples
+        --------
+        >>> fit = gl.grouped_ols([0.0, 0.0, 1.0, 2.0], [1.0, 2.0, 4.0, 3.0], ["b", "a", "b", "a"])
+        >>> fit.to_frame()  # doctest: +NORMALIZE_WHITESPACE
+               intercept   x0
+        group
+        a            2.0  0.5
+        b            1.0  3.0
+        """
+        return tables.to_frame(self.__getstate__(), field, backend)
+
+    def to_xarray(self) -> Foreign:
+        """Make a Dataset with the inputs' dimensions and coordinates.
+
+        Returns
+        -------
+        xarray.Dataset
+            With ``coef``, ``stderr``, ``tvalues`` and ``pvalues`` over a last dimension ``term``, which has any
+            ``"intercept"`` first, and the statistics of `to_frame`.
+
+        Examples
+        --------
+        >>> import xarray as xr
+        >>> year = xr.DataArray([0.0, 1.0, 2.0], dims="time", name="year")
+        >>> field = xr.DataArray([[1.0, 2.0]], coords={"lat": [50], "lon": [0, 10]}) * year
+        >>> gl.ols(year, field, dim="time").to_xarray().coef.sel(term="year", lon=10).values
+        array([2.])
+        """
+        return tables.to_xarray(self.__getstate__())
 
 
-def _predict_by_row(call: Call, coef: Array, intercept: Array, fits: HostArray) -> Array:
-    x, where, (_, k, p) = call.first, call.where, coef.shape
-    call.require_real()
-    check_columns(x, "X", p)
-    check_matrix(x, "X", batched=False, may_be_empty=True)
-    if len(fits) != x.shape[0]:
-        each = "label in groups" if call.keys else "rolling fit"
-        raise ValueError(f"X has {x.shape[0]} rows; it needs {len(fits)}, one for each {each}.")
-    dtype, own = working_dtype(where.xp, x.like, coef), where.put(fits)
-    coef, intercept = cast(coef, dtype).mT, cast(intercept, dtype)[..., None, :]
-    runs = x.runs(where, dtype, block_entries(coef) // (k * p))
-    parts = [run[:, None, :] @ take(coef, own[span]) + take(intercept, own[span]) for span, run in runs]
-    return where.xp.concat(parts)[:, 0, :]
+def _entered(fit: RegressionResult, values: dict[str, Foreign], groups: Foreign) -> AbstractContextManager[Call]:
+    if (groups is None) != (fit.groups is None):
+        raise ValueError("groups is needed to predict from a grouped fit, and only from that.")
+    keys = {} if groups is None else {"groups": groups}
+    return enter_to_apply(values, keys=keys, fitted=(fit.feature_names, fit._labels))
 
 
 def build_result(
-    problem: Problem, method: Method, arrays: dict[str, Array], leading: tuple[int, ...], solver: str, **extras: Foreign
+    problem: Problem,
+    method: Method,
+    arrays: dict[str, Array],
+    leading: tuple[int, ...],
+    solver: str,
+    labels: Saved | None,
+    **extras: Foreign,
 ) -> RegressionResult:
     """From `statistics`, whose members hold either all k targets or, k in a row, one each. Labels go back on."""
     call, xp = problem.call, problem.call.where.xp
@@ -205,5 +263,6 @@ def build_result(
         feature_names=call.columns,
         solver=solver,
         device=call.where.name,
+        _labels=labels,
         **extras,
     )

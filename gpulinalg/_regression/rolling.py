@@ -1,6 +1,6 @@
 """One regression for each row, on the window of rows that ends there."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import partial
 
 from .._backend import Foreign, block_entries, spans
@@ -62,6 +62,7 @@ def rolling_ols(
     y: Foreign,
     window: int | None,
     *,
+    dim: Hashable = None,
     weights: Foreign = None,
     fit_intercept: bool = True,
     alpha: float = 0.0,
@@ -78,13 +79,13 @@ def rolling_ols(
 
     Parameters
     ----------
-    X : array, (n, p)
+    X : array, (n, p) or (n,)
     y : array, (n,) or (n, k)
     window : int or None
         The number of rows in a window, counting those that are dropped. None takes all rows so far.
     min_nobs : int, optional
         The default is the number of parameters.
-    weights, fit_intercept, alpha, missing, cov_type, maxlags, rcond, solver, device, progress
+    dim, weights, fit_intercept, alpha, missing, cov_type, maxlags, rcond, solver, device, progress
         As in `ols`.
 
     Returns
@@ -98,11 +99,13 @@ def rolling_ols(
     array([nan,  1.,  3.,  5.])
     """
     method = check_method(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
-    with enter(device, {"X": X, "y": y, "weights": weights}) as call, posed(call, missing, batched=False) as problem:
+    values = {"X": X, "y": y, "weights": weights}
+    with enter(device, values, dim=dim, flat_is_column=True) as call, posed(call, missing, batched=False) as problem:
         n, p = problem.x.shape
         least = p + method.options.centre if min_nobs is None else method.options.min_nobs
         length = n if window is None else check_count(window, "window")
         if window is not None and length < least:
             raise ValueError(f"window is {length}, but a fit needs {least} rows; widen it or lower min_nobs.")
         plan = _plan(problem, method, min(length, n), 0 if window is None else length - 1)
-        return fit_plan(problem, method.with_options(min_nobs=least), plan, progress, rolling=True)
+        labels = call.labels.saved(with_rows=True)
+        return fit_plan(problem, method.with_options(min_nobs=least), plan, progress, labels, rolling=True)

@@ -5,6 +5,7 @@ import numpy as np
 from .._backend import Foreign, HostArray
 from .._backend.errors import Status
 from .statistics import critical_t, two_sided_p
+from .tables import by_term, term_names
 
 
 class Summary(str):
@@ -24,14 +25,8 @@ def _table(names: list[str], columns: dict[str, HostArray]) -> list[str]:
 
 def summarize(fit: dict[str, Foreign]) -> Summary:
     """From a result's fields as NumPy arrays."""
-    p, status = fit["coef"].shape[-1], np.ravel(fit["status"])
-    names = ["intercept", *map(str, fit["feature_names"] or (f"x{j}" for j in range(p)))]
-    coef, stderr = (
-        np.c_[np.ravel(fit[first]), fit[rest].reshape(-1, p)]
-        for first, rest in [("intercept", "coef"), ("intercept_stderr", "stderr")]
-    )
-    if not fit["fit_intercept"]:
-        names, coef, stderr = names[1:], coef[:, 1:], stderr[:, 1:]
+    status, names = np.ravel(fit["status"]), list(map(str, term_names(fit)))
+    coef, stderr = (by_term(fit, name).reshape(-1, len(names)) for name in ("coef", "stderr"))
     settings = f"solver {fit['solver']}, {fit['cov_type']} standard errors"
     if status.size == 1:
         nobs, df_resid, rsquared = (np.ravel(fit[name])[0] for name in ("nobs", "df_resid", "rsquared"))

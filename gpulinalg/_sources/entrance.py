@@ -1,9 +1,9 @@
 """Where every call starts: labels are checked and come off, each input's kind is picked, and a device is entered."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from .._backend.devices import requested_device
 from .._backend.interrupts import interruptibly
 from .._backend.placement import Placement, automatic_device, placed
 from .._backend.validation import check_columns, check_flag, check_matrix, check_real, common_batch
-from .._labels import Keys, Names, check_same_columns, check_same_index, column_names, factorize, unlabelled
+from .._labels import Keys, Labelled, Labels, Names, Saved, check_columns_as_fitted, factorize, lay_out, take_off
 from .partitioned import Partitioned
 from .reader import Value
 from .source import Source
@@ -34,15 +34,16 @@ def lies_off_host(value: Foreign) -> bool:
     return is_foreign_array(getattr(value, "data", None) if Sparse.recognises(value) else value)
 
 
-def is_plain(value: Foreign) -> bool:
+def is_plain(given: Labelled) -> bool:
     """A list, NumPy array or SciPy matrix: in the host's memory, with no labels."""
-    return kind_of(value) in (None, Sparse) and not lies_off_host(value) and column_names(value) is None
+    return not given.library and kind_of(given.values) in (None, Sparse) and not lies_off_host(given.values)
 
 
 def as_source(value: Foreign, name: str) -> Source:
     """It shares the value's memory where it can."""
+    value = take_off(value, name).values
     if (kind := kind_of(value)) is None:
-        return Source(as_array(unlabelled(value, name), name), value)
+        return Source(as_array(value, name), value)
     source = kind.open(value)
     check_numeric(source.like, name)
     return source
@@ -54,9 +55,13 @@ class Call:
     names: tuple[str, ...]
     inputs: dict[str, Source]  # those that are not None, each still where it was
     first: Source  # whose `give` is the way back for results
-    # The labels, for the exit:
-    columns: Names | None  # of the first input
+    labels: Labels  # for the exit
     keys: dict[str, Keys]
+    given_flat: bool  # the first input had one axis, and has become a column
+
+    @property
+    def columns(self) -> Names | None:
+        return self.labels.first.column_names
 
     def run(self, work: Callable[..., Value], *arguments: Foreign) -> Value:
         """`work(*arguments)`, such that Ctrl-C need not wait for it. A GPU's stream and Dask need this thread."""
@@ -70,26 +75,44 @@ class Call:
         for name, source in self.inputs.items():
             check_real(source.like, name)
 
+    def check_applies(self, columns: int, batched: bool = True) -> None:
+        """That a model of this many columns can take the first input."""
+        x, name = self.first, self.names[0]
+        self.require_real()
+        if self.given_flat and columns > 1:
+            as_plain = f"np.asarray({name})" if self.labels.first.library or isinstance(x.data, list | tuple) else name
+            raise ValueError(
+                f"{name} has shape {x.shape[:1]}, which is one column, but the fit had {columns}; "
+                f"for one row, pass {as_plain}[None, :]."
+            )
+        check_columns(x, name, columns)
+        check_matrix(x, name, batched=batched, may_be_empty=True)
+
+    def lazy_like(self, other: Source) -> "Call":
+        return replace(self, first=other.spread_alike(self.first))
+
+    def mapped(self, model: Array, matrix: Array, before: Foreign = None, after: Foreign = None) -> Foreign:
+        """`(first - before) @ matrix + after`, in the precision of that input and of `model`."""
+        x, where = self.first, self.where
+        self.check_applies(matrix.shape[-2])
+        common_batch(**{self.names[0]: x.shape[:-2], "the fit": matrix.shape[:-2]})
+        put = partial(where.put, dtype=working_dtype(where.xp, x.like, model))
+        return x.affine(where, put(matrix), *(None if array is None else put(array) for array in (before, after)))
+
     def apply(
         self, model: Array, matrix: Array, before: Foreign = None, after: Foreign = None, squeeze: bool = False
     ) -> Foreign:
-        """`(first - before) @ matrix + after` for the caller, in the precision of its input and of `model`."""
-        x, name, where = self.first, self.names[0], self.where
-        self.require_real()
-        check_columns(x, name, matrix.shape[-2])
-        check_matrix(x, name, may_be_empty=True)
-        common_batch(**{name: x.shape[:-2], "the fit": matrix.shape[:-2]})
-        put = partial(where.put, dtype=working_dtype(where.xp, x.like, model))
-        result = x.affine(where, put(matrix), *(None if array is None else put(array) for array in (before, after)))
-        return x.give(result[..., 0] if squeeze else result)
+        """The same, for the caller."""
+        result = self.mapped(model, matrix, before, after)
+        return self.first.give(result[..., 0] if squeeze else result)
 
 
-def _common_location(values: Mapping[str, Foreign], inputs: dict[str, Source]) -> str:
+def _common_location(inputs: dict[str, Source]) -> str:
     first, *others = inputs
     home = location(inputs[first].like)
     for name in others:
         # Plain Python values are on no device: they follow the first input.
-        if not isinstance(values[name], list | tuple | range) and location(inputs[name].like) != home:
+        if not isinstance(inputs[name].data, list | tuple | range) and location(inputs[name].like) != home:
             raise ValueError(
                 f"{first} is on {home} but {name} is on {location(inputs[name].like)}; "
                 "move one of them, or name a device with device=."
@@ -103,28 +126,33 @@ def enter(
     values: Mapping[str, Foreign],
     *,
     keys: Mapping[str, Foreign] | None = None,
-    fitted_columns: Names | None = None,
+    dim: Hashable = None,
+    fitted: tuple[Names | None, Saved | None] = (None, None),
+    flat_is_column: bool = False,
     single_read: bool = False,
     progress: bool = False,
 ) -> Iterator[Call]:
     """`values` hold numbers, and all but the first may be None. `keys` hold a label for each row.
 
-    The first must have any `fitted_columns`. `single_read` tells "auto" that the work is too light to pay for a copy.
+    The first must have any `fitted` column names and labels. If it has one axis, it is a column where that is asked
+    for or it is a series. `single_read` tells "auto" that the work is too light to pay for a copy.
     """
     request, keys, lead = requested_device(device), keys or {}, next(iter(values))
     check_flag(progress, "progress")
-    check_same_index({**values, **keys})
-    inputs = {name: as_source(value, name) for name, value in values.items() if value is not None or name == lead}
-    check_same_columns(values[lead], fitted_columns)
+    labels = lay_out(values, keys, dim, fitted[1])
+    check_columns_as_fitted(lead, labels.first, *fitted)
+    inputs = {name: as_source(each, name) for name, each in labels.inputs.items()}
+    if is_flat := inputs[lead].ndim == 1 and (flat_is_column or bool(labels.first.library)):
+        inputs[lead] = inputs[lead].as_column()
     first = inputs[lead]
     if request is None:
-        request = _common_location(values, inputs)
+        request = _common_location(inputs)
     elif request == "auto":
         request = automatic_device(first.like, first.shape, single_read)
     with placed(request, first.like, progress) as where:
-        factorized = {name: factorize(labels) for name, labels in keys.items()}
-        yield Call(where, tuple(values), inputs, first, column_names(values[lead]), factorized)
+        factorized = {name: factorize(each, name) for name, each in keys.items()}
+        yield Call(where, tuple(values), inputs, first, labels, factorized, is_flat)
 
 
 # For a fitted model's work, which is done where its input is.
-enter_to_apply = partial(enter, "auto", single_read=True)
+enter_to_apply = partial(enter, "auto", flat_is_column=True, single_read=True)

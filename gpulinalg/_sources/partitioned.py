@@ -9,8 +9,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from .._backend import Array, DType, Foreign
-from .._backend.arrays import is_sparse
+from .._backend import Array, DType, Foreign, cast
+from .._backend.arrays import as_array, is_sparse
 from .._backend.placement import Placement
 from .._backend.threads import on_one_core
 from .reader import Merge, Reader, Value
@@ -79,6 +79,23 @@ class Partitioned(Stored):
             data = copy(data).compute_chunk_sizes()  # which works in place
         return cls.of(data, data._meta.data if is_sparse(data._meta) else data._meta)
 
+    def as_column(self) -> Source:
+        return self.open(self.data[:, None])
+
+    def whole(self, where: Placement, dtype: DType) -> Foreign:
+        return self.data.map_blocks(lambda chunk: cast(as_array(chunk, "array"), dtype), meta=self._meta(dtype))
+
+    def _meta(self, dtype: DType) -> Array:
+        meta: Array = self.like.astype(dtype).reshape((0,) * self.ndim)
+        return meta
+
+    def spread_alike(self, other: Source) -> Source:
+        import dask.array
+
+        if other.is_spread or other.ndim != 2 or self.ndim > 2 or other.shape[0] != self.shape[0]:
+            return other
+        return self.open(dask.array.from_array(other.read(), (self.data.chunks[0], -1)))
+
     def fetch(self, index: tuple[Foreign, ...]) -> Foreign:
         piece = self.data[index].compute()
         return piece.toarray() if is_sparse(piece) else piece
@@ -123,6 +140,13 @@ class Partitioned(Stored):
         parts = dask.compute(*self.tasks(where, of_part, [self, *map(Source, beside)]))
         return [value for part in parts for value in part]
 
+    def map_rows(self, where: Placement, function: Callable[..., Array], width: int, dtype: DType) -> Foreign:
+        import dask.array
+
+        lengths, meta = filter(None, self.data.chunks[0]), self._meta(dtype)
+        tasks = zip(self.tasks(where, function, [self]), lengths, strict=True)
+        return dask.array.concatenate([dask.array.from_delayed(task, (n, width), meta=meta) for task, n in tasks])
+
     def give(self, result: Foreign) -> Foreign:
         return result if self.recognises(result) else super().give(result)
 
@@ -140,6 +164,7 @@ class Partitioned(Stored):
             put = [None if array is None else here.put(array) for array in (before, after)]
             return chunk.affine(here, here.put(matrix), *put)
 
-        meta = self.like.astype(matrix.dtype).reshape((0,) * self.ndim)
         chunks = (*data.chunks[:-1], matrix.shape[1:])
-        return data.map_blocks(partial(_on_worker, of_chunk, "auto", [None]), chunks=chunks, meta=meta)
+        return data.map_blocks(
+            partial(_on_worker, of_chunk, "auto", [None]), chunks=chunks, meta=self._meta(matrix.dtype)
+        )

@@ -44,6 +44,18 @@ class Source:
         """Slices with step 1, None, an ellipsis, and integers that are not negative."""
         return Source(self.like[index])
 
+    def as_column(self) -> "Source":
+        """Of a whole input that has one axis."""
+        return Source(self.like[:, None], self.data)
+
+    def whole(self, where: Placement, dtype: DType) -> Foreign:
+        """All of it, for arithmetic whose result goes to the caller: on the device, unless it is lazy."""
+        return where.put(self.read(), dtype)
+
+    def spread_alike(self, other: "Source") -> "Source":
+        """A design for these targets, which is lazy if they are."""
+        return other
+
     def read(self) -> Array:
         """All of it, dense and in memory."""
         return self.like
@@ -88,6 +100,10 @@ class Source:
     def map_runs(self, where: Placement, dtype: DType, function: Callable[..., Value], *beside: Array) -> list[Value]:
         """For a matrix: `function(run, *the same rows of the arrays beside)` for runs, as sources on the device."""
         return [function(Source(run), *(b[span, :] for b in beside)) for span, run in self.runs(where, dtype)]
+
+    def map_rows(self, where: Placement, function: Callable[..., Array], width: int, dtype: DType) -> Foreign:
+        """For a matrix: the rows of `function(where, span, part)`, (span, width), joined. Lazy if this input is."""
+        return function(where, slice(0, self.shape[0]), self)
 
     def magnitude_sums(self, squared: bool, scale: float) -> tuple[Array, Array]:
         """Of a run: by row and by column."""

@@ -59,6 +59,9 @@ class Stored(Source):
                 axes.append(axis)
         return replace(self, extents=tuple(extents), axes=tuple(axes))
 
+    def as_column(self) -> Source:
+        return self[:, None]
+
     def fetch(self, index: tuple[Foreign, ...]) -> Foreign:
         """Part of the data, dense and in memory."""
         return self.data[index]

@@ -1,0 +1,93 @@
+"""Arrow tables, record batches and arrays."""
+
+import numpy as np
+import pyarrow as pa
+
+from ..._backend import DType, Foreign, HostArray
+from ..labelled import Axis, Labelled
+from ..levels import Level, picked, with_nulls
+from .columns import NULL, Column, Remedies, names_of, precision
+
+_REMEDIES = Remedies(
+    dummies="pd.get_dummies({frame}.to_pandas(), columns=[{column}], drop_first=True)",
+    days="{frame}[{column}].cast(f'int{{{frame}[{column}].type.bit_width}}')",
+)
+_types = pa.types
+
+
+def _column(name: str | None, dtype: Foreign) -> Column:
+    each, width = (dtype.value_type, dtype.list_size) if _types.is_fixed_size_list(dtype) else (dtype, None)
+    if _types.is_floating(each):
+        return Column(name, dtype, "f", each.bit_width, width)
+    is_number = _types.is_integer(each) or _types.is_decimal(each) or _types.is_boolean(each)
+    kind = "i" if is_number else NULL if _types.is_null(each) else "M" if _types.is_temporal(each) else "U"
+    return Column(name, dtype, kind, width=width)
+
+
+def _is_table(value: Foreign) -> bool:
+    return isinstance(value, pa.Table | pa.RecordBatch)
+
+
+def _columns(value: Foreign, name: str) -> list[Column]:
+    if _is_table(value):
+        return [_column(field.name, field.type) for field in value.schema]
+    if not isinstance(value, pa.Array | pa.ChunkedArray):
+        raise TypeError(
+            f"{name} is an Arrow {type(value).__name__}; read it into a Table, or pass its batches to partial_fit."
+        )
+    return [_column(None, value.type)]
+
+
+def axes(value: Foreign, name: str) -> Labelled:
+    columns = _columns(value, name)
+    if _is_table(value):
+        names = names_of(columns, name)
+        return Labelled(value, "pyarrow", (Axis(value.num_rows), Axis(len(names), names)))
+    sizes = [len(value)] if columns[0].width is None else [len(value), columns[0].width]
+    return Labelled(value, "pyarrow", tuple(map(Axis, sizes)))
+
+
+def _floats(array: Foreign, column: Column, dtype: DType) -> HostArray:
+    if column.width is None:  # a safe cast would refuse integers above 2**53
+        return np.asarray(array.cast(pa.from_numpy_dtype(dtype), safe=False).to_numpy(zero_copy_only=False))
+    present, rows = np.asarray(array.is_valid()), np.full((len(array), column.width), np.nan, dtype)
+    entries = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    rows[present] = _floats(entries.flatten(), column._replace(width=None), dtype).reshape(-1, column.width)
+    return rows
+
+
+def numbers(value: Foreign, name: str) -> Labelled:
+    labelled, columns = axes(value, name), _columns(value, name)
+    dtype, eps = precision(columns, name, _REMEDIES if _is_table(value) else None)
+    if not _is_table(value):
+        return labelled._replace(values=_floats(value, columns[0], dtype), eps=eps)
+    values, start = np.empty((value.num_rows, len(eps)), dtype, order="F"), 0
+    for array, column in zip(value.columns, columns, strict=True):
+        part = _floats(array, column, dtype)
+        part = part if part.ndim == 2 else part[:, None]
+        values[:, start : (start := start + part.shape[1])] = part
+    return labelled._replace(values=values, eps=eps)
+
+
+def _decoded(level: Level, encoded: Foreign) -> Level:
+    return picked(level, np.asarray(encoded.indices.cast(pa.int64()).fill_null(-1)))
+
+
+def _level(name: str | None, array: Foreign) -> Level:
+    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array  # which unifies dictionaries
+    if _types.is_dictionary(array.type):
+        level = _decoded(_level(name, array.dictionary), array)
+        if array.type.ordered:  # otherwise the dictionary's order is only that of first appearance
+            level["ordered"] = True
+        return level
+    if _types.is_string(array.type) or _types.is_large_string(array.type):
+        encoded = array.dictionary_encode()
+        return _decoded(Level(name=name, values=encoded.dictionary.to_numpy(zero_copy_only=False)), encoded)
+    level = Level(name=name, values=array.drop_null().to_numpy(zero_copy_only=False))
+    if getattr(array.type, "tz", None):
+        level["zone"] = array.type.tz
+    return with_nulls(level, np.asarray(array.is_valid()))
+
+
+def levels(value: Foreign) -> list[Level]:
+    return list(map(_level, value.schema.names, value.columns)) if _is_table(value) else [_level(None, value)]

@@ -1,0 +1,82 @@
+"""Polars frames and series."""
+
+import numpy as np
+import polars as pl
+
+from ..._backend import Foreign, HostArray
+from ..labelled import Axis, Labelled
+from ..levels import Level, picked, with_nulls
+from .columns import NULL, Column, Remedies, names_of, precision
+
+_REMEDIES = Remedies(
+    dummies="{frame}.to_dummies({column}, drop_first=True)",
+    days="({frame}[{column}] - {frame}[{column}].min()).dt.total_seconds() / 86400",
+)
+_FLOAT_BITS = {"Float16": 16, "Float32": 32}
+
+
+def _column(name: str, dtype: Foreign) -> Column:
+    each, width = (dtype.inner, dtype.size) if isinstance(dtype, pl.Array) else (dtype, None)
+    kind = (
+        "f"
+        if each.is_numeric() or each == pl.Boolean
+        else NULL
+        if each == pl.Null
+        else "M"
+        if each.is_temporal()
+        else "U"
+    )
+    return Column(name, dtype, kind, _FLOAT_BITS.get(str(each), 64), width)
+
+
+def _columns(value: Foreign, name: str) -> list[Column]:
+    if isinstance(value, pl.LazyFrame):
+        raise TypeError(f"{name} is a Polars LazyFrame, which has no rows yet; pass {name}.collect().")
+    if not isinstance(value, pl.DataFrame | pl.Series):
+        raise TypeError(f"{name} is a Polars {type(value).__name__}; pass a DataFrame or a Series.")
+    return [
+        _column(*each) for each in (value.schema.items() if hasattr(value, "schema") else [(value.name, value.dtype)])
+    ]
+
+
+def axes(value: Foreign, name: str) -> Labelled:
+    columns = _columns(value, name)
+    if isinstance(value, pl.Series) and columns[0].width is None:
+        return Labelled(value, "polars", (Axis(len(value)),), value.name or None)
+    names = names_of(columns, name)
+    return Labelled(value, "polars", (Axis(len(value)), Axis(len(names), names)))
+
+
+def numbers(value: Foreign, name: str) -> Labelled:
+    columns, is_frame = _columns(value, name), isinstance(value, pl.DataFrame)
+    dtype, eps = precision(columns, name, _REMEDIES if is_frame else None)
+    kind = pl.Float32 if dtype is np.float32 else pl.Float64
+
+    def converted(series: Foreign, column: Column) -> HostArray:
+        return np.asarray(series.cast(kind if column.width is None else pl.Array(kind, column.width)).to_numpy())
+
+    if is_frame and all(column.width is None for column in columns):
+        values = value.cast(kind).to_numpy()
+    else:
+        parts = list(map(converted, value.get_columns() if is_frame else [value], columns))
+        values = parts[0] if len(parts) == 1 else np.column_stack(parts)
+    return axes(value, name)._replace(values=values, eps=eps)
+
+
+def _level(series: Foreign) -> Level:
+    level, dtype = Level(name=series.name or None, values=None), series.dtype
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        if dtype != pl.String:
+            level["ordered"] = dtype == pl.Enum
+        if dtype != pl.Enum:
+            series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String).sort()))
+        level["values"] = series.dtype.categories.to_numpy()
+        return picked(level, series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy())
+    if getattr(dtype, "time_zone", None):
+        level["zone"] = dtype.time_zone
+    level["values"] = series.drop_nulls().to_numpy()
+    return with_nulls(level, series.is_not_null().to_numpy())
+
+
+def levels(value: Foreign) -> list[Level]:
+    return list(map(_level, value.get_columns() if isinstance(value, pl.DataFrame) else [value]))

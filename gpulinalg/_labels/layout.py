@@ -1,0 +1,136 @@
+"""Which axes of a call's inputs are its batch, rows and columns: by position, or by name with `dim=`."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import Foreign
+from .checks import check_same_rows
+from .containers import labels_of, take_off
+from .keys import key_columns
+from .labelled import Axis, Labelled, Names
+from .saved import Saved, saved_axis, saved_coords
+
+
+class Labels(NamedTuple):
+    """Of a call, checked against one another."""
+
+    inputs: dict[str, Labelled]  # the design first, then any targets and weights; none is None
+    dim: Hashable = None
+
+    @property
+    def first(self) -> Labelled:
+        return next(iter(self.inputs.values()))
+
+    def saved(self, with_rows: bool = False) -> Saved | None:
+        """For a result. None if there is nothing to keep."""
+        if not any(each.axes for each in self.inputs.values()):
+            return None
+        x, y, labelled = self.first, self.inputs.get("y", Labelled(None)), self.inputs.values()
+
+        def best(axes: list[Axis]) -> Axis:
+            return max(axes, key=lambda axis: (axis.size, axis.index is not None, axis.dim is not None))
+
+        batches = [each.axes[: each.row] for each in labelled if each.row]
+        batch = [best(list(axes)) for axes in zip(*batches, strict=False)]
+        rows = [best([each.rows for each in labelled if each.rows])] if with_rows else []
+        columns = [axis if x.library == "xarray" else Axis(axis.size) for axis in x.columns]  # names are kept anyway
+        kept_dims = {axis.dim for axis in (*batch, *rows, *(y.columns if "y" in self.inputs else x.columns))}
+        return Saved(
+            dim=self.dim,
+            batch=list(map(saved_axis, batch)),
+            rows=list(map(saved_axis, rows)),
+            columns=list(map(saved_axis, columns)),
+            targets=list(map(saved_axis, y.columns)),
+            target=y.name,
+            coords=saved_coords([x, y], kept_dims),
+        )
+
+
+def _arranged(given: Labelled, name: str, batch: Names, dim: Hashable, rest: Sequence[Axis] | None = None) -> Labelled:
+    """As (*batch, dim, the rest in one axis). It is repeated along any of `rest` that it lacks."""
+    if dim not in given.dims:
+        raise ValueError(f"dim is {dim!r}, but {name} has the dimensions {given.dims}; name one that all inputs have.")
+    own = dict(zip(given.dims, given.axes, strict=True))
+    rest = [axis for axis in given.axes if axis.dim not in (*batch, dim)] if rest is None else rest
+    order = (*batch, dim, *(axis.dim for axis in rest))
+    if extra := [each for each in given.dims if each not in order]:
+        raise ValueError(f"{name} has the dimension {extra[0]!r}, but may have only {order}.")
+    values = given.values.transpose([given.dims.index(each) for each in order if each in own])
+    values = values[tuple(slice(None) if each in own else None for each in order)]
+    leading = [own.get(each, Axis(1, dim=each)) for each in (*batch, dim)]
+    rest = [own.get(axis.dim, axis) for axis in rest]
+    if rest:
+        sizes = [axis.size for axis in leading]
+        values = np.broadcast_to(values, (*sizes, *(axis.size for axis in rest)))
+        values = values.reshape((*sizes, math.prod(axis.size for axis in rest)))
+    return given._replace(values=values, axes=(*leading, *rest), row=len(batch), given_dims=given.dims)
+
+
+def as_given(given: Labelled, array: Foreign) -> Foreign:
+    """An array with the axes of `given.values`, in the shape that the caller's own had."""
+    if not given.given_dims:
+        return array
+    kept = [axis for axis in given.axes if axis.dim in given.given_dims]
+    if math.prod(array.shape) != math.prod(axis.size for axis in kept):  # it was broadcast along a batch
+        return array
+    dims = [axis.dim for axis in kept]
+    return array.reshape([axis.size for axis in kept]).transpose([dims.index(dim) for dim in given.given_dims])
+
+
+def _in_fitted_order(given: Labelled, fitted: Sequence[Foreign]) -> list[Axis] | None:
+    own = dict(zip(given.dims, given.axes, strict=True))
+    return [own[axis["dim"]] for axis in fitted] if fitted and all(axis["dim"] in own for axis in fitted) else None
+
+
+def _by_name(inputs: dict[str, Labelled], dim: Hashable, fitted: Saved | None) -> dict[str, Labelled]:
+    (x_name, x), y = next(iter(inputs.items())), inputs.get("y", Labelled(None))
+    named = {name: each for name, each in inputs.items() if each.library == "xarray"}
+    if fitted is None:
+        if not named:
+            raise ValueError(
+                f"dim is {dim!r}, but it names a dimension of a DataArray, and {x_name} is none; leave it out."
+            )
+        others = [each for each in x.dims if each != dim] if x_name in named else []
+        batch = tuple(each for each in others if each in y.dims and len(others) > 1)
+    else:
+        batch = tuple(axis["dim"] for axis in fitted["batch"])
+        spare = [each for each in x.dims if each not in (*batch, *(axis["dim"] for axis in fitted["columns"]))]
+        if x_name in named and dim not in x.dims:
+            if not spare:
+                raise ValueError(f"{x_name} has no dimension for its rows; pass {x_name}.expand_dims({dim!r}).")
+            dim = spare[0]
+    inputs = dict(inputs)
+    for name, each in named.items():
+        rest = fitted and _in_fitted_order(each, fitted["columns" if name == x_name else "targets"])
+        if name == "weights":
+            by_target = "y" in named and set(each.dims) - {*batch, dim}
+            rest = list(inputs["y"].columns) if by_target else []
+        inputs[name] = _arranged(each, name, batch, dim, rest)
+        if name == x_name and not inputs[name].columns:
+            inputs[name] = inputs[name]._replace(values=inputs[name].values[..., None])
+    return inputs
+
+
+def lay_out(
+    values: Mapping[str, Foreign], keys: Mapping[str, Foreign], dim: Hashable = None, fitted: Saved | None = None
+) -> Labels:
+    """Take the labels off, and check them. A `fitted` model's `dim` holds for its later inputs too."""
+    lead = next(iter(values))
+    inputs = {name: take_off(value, name) for name, value in values.items() if value is not None or name == lead}
+    dim = fitted["dim"] if fitted else dim
+    if dim is not None:
+        inputs = _by_name(inputs, dim, fitted)
+    by_key: dict[str, Labelled] = {}
+    for name, value in keys.items():
+        columns = key_columns(value)
+        by_key |= {name + f"[{j}]" * (len(columns) > 1): labels_of(each, name) for j, each in enumerate(columns)}
+    if any(each.axes for each in (*inputs.values(), *by_key.values())):
+        last_row = max(len(inputs[lead].values.shape if inputs[lead].axes else np.shape(inputs[lead].values)) - 2, 0)
+        for name, each in inputs.items():
+            if each.axes and not each.given_dims:
+                inputs[name] = each._replace(row=min(len(each.axes) - 1, last_row))
+        check_same_rows(inputs | by_key)
+    return Labels(inputs, dim)

@@ -56,22 +56,30 @@ def with_condition(rng, n, p, condition):
     return with_singular_values(rng, n, p, np.geomspace(1, 1 / condition, p)) * n**0.5
 
 
+def rational(values):
+    return np.vectorize(Fraction, otypes=[object])(np.asarray(values, float))
+
+
+def _eliminate(system):
+    for j in range(len(system)):
+        system[j] /= system[j, j]
+        for i in set(range(len(system))) - {j}:
+            system[i] -= system[i, j] * system[j]
+    return system[:, len(system) :]
+
+
+def exact_inverse(matrix):
+    return _eliminate(np.c_[matrix, rational(np.eye(len(matrix)))])
+
+
 def exact_fit(x, y, weights=None, intercept=False, alpha=0.0):
     """(coefficients, intercept, residual sum of squares) in rational arithmetic, rounded at the end."""
-
-    def rational(values):
-        return np.vectorize(Fraction, otypes=[object])(np.asarray(values, float))
-
     n, p = x.shape
     a, b = rational(np.c_[x, np.ones((n, int(intercept)))]), rational(y)
     w = rational(np.ones(n) if weights is None else weights)
     system = (a.T * w) @ np.c_[a, b]
     system[range(p), range(p)] += Fraction(alpha)
-    for j in range(len(system)):
-        system[j] /= system[j, j]
-        for i in set(range(len(system))) - {j}:
-            system[i] -= system[i, j] * system[j]
-    solution = system[:, -1]
+    solution = _eliminate(system)[:, 0]
     return (
         solution[:p].astype(float),
         float(solution[p]) if intercept else 0.0,

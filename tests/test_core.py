@@ -86,7 +86,7 @@ def passes(monkeypatch):
 
     def count(call, x):
         result = call(source := Counted(x))
-        return result, sum(start == 0 for start, _ in source.reads)
+        return result, sum(stop == len(x) for _, stop in source.reads)
 
     return count
 

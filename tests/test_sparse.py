@@ -9,7 +9,7 @@ from gpulinalg._backend import placement
 from gpulinalg._kernels import dispatch
 
 from .conftest import GPUS
-from .support import assert_close, assert_equal, host, reference_fit, reference_pca
+from .support import assert_close, assert_equal, host, reference_fit, reference_pca, scaled_error
 
 
 @pytest.fixture(params=["portable", "cpu", *GPUS])
@@ -67,11 +67,34 @@ def test_lstsq(sparse, rng, shape):
     assert_close(gl.lstsq(sparse(x), y).solution, np.linalg.pinv(x) @ y, 0, 1e-11)
 
 
-def test_a_wide_fit_beyond_the_row_products_fails_aloud(sparse, rng):
-    x = mostly_zero(rng, 40, 300)
-    x[:, 0] = 1e12 * rng.normal(size=40)
-    with pytest.warns(gl.RankWarning, match="NaN"):
-        assert gl.lstsq(sparse(x), rng.normal(size=40)).status == gl.Status.FAILED
+@pytest.mark.filterwarnings("ignore:.*rank-deficient")
+@pytest.mark.parametrize("alpha", [0, 0.5])
+@pytest.mark.parametrize("units", ["one huge", "some huge", "all sorts"])
+def test_a_wide_fit_in_mixed_units_equals_the_dense_one(sparse, rng, monkeypatch, units, alpha):
+    monkeypatch.setattr("gpulinalg._regression.solvers.banded._MOST_DENSIFIED", 0)
+    x, y, weights = mostly_zero(rng, 40, 300), rng.normal(size=(40, 2)), rng.uniform(1, 2, 40)
+    x[:, 0], x[39] = rng.normal(size=40), x[38]
+    x[39, 0] = x[38, 0]
+    powers = {"one huge": 12.0 * (np.arange(300) < 1), "some huge": 9.0 * (np.arange(300) < 25)}
+    x *= 10 ** powers.get(units, rng.choice([-9.0, -4, 0, 5, 9, 13], 300, p=[0.6, 0.2, 0.08, 0.04, 0.04, 0.04]))
+    fit = gl.ols(sparse(x), y, weights=weights, alpha=alpha)
+    dense = gl.ols(x, y, weights=weights, alpha=alpha, solver="svd", device="cpu")
+    assert_equal(fit.status, dense.status)
+    assert_equal(fit.rank, dense.rank)
+    assert scaled_error(fit.coef, dense.coef, x).max() < 1e-7
+    assert_close(fit.intercept, dense.intercept, 1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:.*rank-deficient")
+def test_a_wide_fit_beyond_the_bands_is_made_dense_or_fails_aloud(sparse, rng, monkeypatch):
+    x, y = mostly_zero(rng, 40, 300), rng.normal(size=40)
+    x[:, :2], x[:20, 2:] = rng.normal(size=(40, 2)), 0
+    x[:20, 2:22] = x[:20, :1] + 1e-8 * rng.normal(size=(20, 20))  # of like size, and nearly the same
+    assert_close(x @ host(gl.lstsq(sparse(x), y).solution), y, 0, 1e-4)
+    monkeypatch.setattr("gpulinalg._regression.solvers.banded._MOST_DENSIFIED", 0)
+    with pytest.warns(gl.RankWarning, match="NaN; try solver='svd'"):
+        assert gl.lstsq(sparse(x), y).status == gl.Status.FAILED
+    assert_close(x @ host(gl.lstsq(sparse(x), y, solver="svd").solution), y, 0, 1e-4)
 
 
 def test_wide_components_beyond_the_row_products_are_found_or_warned_of(sparse, rng, monkeypatch):

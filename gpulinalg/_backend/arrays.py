@@ -12,9 +12,12 @@ import numpy as np
 from . import cuda
 from .array_types import Array, Device, DType, Foreign, HostArray, Namespace
 from .namespaces import NUMPY, is_cupy, is_numpy, namespace, to_host
+from .noise import EPS
 
 _DLPACK_CPU_KINDS = (1, 3)  # ordinary and pinned host memory
 _DLPACK_CUDA = 2
+_BFLOAT16_EPS = 2.0**-7
+_FLOATS = "real floating", "complex floating"
 _WITHOUT_LONG_DOUBLE = {"g": "d", "G": "D"}  # which CuPy lacks
 
 
@@ -187,10 +190,18 @@ def is_complex(like: Array) -> bool:
     return bool(namespace(like).isdtype(like.dtype, "complex floating"))
 
 
+def eps_of(original: Foreign, like: Array) -> float:
+    """The rounding of an input that `as_array` made into `like`, once it is in float64."""
+    xp = namespace(like)
+    if original is not like and "bfloat16" in str(getattr(original, "dtype", "")):
+        return _BFLOAT16_EPS
+    return max(float(xp.finfo(like.dtype).eps), EPS) if xp.isdtype(like.dtype, _FLOATS) else EPS
+
+
 def working_dtype(xp: Namespace, *arrays: Array) -> DType:
     """float32 if every array is a float of at most single precision, else float64."""
     for array in arrays:
         own = namespace(array)
-        if not own.isdtype(array.dtype, ("real floating", "complex floating")) or own.finfo(array.dtype).bits > 32:
+        if not own.isdtype(array.dtype, _FLOATS) or own.finfo(array.dtype).bits > 32:
             return xp.float64
     return xp.float32

@@ -1,8 +1,14 @@
 """The statuses, errors and warnings that users see."""
 
+from collections.abc import Callable
 from enum import IntEnum
+from operator import eq, ge, gt, le, lt, ne
 
 from .array_types import Foreign
+
+
+def _as_int(compare: Callable[[int, Foreign], Foreign]) -> Callable[[int, Foreign], Foreign]:
+    return lambda status, other: compare(int(status), other)
 
 
 class Status(IntEnum):
@@ -35,6 +41,10 @@ class Status(IntEnum):
     def __array_ufunc__(self, ufunc: Foreign, method: str, *inputs: Foreign, **options: Foreign) -> Foreign:
         # CuPy refuses subclasses of int, so `result.status == Status.OK` would raise on a GPU.
         return getattr(ufunc, method)(*(int(a) if isinstance(a, Status) else a for a in inputs), **options)
+
+    # Dask leaves a comparison to any operand that has the method above.
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_as_int, (eq, ne, lt, le, gt, ge))
+    __hash__ = int.__hash__
 
 
 # The same as plain numbers, which every array library takes.
@@ -83,6 +93,10 @@ class ConvergenceWarning(UserWarning):
     """
 
     __module__ = "gpulinalg"
+
+
+class TooFewRowsError(ValueError):
+    """Whoever holds the input adds what left so few."""
 
 
 class UnusableValueError(Exception):

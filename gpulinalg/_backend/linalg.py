@@ -10,7 +10,7 @@ import numpy as np
 
 from .array_types import Array
 from .namespaces import from_host, full, identity, is_cupy, is_numpy, namespace, to_host
-from .noise import EPS
+from .noise import EPS, FACTOR_NOISE
 
 # Above this size, back substitution is split in two, so that most of it is matrix products.
 _SUBSTITUTION_SIZE = 96
@@ -20,6 +20,7 @@ _ROW_BY_ROW_SIZE, _ROW_BY_ROW_SYSTEMS = 12, 512
 _SHORT_AXIS = 4
 # Cholesky reproduces the diagonal to a few roundings per column; a failure misses it by far more than this.
 _FACTOR_CHECK = EPS**0.5
+_MOST_REFINEMENTS = 4  # each gains the digits that the first solve had
 
 _LEAST_EXPONENT = -1022
 _POWERS_OF_TWO = np.ldexp(1.0, np.arange(_LEAST_EXPONENT, 1024))
@@ -198,12 +199,20 @@ def svd(a: Array) -> tuple[Array, Array, Array]:
     return namespace(a).linalg.svd(a, full_matrices=False)
 
 
-def minimum_norm_solution(a: Array, b: Array) -> Array:
-    """The shortest x with `a @ x = b`, for `a` of full row rank whose columns may differ hugely in size."""
+def minimum_norm_solution(a: Array, b: Array, refine: bool = False) -> Array:
+    """The shortest x with `a @ x = b`, for `a` of full row rank whose columns may differ hugely in size.
+
+    The small columns' share of x loses digits if it is needed to reach b. `refine` wins them back.
+    """
     xp = namespace(a)
     # Householder QR keeps small rows accurate only if the large ones come first.
     order = xp.argsort(-xp.max(xp.abs(a), axis=-2), axis=-1)[:, :, None]
-    q, r = qr(xp.take_along_axis(a.mT, xp.broadcast_to(order, a.mT.shape), axis=-2))
+    q, r = qr(ordered := xp.take_along_axis(a.mT, xp.broadcast_to(order, a.mT.shape), axis=-2))
     r = xp.where((identity(r.shape[-1], r) > 0) & (r == 0), 1.0, r)  # a pivot that underflowed
     x = q @ solve_upper(r, b, transposed=True)
+    for _ in range(_MOST_REFINEMENTS * refine):
+        if not xp.any(is_off := norms(misfit := b - ordered.mT @ x, -2) > FACTOR_NOISE * norms(b, -2)):
+            break
+        better = x + q @ solve_upper(r, misfit, transposed=True)
+        x = xp.where((is_off & (norms(b - ordered.mT @ better, -2) < norms(misfit, -2)))[:, None, :], better, x)
     return xp.take_along_axis(x, xp.broadcast_to(xp.argsort(order, axis=-2), x.shape), axis=-2)

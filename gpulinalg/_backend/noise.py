@@ -3,8 +3,10 @@
 import sys
 from typing import NamedTuple
 
+import numpy as np
+
 from .array_types import Array
-from .namespaces import namespace
+from .namespaces import from_host, namespace
 
 EPS = sys.float_info.epsilon
 SMALLEST_NORMAL = sys.float_info.min
@@ -13,6 +15,15 @@ SMALLEST_NORMAL_SINGLE = 2.0**-126
 # Stored numbers are off by half a rounding, and derived columns by a few. Variation below this many
 # roundings of a column's size, taken before centring, is noise.
 _DATA_ROUNDINGS = 4.0
+# Half precision is for storing numbers, not for deriving them, and four of its roundings would swallow real signal.
+_HALF_ROUNDINGS = 1.0
+_SINGLE_EPS = 2.0**-23
+DOUBLE_NOISE = _DATA_ROUNDINGS * EPS
+# A fit is perfect if its residual is within this share of that noise in the columns' means, plus all of it in their
+# spread. Real noise may be only two roundings of a large offset, as a microsecond is of a Unix time.
+OFFSET_NOISE_SHARE = 1 / 3
+# Frequencies must sum to more than 1 by this much, so that probabilities fail however they were rounded.
+_LEAST_FREEDOM = 1e-5
 # Eigenvalues within this many times their expected error of zero are zero.
 _NULL_EIGENVALUE = 4.0
 
@@ -36,31 +47,81 @@ LARGEST_NOISE_SHARE = 0.25
 NULL_SHARE_RANGE = (1e-13, 1e-4)
 
 
+def noise_of(eps: float) -> float:
+    """Variation below this share of a column's size is rounding."""
+    return eps * (_DATA_ROUNDINGS if eps <= _SINGLE_EPS else _HALF_ROUNDINGS)
+
+
 class Precision(NamedTuple):
-    """The noise in data of one dtype, and the relative errors allowed in what is computed from it."""
+    """The relative errors allowed in results of one dtype, and the noise in the inputs, each by its own dtype."""
 
     eps: float
     coef_error: float  # a digit beyond the 12 or 5 that are promised
+    stderr_error: float  # a digit beyond the 7 or 4
     residual_error: float  # of a residual sum of squares
     variance_error: float  # of a principal component
     summary_error: float  # of a solve from a scatter that is to stand in for its rows
+    column_noise: tuple[float, ...]  # one for all of the design's columns, or one for each
+    target_noise: float
+    weight_noise: float = 0.0
 
     @property
     def noise(self) -> float:
-        """Variation below this share of a column's size is rounding."""
-        return _DATA_ROUNDINGS * self.eps
+        """Of the coarsest column."""
+        return max(self.column_noise)
+
+    @property
+    def least_weight(self) -> float:
+        """The total that frequencies must exceed to give a variance."""
+        return 1 + max(_LEAST_FREEDOM, self.weight_noise)
+
+    def _by_column(self, like: Array) -> Array | float:
+        return self.noise if len(self.column_noise) == 1 else from_host(np.array(self.column_noise), like)
 
     def squared_noise(self, squares: Array, weight: Array, mean: Array) -> Array:
         """(members, p): the sum of squares that rounding alone gives each column, from its centred one."""
-        return self.noise**2 * (squares + weight[:, None] * (mean * mean))
+        return (squares + weight[:, None] * (mean * mean)) * self._by_column(mean) ** 2
 
     def factor_noise(self, size: Array, size_before_centring: Array) -> Array:
         """For each column of a triangular factor, the size below which a change in it means nothing."""
-        return namespace(size).maximum(self.noise * size_before_centring, FACTOR_NOISE * size)
+        return namespace(size).maximum(size_before_centring * self._by_column(size), FACTOR_NOISE * size)
+
+    def residual_noise(self, coef: Array, squares: Array, weight: Array, mean: Array) -> Array:
+        """(members, k): the norm of the residual that rounding alone can leave in a perfect fit.
+
+        `coef` is (members, p, k). The centred `squares` and the `mean` are those of [x | y].
+        """
+
+        def squared(columns: slice, noise: Array | float) -> Array:
+            of_offset = weight[:, None] * (mean[:, columns] * (noise * OFFSET_NOISE_SHARE)) ** 2
+            return (of_offset + squares[:, columns] * (noise * noise + DEPENDENT**2))[:, None, :]
+
+        xp, p = namespace(coef), coef.shape[1]
+        of_terms = xp.sum((xp.sqrt(squared(slice(p), self._by_column(coef))).mT * coef) ** 2, axis=1)
+        return xp.sqrt(of_terms + squared(slice(p, None), self.target_noise)[:, 0, :])
 
 
-DOUBLE = Precision(EPS, coef_error=1e-13, residual_error=1e-10, variance_error=1e-9, summary_error=1e-12)
-SINGLE = Precision(2.0**-23, coef_error=1e-6, residual_error=1e-5, variance_error=1e-5, summary_error=1e-6)
+_SINGLE_NOISE = noise_of(_SINGLE_EPS)
+DOUBLE = Precision(
+    EPS,
+    coef_error=1e-13,
+    stderr_error=1e-8,
+    residual_error=1e-10,
+    variance_error=1e-9,
+    summary_error=1e-12,
+    column_noise=(DOUBLE_NOISE,),
+    target_noise=DOUBLE_NOISE,
+)
+SINGLE = Precision(
+    _SINGLE_EPS,
+    coef_error=1e-6,
+    stderr_error=1e-5,
+    residual_error=1e-5,
+    variance_error=1e-5,
+    summary_error=1e-6,
+    column_noise=(_SINGLE_NOISE,),
+    target_noise=_SINGLE_NOISE,
+)
 
 
 def precision_of(like: Array) -> Precision:

@@ -18,6 +18,7 @@ from .._backend.devices import requested_device
 from .._backend.validation import check_matrix
 from .._labels import (
     Labelled,
+    Names,
     axis_of_names,
     check_columns_as_fitted,
     check_same_order,
@@ -77,7 +78,7 @@ def _check_names(estimator: Foreign, X: Foreign, given: Labelled, columns: int, 
 
 
 def check_targets(estimator: Foreign, y: Labelled) -> None:
-    if names := vars(estimator).get("_targets"):
+    if names := estimator._targets:
         check_same_order("y", y.columns, [axis_of_names(names, "target")], strict=False)
 
 
@@ -116,7 +117,7 @@ def checked(
         estimator._columns, estimator._targets, estimator._dims = given.column_names, y.column_names, given.dims
     else:
         check_columns_as_fitted("X", given, estimator._columns)
-        if given.dims[::-1] == (dims := vars(estimator).get("_dims")) != given.dims:
+        if given.dims[::-1] == (dims := estimator._dims) != given.dims:
             raise ValueError(f"X has the dimensions {given.dims}, but the fit had {dims}; pass X.T.")
         check_targets(estimator, y)
     return Data(given, y, data.weights)
@@ -158,6 +159,10 @@ def apply(estimator: Foreign, X: Foreign, matrix: HostArray, **options: Foreign)
 
 
 class Estimator(BaseEstimator):
+    # Labels of the last fit, which 0.1.0 did not store.
+    _targets: Names | None = None
+    _dims: Names = ()
+
     def __sklearn_tags__(self) -> Foreign:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True

@@ -86,13 +86,15 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
         results = {"coef_": coef, "intercept_": intercept, "rank_": int(fits.rank[0])}
         if self._summary is not None:
             r = self._summary["r"][0]
-            values = interruptibly(lambda: np.linalg.svdvals(r), r.size)
+            values = interruptibly(lambda: np.linalg.svdvals(r), r.size) * self._summary.get("root_weight", 1.0)
             values = np.pad(values, (0, r.shape[1]))[: min(self._summary["rows"], r.shape[1])]
             results["singular_"] = values.astype(coef.dtype)
         self.__dict__.update(results)
 
     def _finish(self) -> None:
-        self._set_results(running.fit_kept(self._summary, _method_for(**self._fitted_with)), self._summary["flat"])
+        self._set_results(
+            running.fit_kept(self._summary, _method_for(**self._fitted_with), self._columns), self._summary["flat"]
+        )
 
     def fit(self, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> Self:
         """Fit to `X` (n, p) and `y` (n,) or (n, k), with optional weights (n,)."""

@@ -150,6 +150,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
             with entered(self, data) as call:
                 new._summary = with_rows(new._summary_so_far(), call, True, "use fit, with svd_solver='randomized'")
             new.n_samples_ = new._summary["rows"]
+            before = vars(self).get("_fitted_with", {})
+            if any(before.get(name) != getattr(self, name) for name in ("n_components", "standardize")):
+                running.check_resolves(new._summary, self.n_components, self.standardize)
             new._note_settings()
         return self
 

@@ -5,6 +5,7 @@ from .._backend.noise import varies
 from .._kernels.eigh.portable import with_fixed_signs
 from .._sources import Reader
 from .._summaries import moments_of
+from .noise import is_lost, is_real, squared_noise
 from .request import Request, Spectrum
 
 
@@ -15,15 +16,18 @@ class Columns:
         xp, moments = namespace(rows.like), moments_of(rows)
         squares, rounding = moments.target_squares[0, :], moments.rounding[0, :]
         self.moments, self.mean = moments, moments.mean[0, :]
-        noise = request.precision.squared_noise(moments.target_squares, moments.weight, moments.mean)[0, :]
+        noise = squared_noise(rows, moments, moments.target_squares, request.precision)[0, :]
         varying = varies(squares, noise, rounding)
         self.scale = xp.where(varying, xp.sqrt(squares / (moments.weight - 1)), 0.0) if request.standardize else None
         self.factor = as_float64(varying) if self.scale is None else xp.where(varying, 1 / self.scale, 0.0)
-        self.total = float(xp.sum(squares * self.factor**2))
-        self.noise = float(xp.sum(noise * self.factor**2))
-        self.usable = bool(xp.isfinite(xp.sum(noise)) & (moments.weight[0] > 1) & xp.any(moments.in_range()))
+        self.is_plain = self.scale is None and bool(xp.all(varying | (squares == 0)))  # so the factors change nothing
+        self.squares, self.noise = squares * self.factor**2, noise * self.factor**2
+        self.total = float(xp.sum(self.squares))
+        in_range = xp.isfinite(xp.sum(noise)) & xp.any(moments.in_range()) & ~xp.any(is_lost(squares, noise, rounding))
+        self.usable = bool(in_range & (moments.weight[0] > request.precision.least_weight))
 
     def spectrum(self, values: Array, components: Array) -> Spectrum:
-        scale, shares = None if self.scale is None else self.scale[None, :], values[None, :] / (self.total or 1.0)
-        singular_values, signed = namespace(values).sqrt(values)[None, :], with_fixed_signs(components.T[None, ...])
-        return Spectrum(self.moments.weight, self.mean[None, :], scale, singular_values, shares, signed)
+        xp, weight, signed = namespace(values), self.moments.weight, with_fixed_signs(components.T[None, ...])
+        values = xp.where(is_real(values, components.T, self.noise), values, 0.0)[None, :]
+        scale, shares = None if self.scale is None else self.scale[None, :], values / (self.total or 1.0)
+        return Spectrum(weight, xp.sqrt(weight - 1), self.mean[None, :], scale, xp.sqrt(values), shares, signed)

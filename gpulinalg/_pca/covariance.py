@@ -3,7 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
-from .._backend import Array, full, is_on_host, namespace
+from .._backend import Array, as_float64, full, is_on_host, namespace
 from .._backend.linalg import diagonal, scaled_cholesky, sum_last, svd
 from .._backend.noise import is_above_rounding, varies
 from .._kernels import LEAST_PRODUCT_ROWS, Block, Scatter, gram
@@ -11,6 +11,7 @@ from .._kernels.eigh import eigh
 from .._kernels.eigh.portable import with_fixed_signs
 from .._sources import Reader
 from .._summaries import Scales, merge, scales_of, scatter_of
+from .noise import is_lost, is_real, squared_noise
 from .request import Attempt, Method, Request, Spectrum
 
 # From this many rows QR is so much slower that a second, scaled float64 covariance is worth trying first.
@@ -22,22 +23,31 @@ class ScaledScatter(NamedTuple):
     scales: Scales
 
 
-def _by_eigenvalues(scatter: Scatter, request: Request, all_zero: Array | None = None) -> tuple[Spectrum, Array]:
-    """With a mask of the accurate members. `all_zero` marks columns known to be zero, not to have underflowed."""
-    xp, precision = namespace(scatter.products), request.precision
-    matrix, mean, rounding, scale = scatter.products, scatter.mean, scatter.rounding, None
-    squares = diagonal(matrix)
-    noise = precision.squared_noise(squares, scatter.weight, mean)
-    floor = scatter.underflow * scatter.count
-    sound = xp.isfinite(sum_last(rounding + noise))
+def _by_eigenvalues(
+    rows: Reader, scatter: Scatter, request: Request, scales: Scales | None = None
+) -> tuple[Spectrum, Array]:
+    """With a mask of the accurate members. The scatter is in the units of any `scales`."""
+    xp, precision, matrix, rounding = namespace(scatter.products), request.precision, scatter.products, scatter.rounding
+    squares, floor = diagonal(matrix), scatter.underflow * scatter.count
+    scale = factor = unit = None
+    noise = squared_noise(rows, scatter, squares, precision, scales)
+    sound, varying = xp.isfinite(sum_last(rounding + noise)), varies(squares, noise, rounding)
+    weight, root_freedom = scatter.weight, xp.sqrt(scatter.weight - 1)
+    if scales is not None:
+        root = scales.root_weight[:, 0]
+        weight, root_freedom = weight * root * root, root * xp.sqrt(weight - 1 / root / root)
     if request.standardize:
-        varying = varies(squares, noise, rounding)
         certain = xp.where(varying, rounding, noise - rounding) > floor[:, None]
-        sound &= xp.all(certain if all_zero is None else certain | all_zero, axis=1)
-        scale = xp.where(varying, xp.sqrt(squares / (scatter.weight[:, None] - 1)), 0.0)
-        inverse = xp.where(varying, 1 / scale, 0.0)
-        matrix = matrix * inverse[:, :, None] * inverse[:, None, :]
-        squares, rounding, noise = diagonal(matrix), rounding * inverse**2, noise * inverse**2
+        sound &= xp.all(certain if scales is None else certain | scales.all_zero, axis=1)
+        size = xp.where(varying, xp.sqrt(squares), 0.0)
+        factor, unit = xp.where(varying, 1 / size, 0.0), root_freedom[:, None]
+        scale = size / unit if scales is None else size * (scales.root_weight / unit) * scales.x
+    else:
+        if not (is_on_host(varying) and xp.all(varying)):
+            factor = as_float64(varying | is_lost(squares, noise, rounding))
+    if factor is not None:
+        matrix = matrix * factor[:, :, None] * factor[:, None, :]
+        squares, rounding, noise = diagonal(matrix), rounding * factor**2, noise * factor**2
     total, rounding = sum_last(squares), sum_last(rounding)
     values, components = eigh(matrix, request.wanted)
 
@@ -45,9 +55,19 @@ def _by_eigenvalues(scatter: Scatter, request: Request, all_zero: Array | None =
     shares = values / total[:, None]
     smallest = values[:, request.keep(shares) - 1]
     accurate = sound & (rounding > floor) & (smallest * precision.variance_error > error) & (smallest > sum_last(noise))
-    values = xp.where(is_above_rounding(values, error[:, None]), values, 0.0)[:, : request.wanted]
-    shares = xp.where(values > 0, shares[:, : request.wanted], 0.0)
-    return Spectrum(scatter.weight, mean, scale, xp.sqrt(values), shares, components), accurate
+    values, shares = values[:, : request.wanted], shares[:, : request.wanted]
+    real = is_above_rounding(values, error[:, None])
+    if not (is_on_host(real) and xp.all(values[:, -1] > sum_last(noise))):
+        real &= is_real(values, components, noise)
+    singular_values, mean = xp.sqrt(xp.where(real, values, 0.0)), scatter.mean
+    if unit is not None:
+        singular_values = singular_values * unit
+    elif scales is not None:
+        singular_values = singular_values * scales.x[:, :1] * scales.root_weight
+    mean = mean if scales is None else mean * scales.x
+    return Spectrum(
+        weight, root_freedom, mean, scale, singular_values, xp.where(real, shares, 0.0), components
+    ), accurate
 
 
 def _by_graded_factor(scatter: Scatter, request: Request) -> Spectrum | None:
@@ -57,7 +77,9 @@ def _by_graded_factor(scatter: Scatter, request: Request) -> Spectrum | None:
     """
     xp, precision = namespace(scatter.products), request.precision
     squares, mean = diagonal(scatter.products), scatter.mean
-    if request.standardize or not xp.all(scatter.in_range() & (squares > 0) & (scatter.weight > 1)):
+    if request.standardize or not xp.all(
+        scatter.in_range() & (squares > 0) & (scatter.weight > precision.least_weight)
+    ):
         return None
     upper, inverse, exists = scaled_cholesky(scatter.products)
     inflation, noise = xp.sum(inverse * inverse, axis=2), precision.squared_noise(squares, scatter.weight, mean)
@@ -65,7 +87,8 @@ def _by_graded_factor(scatter: Scatter, request: Request) -> Spectrum | None:
         return None
     _, values, components = svd(upper)
     values, components = values[:, : request.wanted], with_fixed_signs(components[:, : request.wanted, :])
-    return Spectrum(scatter.weight, mean, None, values, values * values / xp.sum(squares), components)
+    shares = values * values / xp.sum(squares)
+    return Spectrum(scatter.weight, xp.sqrt(scatter.weight - 1), mean, None, values, shares, components)
 
 
 def _in_one_pass(rows: Reader, request: Request) -> Attempt:
@@ -74,11 +97,11 @@ def _in_one_pass(rows: Reader, request: Request) -> Attempt:
     # The least eigenvalue is not above the diagonal's least entry, which may already rule out the eigensolver.
     hopeless = is_on_host(squares) and squares.shape == (1, request.wanted)
     hopeless = hopeless and bool(xp.min(squares) * request.precision.variance_error < xp.max(scatter.rounding))
-    judged = None if hopeless else _by_eigenvalues(scatter, request)
+    judged = None if hopeless else _by_eigenvalues(rows, scatter, request)
     if not (judged and (rows.members > 1 or judged[1][0])) and (spectrum := _by_graded_factor(scatter, request)):
         return Attempt(spectrum, full((1,), True, squares, xp.bool))
-    spectrum, accurate = judged or _by_eigenvalues(scatter, request)
-    return Attempt(spectrum, accurate & (spectrum.weight > 1))
+    spectrum, accurate = judged or _by_eigenvalues(rows, scatter, request)
+    return Attempt(spectrum, accurate & (spectrum.weight > request.precision.least_weight))
 
 
 def _scatter_of_block(scales: Scales, block: Block) -> Scatter:
@@ -88,18 +111,13 @@ def _scatter_of_block(scales: Scales, block: Block) -> Scatter:
 def scaled_scatter_of(rows: Reader, standardize: bool) -> ScaledScatter:
     scales = rows.once(scales_of, 0.0)
     scales = scales if standardize else scales.in_common(scales.all_zero)
-    scales = scales._replace(root_weight=namespace(scales.x).ones_like(scales.root_weight))  # they are frequencies
     return ScaledScatter(rows.fold(partial(_scatter_of_block, scales), merge, LEAST_PRODUCT_ROWS), scales)
 
 
 def _scaled(rows: Reader, request: Request) -> Attempt:
     """In float64, on data that cannot overflow."""
     scatter, scales = rows.once(scaled_scatter_of, request.standardize)
-    spectrum, accurate = _by_eigenvalues(scatter, request, scales.all_zero)
-    spectrum = spectrum._replace(mean=spectrum.mean * scales.x)
-    if spectrum.scale is None:
-        return Attempt(spectrum._replace(singular_values=spectrum.singular_values * scales.x[:, :1]), accurate)
-    return Attempt(spectrum._replace(scale=spectrum.scale * scales.x), accurate)
+    return Attempt(*_by_eigenvalues(rows, scatter, request, scales))
 
 
 def _scaled_if_long(rows: Reader, request: Request) -> Attempt | None:

@@ -8,7 +8,6 @@ from numbers import Integral
 
 from .._backend import Foreign, concat_members
 from .._backend.errors import ConvergenceWarning
-from .._backend.noise import precision_of
 from .._backend.validation import Missing, check_flag, check_missing, check_option
 from .._sources import enter, posed
 from .request import Components, request_for
@@ -77,7 +76,7 @@ def pca(
         if table.batch and not isinstance(n_components, Integral | None):
             raise ValueError(f"n_components is {n_components!r}; a batch needs a count, the same for every member.")
         n, p, ladder = table.n, table.p, ladder_for(solver, table.x, n_components)
-        request = request_for(n_components, n, p, standardize, precision_of(table.like))
+        request = request_for(n_components, n, p, standardize, problem.precision)
         of_stack = partial(decompose, ladder, ladder.seeded(request, rng), None if table.batch else weights is not None)
         most = max(call.where.load_entries() // (p * min(n, p)), 1)
         if ladder.one_at_a_time:

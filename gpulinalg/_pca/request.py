@@ -28,6 +28,7 @@ class Spectrum(NamedTuple):
     """In float64. Singular values stand in for variances, which could overflow."""
 
     weight: Array  # (members,)
+    root_freedom: Array  # (members,), of the weight less 1; finite even if that is not
     mean: Array  # (members, p)
     scale: Array | None  # (members, p), if standardised; 0 for a constant column
     singular_values: Array  # (members, q), descending

@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Literal, NamedTuple, TypeAlias
 
 from .._backend import Array, Foreign, cast, concat_members, full, map_fields, namespace, nan_unless, overwrite_members
-from .._backend.errors import NO_DATA, OK
+from .._backend.errors import NO_DATA, OK, TooFewRowsError
 from .._backend.validation import check_workspace, generator
 from .._sources import Reader, Source
 from . import covariance, iteration, row_products, svd
@@ -80,18 +80,19 @@ def decompose(ladder: Ladder, request: Request, weighted: bool | None, rows: Rea
     xp, kept, enough = namespace(rows.like), request.keep(spectrum.shares), None
     status = full((rows.members,), OK, rows.like, xp.int8)
     if not method.checks_weight:
-        status = xp.where(enough := spectrum.weight > 1, status, NO_DATA)
-        if weighted is not None and (total := float(spectrum.weight[0])) <= 1:
-            too_light = f"weights sum to {total or 'zero'}; they are frequencies, so they must sum to more than 1."
-            raise ValueError(
-                too_light if weighted else f"X has {total:.0f} complete rows; a variance needs at least 2."
-            )
+        status = xp.where(enough := spectrum.weight > request.precision.least_weight, status, NO_DATA)
+        if weighted is not None and not enough[0]:
+            total = float(spectrum.weight[0])
+            if not weighted:
+                raise TooFewRowsError(f"X has {total:.0f} complete rows; a variance needs at least 2.")
+            shown, remedy = (f"{total:.3g}", " Scale them to sum to the number of rows.") if total else ("zero", "")
+            raise TooFewRowsError(f"weights sum to {shown}; they are frequencies, so must sum to more than 1.{remedy}")
 
     def finish(array: Array) -> Array:
         return cast(array if enough is None else nan_unless(enough, array), rows.like.dtype)
 
     values = spectrum.singular_values[:, :kept]
-    deviation = values / xp.sqrt(spectrum.weight - 1)[:, None]
+    deviation = values / spectrum.root_freedom[:, None]
     axes = Axes(
         components=finish(spectrum.components[:, :kept, :]),
         deviation=finish(deviation),

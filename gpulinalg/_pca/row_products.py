@@ -7,6 +7,7 @@ from .._backend import Array, DType, as_float64, cast, full, is_on_host, namespa
 from .._backend.bases import orthonormalize
 from .._backend.noise import SINGLE, SMALLEST_NORMAL_SINGLE, is_above_rounding, summation_error
 from .._kernels.eigh import eigh
+from .._kernels.gram.single import repeats
 from .._kernels.gram.sparse import without_mean
 from .._sources import RUN_COLUMNS, CentredSparse, Reader
 from .columns import Columns
@@ -15,6 +16,8 @@ from .request import Attempt, Method, Request
 _CACHED_COLUMNS = 512  # for a thin product, which does best on a run that is still in the cache
 # The SVD of wide data holds all of it in dense form, so a sparse matrix gets it only up to this many entries.
 _MOST_DENSIFIED = 2**24
+_SAMPLE_SIDE = 256
+_DWARFING = 1e4  # beside a term this many times theirs, the others keep three digits
 _UNRESOLVED = (
     "The smallest components asked for are lost in the rounding of this wide sparse matrix's row products. "
     "Ask for fewer, pass standardize=True, or use solver='svd' if it fits in memory when dense."
@@ -29,9 +32,18 @@ class _ByColumnRuns:
         blocks = rows.blocks() if rows.is_weighted else []
         weights = [block.weights[0, :] for block in blocks if block.weights is not None]
         self._root = xp.sqrt(xp.concat(weights)) if weights else None
-        in_single_range = SMALLEST_NORMAL_SINGLE**0.5 < columns.total < SMALLEST_NORMAL_SINGLE**-0.5
-        single_first = rows.like.dtype == xp.float32 and in_single_range and is_on_host(rows.like)
+        single_first = rows.like.dtype == xp.float32 and is_on_host(rows.like) and self._sums_well_in_single()
         self.dtypes = [xp.float32, xp.float64] if single_first else [xp.float64]
+
+    def _sums_well_in_single(self) -> bool:
+        """The sums run along the rows here, so it is within a row that values must neither repeat nor dwarf others."""
+        rows, columns, xp = self._rows, self._columns, namespace(self._rows.like)
+        if rows.whole is None or not SMALLEST_NORMAL_SINGLE**0.5 < columns.total < SMALLEST_NORMAL_SINGLE**-0.5:
+            return False
+        some_rows, some = (slice(None, None, max(size // _SAMPLE_SIDE, 1)) for size in (rows.n, rows.p))
+        squares = xp.sort(columns.squares[columns.squares > 0])
+        sample = (rows.whole.x[0, some_rows, some] - columns.mean[some]) * columns.factor[some]
+        return bool(squares[-1] < _DWARFING * squares[squares.shape[0] // 2]) and not repeats(sample.T)
 
     def _map(self, function: Callable[[Array], Array], dtype: DType, most: int) -> Iterable[Array]:
         """The shift is the mean only to rounding; `without_mean` takes off the rest."""
@@ -39,7 +51,7 @@ class _ByColumnRuns:
 
         def of_run(span: slice, run: Array) -> Array:
             run = run - shift[span, None]
-            if columns.scale is not None:
+            if not columns.is_plain:
                 run *= cast(columns.factor[span, None], dtype)
             return function(run if root is None else namespace(run).where(root != 0, run * cast(root, dtype), 0.0))
 
@@ -87,7 +99,7 @@ def _attempt(rows: Reader, request: Request, must_resolve: bool) -> Attempt | No
         # Centring takes one dimension away, so the last component is null whatever the data.
         real = max(min(kept, int(columns.moments.count[0]) - 1), 1)
         smallest = float(values[real - 1])
-        if resolved := smallest * request.precision.variance_error > error and smallest > columns.noise:
+        if resolved := smallest * request.precision.variance_error > error and smallest > float(xp.sum(columns.noise)):
             break
     falls_short = must_resolve and not resolved
     if falls_short and (rows.sparse is None or rows.n * rows.p <= _MOST_DENSIFIED):

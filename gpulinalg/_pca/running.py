@@ -8,17 +8,21 @@ import numpy as np
 from .._backend import Foreign, map_fields, to_host
 from .._backend.errors import ConvergenceWarning
 from .._backend.interrupts import interruptibly
-from .._backend.noise import precision_of
 from .._sources import Call, Reader, posed
 from .._summaries import (
     Kept,
-    Triangle,
-    cheapest_triangle,
+    ScaledTriangle,
+    Summarised,
+    cheapest_summary,
+    is_clear_of_noise,
     keep,
+    merge_weights,
+    precision_of_kept,
     reader_of,
     resolved_triangle,
     scatter_of,
     triangle_of_scatter,
+    weights_of,
 )
 from . import covariance
 from .request import Components, Method, Request, request_for
@@ -26,15 +30,24 @@ from .result import Axes
 from .route import LADDERS, TALL, decompose, ladder_for
 
 
-def _triangle_behind(rows: Reader, request: Request, method: Method) -> Triangle:
-    """From the summary that this method of the tall ladder made, if that will do."""
+def _kept_from(rows: Reader, request: Request, method: Method) -> Kept:
+    """From the summary that this method of the tall ladder made, if that will do.
+
+    A scatter is known to resolve only the components that were asked for, so its "rounding" is kept too.
+    """
+    precision, like = request.precision, np.empty(0, "f8")
     if method is covariance.ONE_PASS:
-        return resolved_triangle(rows.once(scatter_of, True, False))
+        scatter = rows.once(scatter_of, True, False)
+        triangle = resolved_triangle(scatter)
+        if rows.is_weighted and not is_clear_of_noise(triangle, precision):
+            triangle = triangle._replace(free_weight=to_host(rows.fold(weights_of, merge_weights).free))
+        return keep(Summarised(triangle, like), rows.n, precision) | {"rounding": to_host(scatter.rounding)[0]}
     if method is covariance.SCALED_IF_LONG:
-        scatter, scales = rows.once(covariance.scaled_scatter_of, request.standardize)
-        if triangle := triangle_of_scatter(scatter, request.precision.summary_error):
-            return map_fields(to_host, triangle.converted(scales))
-    return cheapest_triangle(rows, centre=True)
+        scatter, scales = map_fields(to_host, rows.once(covariance.scaled_scatter_of, request.standardize))
+        scaled = triangle_of_scatter(scatter, precision.summary_error)
+        if scaled and (not rows.is_weighted or is_clear_of_noise(scaled, precision)):
+            return keep(ScaledTriangle(scaled, scales).summarised(like), rows.n, precision)
+    return keep(cheapest_summary(rows, True, precision), rows.n, precision)
 
 
 def fit_and_keep(
@@ -44,21 +57,35 @@ def fit_and_keep(
     with posed(call, batched=False) as problem:
         ladder, weighted = ladder_for(solver, problem.x, count), problem.weights is not None
         (rows,) = problem.table().stacks()
-        request = request_for(count, rows.n, rows.p, standardize, precision_of(rows.like))
+        request = request_for(count, rows.n, rows.p, standardize, problem.precision)
         if solver == "svd":  # its triangle is wanted for keeping, and by Cholesky that may cost a tenth
-            kept = keep(rows, call.run(cheapest_triangle, rows, True))
+            kept = keep(call.run(cheapest_summary, rows, True, problem.precision), rows.n, problem.precision)
             return call.run(decompose, ladder, request, weighted, reader_of(kept)).axes, kept
         request = request if ladder is TALL else ladder.seeded(request, draw_seed())
         axes, method, shortfall = call.run(decompose, ladder, request, weighted, rows)
         if shortfall:
             warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
-        triangle = call.run(_triangle_behind, rows, request, method) if ladder is TALL else None
-        return map_fields(to_host, axes), triangle and keep(rows, triangle)
+        return map_fields(to_host, axes), call.run(_kept_from, rows, request, method) if ladder is TALL else None
 
 
 def axes_of_kept(kept: Kept, count: Components, standardize: bool) -> Axes:
     rows = reader_of(kept)
-    request = request_for(count, kept["rows"], rows.p, standardize, precision_of(rows.like))
+    request = request_for(count, kept["rows"], rows.p, standardize, precision_of_kept(kept))
     with np.errstate(all="ignore"):
-        weighted = bool(rows.triangle.weight[0] != kept["rows"])
+        weighted = bool(rows.triangle.weight[0] * rows.root_weight * rows.root_weight != kept["rows"])
         return interruptibly(lambda: decompose(LADDERS["svd"], request, weighted, rows).axes, rows.p**2)
+
+
+def check_resolves(kept: Kept, count: Components, standardize: bool) -> None:
+    """That the scatter of an earlier fit, which was judged for other components, holds these too."""
+    if "rounding" not in kept:
+        return
+    components, _, _, _, singular_values, _, scale, _ = map_fields(
+        lambda a: to_host(a)[0].astype(float), axes_of_kept(kept, count, standardize)
+    )
+    error = components**2 @ (kept["rounding"] if scale is None else kept["rounding"] / scale**2)
+    if (lost := error > precision_of_kept(kept).variance_error * singular_values**2).any():
+        raise ValueError(
+            f"The last fit kept too few digits for component {lost.argmax() + 1}, which it was not asked for; "
+            "fit again on all the rows, or use partial_fit from the start."
+        )

@@ -7,18 +7,18 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from .._backend import Array, cast, concat_members, full, namespace, nan_unless, overwrite_members
-from .._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT, TRY_NEXT, UnusableValueError
+from .._backend.errors import FAILED, NO_DATA, OK, RANK_DEFICIENT, TRY_NEXT, UnusableValueError
 from .._backend.interrupts import check_wanted
+from .._backend.noise import Precision
 from .._sources import Reader, Table
 from .._summaries import all_usable
-from .factored import Factored, Solution
 from .method import Method
 from .row_pass import RowPass
 from .solvers import Solvers, most_careful
 
 
 class Fits(NamedTuple):
-    """A `Fit` with its rank, and with `errors`, (members, k or 1, p + 1), from the sandwich or the spread."""
+    """A `Fit` with its rank, and with the roots of any `sandwich`, (members, k, p + 1)."""
 
     status: Array
     coef: Array
@@ -26,8 +26,10 @@ class Fits(NamedTuple):
     intercept: Array
     total_norm: Array
     nobs: Array
-    errors: Array
+    spread: Array
+    residual_noise: Array
     rank: Array
+    sandwich: Array | None = None
 
 
 class Solved(NamedTuple):
@@ -52,9 +54,10 @@ def fit_stack(method: Method, rows: Reader, ladder: Solvers | None = None) -> So
     if factored is None:
         return fit_stack(method, rows, above)
     solution = steps.solve(rows, summary, factored, options)
-    errors = _errors(method, rows, factored, solution)
+    fits = Fits(*solution.fit, factored.rank)
+    if method.covariance.sandwich is not None:
+        fits = _with_sandwich(fits, method, RowPass.of(rows, factored, solution.coef, options, bool(above)))
 
-    fits = Fits(*solution.fit[:-1], errors, factored.rank)
     if not namespace(fits.status).any(fits.status):
         return Solved(fits, solver.name, all_ok=True)
     if (factored.is_rough or rows.offers == "scatter") and not options.double:
@@ -64,15 +67,26 @@ def fit_stack(method: Method, rows: Reader, ladder: Solvers | None = None) -> So
     return _climb(method, rows, above, fits, solver.name)
 
 
-def _errors(method: Method, rows: Reader, factored: Factored, solution: Solution) -> Array:
-    if method.covariance.sandwich is None or not factored.has_inverse:
-        return solution.fit.spread[:, None, :]
-    xp = namespace(rows.like)
-    variances = method.covariance.sandwich(RowPass(rows, factored, solution.coef, method.options.centre))
-    errors = factored.in_callers_units(xp.sqrt(xp.maximum(variances, 0.0)))
+def _with_sandwich(fits: Fits, method: Method, row_pass: RowPass) -> Fits:
+    """Members whose robust errors need a more accurate factor are left to the next solver."""
+    xp, factored, sandwich = namespace(fits.coef), row_pass.factored, method.covariance.sandwich
+    if sandwich is None or not factored.has_inverse:
+        return fits._replace(
+            sandwich=full((*fits.coef.shape[:2], fits.spread.shape[1]), xp.nan, fits.coef, fits.coef.dtype)
+        )
+    relative = xp.sqrt(xp.maximum(sandwich(row_pass), 0.0))
+    if row_pass.doubt is not None:
+        # An error in the inverse gives each row's residual a share in every term, however small its true one.
+        usual = (fits.residual_norm / xp.sqrt(cast(fits.nobs, xp.float64))[:, None])[:, :, None]
+        least = row_pass.doubt * usual
+        sure = xp.all(relative[:, :, : relative.shape[2] - (not method.options.centre)] >= least, axis=(1, 2))
+        fits = fits._replace(
+            status=xp.where((fits.status == OK) & ~sure & (row_pass.doubt[:, 0, 0] > 0), TRY_NEXT, fits.status)
+        )
+    errors = factored.in_callers_units(relative * row_pass.spread)
     if factored.scales is not None:
         errors = errors * factored.scales.y[:, :, None]
-    return cast(nan_unless(solution.fit.status <= RANK_DEFICIENT, errors), rows.like.dtype)
+    return fits._replace(sandwich=cast(nan_unless(fits.status <= RANK_DEFICIENT, errors), fits.coef.dtype))
 
 
 def _climb(method: Method, rows: Reader, solvers: Solvers, fits: Fits, name: str) -> Solved:
@@ -99,12 +113,12 @@ def join(parts: Sequence[Solved]) -> Solved:
     return Solved(concat_members(fits), most_careful(solvers), all(all_ok))
 
 
-def fit_table(table: Table, method: Method) -> Solved:
+def fit_table(table: Table, method: Method, precision: Precision) -> Solved:
     """All members, flattened. Bad values raise `UnusableValueError`."""
     if math.prod(table.batch):
-        return join(table.map_stacks(partial(fit_stack, method.for_table(table))))
+        return join(table.map_stacks(partial(fit_stack, method.for_table(table, precision))))
     xp, p, k = table.where.xp, table.p, table.k
-    shapes = [(0,), (0, k, p), (0, k), (0, k), (0, k), (0,), (0, 1, p + 1), (0,)]
-    dtypes = [xp.int8, *[table.dtype] * 4, xp.int64, table.dtype, xp.int32]
+    shapes = [(0,), (0, k, p), (0, k), (0, k), (0, k), (0,), (0, p + 1), (0, k), (0,)]
+    dtypes = [xp.int8, *[table.dtype] * 4, xp.int64, table.dtype, table.dtype, xp.int32]
     nothing = Fits(*(full(shape, 0, table.like, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)))
     return Solved(nothing, "cholesky", all_ok=True)

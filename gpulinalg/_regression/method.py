@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from .._backend import Foreign
-from .._backend.noise import precision_of
+from .._backend.noise import DOUBLE, Precision
 from .._backend.validation import Missing, check_count, check_flag, check_missing, check_non_negative, check_workspace
 from .._kernels import Options
 from .._sources import Table
@@ -29,11 +29,19 @@ class Method(NamedTuple):
     def with_options(self, **changes: Foreign) -> "Method":
         return self._replace(options=self.options._replace(**changes))
 
-    def for_table(self, table: Table) -> "Method":
+    def for_inputs(self, precision: Precision) -> "Method":
+        """With the goals that standard errors set, if it has any and can climb for them."""
+        options = self.options._replace(precision=precision)
+        if options.keep_factor:  # one row's residual or leverage can need every digit of the solve
+            options = options._replace(double=True, precision=precision._replace(coef_error=DOUBLE.coef_error))
+        if options.statistics and not options.alpha and len(self.ladder.solvers) > 1:
+            options = options._replace(largest_solve_error=precision.stderr_error)
+        return self._replace(options=options)
+
+    def for_table(self, table: Table, precision: Precision) -> "Method":
         self.check_size(table.n, table.p)
         small = table.n * table.p <= _SMALL_ENTRIES and table.k <= _FEW_TARGETS and math.prod(table.batch) == 1
-        ladder = (small and self.ladder.if_lone_and_small) or self.ladder
-        return self._replace(ladder=ladder).with_options(precision=precision_of(table.like))
+        return self._replace(ladder=(small and self.ladder.if_lone_and_small) or self.ladder).for_inputs(precision)
 
 
 def check_rcond(rcond: float | None, name: str = "rcond") -> float:

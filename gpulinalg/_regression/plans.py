@@ -4,7 +4,6 @@ from functools import partial
 
 from .._backend import Array, Foreign, take
 from .._backend.errors import NO_DATA
-from .._backend.noise import precision_of
 from .._backend.placement import with_progress
 from .._backend.threads import run_beside
 from .._backend.validation import check_flag
@@ -22,7 +21,7 @@ def fit_plan(
 ) -> RegressionResult:
     where, xp = problem.call.where, problem.call.where.xp
     like = xp.empty((0,), dtype=problem.dtype, device=where.device)
-    method, arrays = method.with_options(precision=precision_of(like)), dict[str, Array]()
+    method, arrays = method.for_inputs(problem.precision), dict[str, Array]()
 
     def fit_piece(piece: Piece) -> str:
         solved = join([fit_stack(method, rows) for rows in piece.stacks()])
@@ -49,5 +48,5 @@ def fit_plan(
         if plan.positions is not None:
             arrays[name] = take(array, plan.positions)
     if xp.any(arrays["status"]):
-        report(arrays["status"], problem, stacklevel=3)
+        report(arrays["status"], problem, method, stacklevel=3)
     return build_result(problem, method, arrays, (plan.size,), used, labels, **extras)

@@ -1,13 +1,14 @@
 """One regression for each row, on the window of rows that ends there."""
 
+import math
 from collections.abc import Hashable, Iterable
 from functools import partial
 
-from .._backend import Foreign, block_entries, spans
+from .._backend import Foreign, block_entries, namespace, spans
 from .._backend.errors import UnusableValueError
 from .._backend.validation import Missing, check_count
 from .._sources import Piece, Plan, Problem, Reader, Source, enter, posed
-from .._summaries import Windows, all_usable
+from .._summaries import STIFF_RATIO, Windows, all_usable, weight_range
 from .covariance import CovType
 from .method import Method, check_method
 from .plans import fit_plan
@@ -32,6 +33,13 @@ def _tasks(n: int, p: int, k: int, window: int, first: int, separate: bool, room
     return [(some_starts, some_targets) for some_starts in starts for some_targets in spans(k, targets)]
 
 
+def _root_weight(rows: Reader) -> float | None:
+    """A power of two near the root of the greatest weight; None if the weights are too unlike for plain QR."""
+    xp, (least, greatest) = namespace(rows.like), weight_range(rows)
+    top = float(xp.max(greatest))
+    return None if top / STIFF_RATIO > float(xp.min(least)) else math.ldexp(1.0, math.frexp(top)[1] // 2)
+
+
 def _plan(problem: Problem, method: Method, window: int, first_full: int) -> Plan:
     where, (n, p) = problem.call.where, problem.x.shape
     method.check_size(window, p)
@@ -44,10 +52,11 @@ def _plan(problem: Problem, method: Method, window: int, first_full: int) -> Pla
     by_target = whole.members > 1  # each target has its own gaps or weights
     # A window with fewer rows than columns is smaller than any summary of it.
     needed = "rows" if method.options.keep_factor or window < p else method.ladder.starts_from
+    root_weight = None if needed == "rows" else _root_weight(whole) if weights else 1.0
 
     def stacks(starts: range, targets: slice) -> Iterable[Reader]:
         part = block.members(targets) if by_target else block._replace(y=block.y[:, :, targets])
-        windows = Windows(part, window, starts, method.options.centre, may_scan=needed != "rows")
+        windows = Windows(part, window, starts, method.options.centre, root_weight)
         if needed == "scatter":
             return [windows]
         return windows.select(where.xp.arange(windows.members, device=where.device))

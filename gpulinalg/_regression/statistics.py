@@ -5,27 +5,52 @@ import warnings
 
 import numpy as np
 
-from .._backend import Array, Foreign, HostArray, cast, namespace
+from .._backend import Array, Foreign, HostArray, cast, is_on_host, namespace
 from .._backend.arrays import to_numpy
 from .._backend.errors import FAILED, RANK_DEFICIENT, RankWarning
-from .._sources import Problem
+from .._labels import Names
+from .._sources import Problem, constant_columns, describe_column
 from .covariance.estimator import Sample
 from .fitting import Fits
 from .method import Method
+from .solvers import LADDERS
+
+
+def _standard_errors(fits: Fits, scale: Array, has_intercept: bool) -> tuple[Array, Array]:
+    """Of the coefficients and the intercept.
+
+    The residual of a perfect fit is rounding, which need not be random. A term that such rounding could have made by
+    itself gets all that it could have made as its error, and so is never significant.
+    """
+    xp, p, spread = namespace(scale), fits.coef.shape[2], fits.spread[:, None, :]
+    errors = spread if fits.sandwich is None else fits.sandwich
+    of_coef = (scale[:, None, :] * errors.mT[:, :p, :]).mT
+    of_intercept = scale * (errors[:, :, p] if has_intercept else errors[:, :, p] * xp.nan)
+    perfect = fits.residual_norm <= fits.residual_noise
+    if is_on_host(perfect) and not xp.any(perfect):
+        return of_coef, of_intercept
+    noise = xp.where(perfect & (fits.total_norm > 0), fits.residual_noise, xp.nan)
+
+    def floored(stderr: Array, term: Array, floor: Array) -> Array:
+        return xp.where(xp.abs(term) <= floor, xp.maximum(stderr, floor), stderr)
+
+    of_coef = floored(of_coef, fits.coef, noise[:, :, None] * spread[:, :, :p])
+    return of_coef, floored(of_intercept, fits.intercept, noise * spread[:, :, p])
 
 
 def statistics(fits: Fits, method: Method) -> dict[str, Array]:
     """The arrays of a `RegressionResult`, each (members, targets or 1, ...)."""
-    xp, options, p, errors = namespace(fits.rank), method.options, fits.coef.shape[2], fits.errors
+    xp, options = namespace(fits.rank), method.options
     df_resid = xp.maximum(fits.nobs - fits.rank - int(options.centre), 0)[:, None]
     # A ridge estimate is biased, so the usual standard errors would mislead.
     freedom = xp.where((df_resid > 0) & (not options.alpha), cast(df_resid, fits.coef.dtype), xp.nan)
     scale = method.covariance.scale(Sample(fits.residual_norm, fits.nobs[:, None], freedom))
+    stderr, intercept_stderr = _standard_errors(fits, scale, options.centre)
     return {
         "coef": fits.coef,
         "intercept": fits.intercept,
-        "stderr": (scale[:, None, :] * errors.mT[:, :p, :]).mT,
-        "intercept_stderr": scale * (errors[:, :, p] if options.centre else errors[:, :, p] * xp.nan),
+        "stderr": stderr,
+        "intercept_stderr": intercept_stderr,
         "rsquared": xp.where(fits.total_norm > 0, 1 - (fits.residual_norm / fits.total_norm) ** 2, xp.nan),
         "residual_ss": fits.residual_norm**2,
         "nobs": fits.nobs[:, None],
@@ -35,18 +60,31 @@ def statistics(fits: Fits, method: Method) -> dict[str, Array]:
     }
 
 
-def report(status: Array, problem: Problem | None, stacklevel: int) -> None:
+def report(status: Array, problem: Problem, method: Method, stacklevel: int) -> None:
     """Tell the caller of statuses that are not OK."""
-    if problem and problem.weights and not problem.call.where.xp.any(problem.call.where.put(problem.weights.read())):
+    where, constant = problem.call.where, []
+    if problem.weights and not where.xp.any(where.put(problem.weights.read())):
         raise ValueError("weights are all zero, which leaves no rows; give some row a positive weight.")
+    if method.options.centre and where.xp.any((status == RANK_DEFICIENT) | (status == FAILED)):
+        constant = constant_columns(where, problem.x, problem.precision.column_noise)
+    warn_of(status, method, constant, problem.call.columns, stacklevel + 1)
+
+
+def warn_of(status: Array, method: Method, constant: list[int], names: Names | None, stacklevel: int) -> None:
+    """`constant` are the design's columns that repeat the intercept."""
     deficient, failed = (int(namespace(status).count_nonzero(status == kind)) for kind in (RANK_DEFICIENT, FAILED))
-    total, notes = math.prod(status.shape), []
+    total, notes, cause = math.prod(status.shape), [], ""
     if deficient:
         notes.append(f"{deficient} of {total} problems are rank-deficient and got the minimum-norm solution")
     if failed:
-        notes.append(f"{failed} of {total} problems are beyond the solver asked for and are NaN; try solver='auto'")
+        remedy = "solver='svd', which makes X dense" if method.ladder is LADDERS["auto"] else "solver='auto'"
+        notes.append(f"{failed} of {total} problems are beyond the solver asked for and are NaN; try {remedy}")
+    if constant:
+        cause = f" {describe_column('X', constant, names)} constant, as the intercept is; leave that out"
+        cause += ", or pass fit_intercept=False." if len(constant) == 1 else "."
     if notes:
-        warnings.warn(f"{', and '.join(notes)}. See the result's status.", RankWarning, stacklevel=stacklevel + 1)
+        message = f"{', and '.join(notes)}. See the result's status.{cause}"
+        warnings.warn(message, RankWarning, stacklevel=stacklevel + 1)
 
 
 def two_sided_p(t: Foreign, df_resid: Foreign) -> HostArray:

@@ -9,6 +9,8 @@ import numpy as np
 from .._backend import HostArray, to_host
 from .._backend.placement import Placement
 from .._backend.validation import Missing
+from .._labels import Names
+from .columns import describe_column, empty_columns
 from .source import Source
 from .table import cut, tiles
 
@@ -23,6 +25,7 @@ class Shown(NamedTuple):
     name: str
     source: Source
     own_axes: slice = slice(None)
+    names: Names | None = None  # of its columns
 
 
 def _search(
@@ -39,6 +42,22 @@ def _search(
             first, *rest = (int(s + i) if n > 1 else 0 for s, i, n in zip(starts, within, source.shape, strict=True))
             return (first + part.start, *rest), np.broadcast_to(pieces[0], bad.shape)[within]
     return None
+
+
+def _in_complete_row(values: HostArray) -> HostArray:
+    return np.broadcast_to(~np.isnan(values).any(-1, keepdims=True), values.shape)
+
+
+def why_no_row_is_complete(where: Placement, matrix: Shown) -> str | None:
+    """The cause with its remedy, or None if dropping rows with NaN would leave some."""
+    name, source = matrix.name, matrix.source
+    if any(source.map_parts(where, partial(_search, _in_complete_row), [source])):
+        return None
+    if source.shape[-1] == 1:
+        return f"{name} is all NaN, so there is nothing to fit"
+    if empty := empty_columns(where, source):
+        return f"{describe_column(name, empty, matrix.names)} all NaN; leave that out, since it leaves no row complete"
+    return f"Every row of {name} has a NaN; fill the gaps, or leave out the columns that have the most"
 
 
 def raise_for_bad_value(
@@ -63,5 +82,8 @@ def raise_for_bad_value(
         per_entry = position > 0  # weights may differ by target, but not by the design's column
         if found := first(matrix, partial(is_unusable, per_entry), *([weights.source] if weights else [])):
             droppable = missing == "raise" and np.isnan(found[1])
+            has_own_rows = per_entry and matrix.source.shape[-1] > 1
+            if droppable and not has_own_rows and (cause := why_no_row_is_complete(where, matrix)):
+                raise ValueError(f"{found[0]}. {cause}.")
             remedy = "pass missing='drop' to leave such rows out" if droppable else "remove or replace it"
             raise ValueError(f"{found[0]}; {remedy}. No fit can use NaN or inf.")

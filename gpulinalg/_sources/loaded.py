@@ -20,7 +20,7 @@ class Loaded(Reader):
 
     def __init__(self, block: Block, drop: bool = False) -> None:
         super().__init__(block.x.shape, block.x)
-        self.whole, self.drops = block, drop
+        self.whole, self.drops, self.is_weighted = block, drop, drop or block.weights is not None
 
     @cached_property
     def _in_use(self) -> Block:

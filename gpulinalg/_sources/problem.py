@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from .._backend import DType, namespace, spans
-from .._backend.arrays import at_home, working_dtype
-from .._backend.errors import UnusableValueError
+from .._backend.arrays import at_home, eps_of, working_dtype
+from .._backend.errors import TooFewRowsError, UnusableValueError
+from .._backend.noise import DOUBLE, SINGLE, Precision, noise_of
 from .._backend.placement import Placement
 from .._backend.validation import Missing, check_matrix, common_batch
-from .bad_values import Shown, raise_for_bad_value
+from .bad_values import Shown, raise_for_bad_value, why_no_row_is_complete
 from .entrance import Call
 from .source import Source
 from .table import Table
@@ -70,6 +71,7 @@ class Problem(NamedTuple):
     weights: Source | None  # (..., n, 1) or (..., n, k)
     call: Call
     dtype: DType
+    precision: Precision
     drop: bool
     batch: tuple[int, ...]
     single_target: bool
@@ -87,6 +89,19 @@ class Problem(NamedTuple):
         return Table(where, self.dtype, self.drop, x, y, weights and weights[..., 0])
 
 
+def _precision(call: Call, dtype: DType, x_name: str, y_name: str = "") -> Precision:
+    def noise(name: str) -> tuple[float, ...]:
+        if (source := call.inputs.get(name)) is None:
+            return (0.0,)
+        eps = call.labels.inputs[name].eps or (eps_of(source.data, source.like),)
+        return tuple(map(noise_of, eps if len(set(eps)) > 1 else eps[:1]))
+
+    goals = SINGLE if dtype == call.where.xp.float32 else DOUBLE
+    return goals._replace(
+        column_noise=noise(x_name), target_noise=max(noise(y_name)), weight_noise=max(noise("weights"))
+    )
+
+
 @contextmanager
 def posed(
     call: Call, missing: Missing | None = None, *, batched: bool = True, is_raw: bool = False
@@ -97,7 +112,7 @@ def posed(
     """
     (x_name, *y_name), x, single = (name for name in call.names if name != "weights"), call.first, False
     check_matrix(x, x_name, batched=batched, may_be_empty=is_raw)
-    shown = [Shown(x_name, x)]
+    shown = [Shown(x_name, x, names=call.columns)]
     for name in y_name:
         targets, single = _targets_as_columns(x, call.inputs.get(name), x_name, name)
         shown.append(targets)
@@ -107,8 +122,12 @@ def posed(
     weights = None if given is None else _weights_as_columns(given, x, y if y_name and not single else None)
     batch = common_batch(**{each.name: each.source.shape[:-2] for each in [*shown, weights] if each})
     dtype = working_dtype(call.where.xp, x.like, y.like)
+    precision, drop = _precision(call, dtype, x_name, *y_name), missing == "drop"
     try:
-        yield Problem(x, y, weights.source if weights else None, call, dtype, missing == "drop", batch, single)
+        yield Problem(x, y, weights.source if weights else None, call, dtype, precision, drop, batch, single)
     except UnusableValueError:
         raise_for_bad_value(call.where, shown, weights, missing)
         raise
+    except TooFewRowsError as error:
+        cause = why_no_row_is_complete(call.where, shown[0]) if drop else None
+        raise ValueError(f"{error} {cause}." if cause else str(error)) from None

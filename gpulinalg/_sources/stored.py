@@ -24,8 +24,7 @@ class Stored(Source):
 
     @staticmethod
     def recognises(value: object) -> bool:
-        is_chunked = hasattr(value, "chunks") and hasattr(value, "attrs") and not hasattr(value, "dims")
-        return is_chunked or isinstance(value, np.memmap)
+        return isinstance(value, np.memmap) or (hasattr(value, "chunks") and hasattr(value, "attrs"))
 
     @classmethod
     def open(cls, data: Foreign) -> Source:

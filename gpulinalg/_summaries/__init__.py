@@ -1,7 +1,18 @@
 """What a pass over the rows leaves: scatters and triangles, their merges, windows, and the running summary."""
 
-from .running import Kept, cheapest_triangle, keep, reader_of, resolved_triangle, with_rows
+from .running import (
+    Kept,
+    cheapest_summary,
+    is_clear_of_noise,
+    keep,
+    precision_of_kept,
+    reader_of,
+    resolved_triangle,
+    with_rows,
+)
 from .scales import Scales, all_usable, scales_of
 from .scatter import Centred, merge, moments_of, scatter_of
-from .triangle import Triangle, triangle_of, triangle_of_scatter
+from .triangle import ScaledTriangle, Summarised, Triangle, triangle_of, triangle_of_scatter, unweighted_triangle_of
+from .weights import STIFF_RATIO, merge_weights, weight_range, weights_of
+from .whitened import whitened_triangle_of
 from .windows import Windows

@@ -11,6 +11,7 @@ from .._kernels import Block, Scatter
 from .._sources import Reader
 from .scales import Scales, scales_of
 from .scatter import merge_means
+from .weights import Weights, merge_weights, weights_of
 
 # Each merge repeats the factor so far, which is cheap only if the new rows are many times more.
 _ROWS_PER_COLUMN = 8
@@ -26,54 +27,69 @@ class Triangle(NamedTuple):
     r: Array  # (members, q, p), with 1 <= q <= p
     rhs: Array  # (members, q, k)
     leftover: Array  # (members, k), the norm of y outside Q
+    free_weight: Array  # (members,), see `Weights`
 
     @property
     def mean(self) -> Array:
         return self.shift + self.offset
 
     def sizes_before_centring(self) -> Array:
-        """(members, p): the norms of x's columns."""
+        """(members, p): the norms of x's columns, as far as their rounding survives centring."""
         xp, mean = namespace(self.r), self.mean[:, : self.r.shape[2]]
-        return xp.hypot(norms(self.r, -2), xp.sqrt(self.weight)[:, None] * mean)
+        return xp.hypot(norms(self.r, -2), xp.sqrt(self.free_weight)[:, None] * mean)
 
     def converted(self, scales: Scales, by: Callable[[Array, Array], Array] = mul) -> "Triangle":
         """Back to the data's own units, or by division, to scaled ones."""
         root, units = scales.root_weight, namespace(self.r).concat([scales.x, scales.y], axis=1)
         r = by(by(self.r, scales.x[:, None, :]), root[:, None, :])
         rhs = by(by(self.rhs, scales.y[:, None, :]), root[:, None, :])
-        weight, leftover = by(by(self.weight, root[:, 0]), root[:, 0]), by(by(self.leftover, scales.y), root)
-        return Triangle(self.count, weight, by(self.shift, units), by(self.offset, units), r, rhs, leftover)
+        weight, free_weight = (by(by(each, root[:, 0]), root[:, 0]) for each in (self.weight, self.free_weight))
+        mean, leftover = (by(self.shift, units), by(self.offset, units)), by(by(self.leftover, scales.y), root)
+        return Triangle(self.count, weight, *mean, r, rhs, leftover, free_weight)
+
+    def reweighted(self, root: float) -> "Triangle":
+        """With its weights times the square of this."""
+        r, rhs, leftover, weight, free = (
+            a * root for a in (self.r, self.rhs, self.leftover, self.weight, self.free_weight)
+        )
+        return self._replace(r=r, rhs=rhs, leftover=leftover, weight=weight * root, free_weight=free * root)
 
 
 class ScaledTriangle(NamedTuple):
     triangle: Triangle  # in these units
     scales: Scales
 
+    def summarised(self, like: Array) -> "Summarised":
+        """Of one member."""
+        root = self.scales.root_weight
+        unscaled = self.triangle.converted(self.scales._replace(root_weight=root / root))
+        return Summarised(unscaled, like, float(root[0, 0]))
+
 
 class Summarised(Reader):
-    """A stack of which only the triangle is left."""
+    """A stack of which only the triangle is left. To stay in range, its weights are in units of `root_weight` ** 2."""
 
     offers = "triangle"
 
-    def __init__(self, triangle: Triangle, like: Array) -> None:
+    def __init__(self, triangle: Triangle, like: Array, root_weight: float = 1.0) -> None:
         super().__init__(triangle.r.shape, like)
-        self.triangle = triangle
+        self.triangle, self.root_weight = triangle, root_weight
 
     def select(self, indices: Array) -> Iterator[Reader]:
-        yield Summarised(take_members(self.triangle, indices), self.like)
+        yield Summarised(take_members(self.triangle, indices), self.like, self.root_weight)
 
 
 def _largest(a: Array) -> Array:
     return namespace(a).max(namespace(a).abs(a), axis=1)
 
 
-def _rescaled(triangle: Triangle, penalty: float) -> ScaledTriangle:
-    xp, p = namespace(triangle.r), triangle.r.shape[2]
+def _rescaled(rows: Summarised, penalty: float) -> ScaledTriangle:
+    xp, triangle = namespace(rows.like), rows.triangle
     root_weight = power_of_two_near(xp.sqrt(triangle.weight))[:, None]
     spread = xp.concat([_largest(triangle.r), xp.maximum(_largest(triangle.rhs), triangle.leftover)], axis=1)
     sizes = xp.maximum(spread / root_weight, xp.abs(triangle.mean))
-    scales = Scales.near(sizes, p, root_weight, penalty)
-    return ScaledTriangle(triangle.converted(scales, truediv), scales)
+    scales = Scales.near(sizes, rows.p, root_weight * rows.root_weight, penalty)
+    return ScaledTriangle(triangle.converted(scales._replace(root_weight=root_weight), truediv), scales)
 
 
 def _by_qr(scales: Scales, centre: bool, unscaled: Block) -> Triangle:
@@ -92,15 +108,32 @@ def _by_qr(scales: Scales, centre: bool, unscaled: Block) -> Triangle:
     if centre:
         offset = xp.concat([r[:, 0, 1:], rhs[:, 0, :]], axis=1) / xp.where(r[:, 0, :1] != 0, r[:, 0, :1], 1.0)
         r, rhs = r[:, 1:, 1:], rhs[:, 1:, :]
-    return Triangle(unscaled.count_and_weight()[0], block.count_and_weight()[1], shift, offset, r, rhs, leftover)
+    weight, free_weight = weights_of(block)
+    return Triangle(unscaled.count_and_weight()[0], weight, shift, offset, r, rhs, leftover, free_weight)
 
 
 def triangle_of(rows: Reader, centre: bool, penalty: float) -> ScaledTriangle:
     """One pass for the scales, and one for QR."""
     if isinstance(rows, Summarised):
-        return _rescaled(rows.triangle, penalty)
+        return _rescaled(rows, penalty)
     scales = rows.once(scales_of, penalty)
-    of_block, merge = partial(_by_qr, scales, centre), partial(merge_triangles, centred=centre)
+    return _folded(rows, centre, scales, partial(_by_qr, scales, centre))
+
+
+def unweighted_triangle_of(rows: Reader, centre: bool, scales: Scales) -> ScaledTriangle:
+    """As if every row in use had weight 1."""
+    scales = scales._replace(root_weight=scales.root_weight / scales.root_weight)
+
+    def of_block(block: Block) -> Triangle:
+        return _by_qr(
+            scales, centre, block._replace(weights=None if block.weights is None else as_float64(block.weights != 0))
+        )
+
+    return _folded(rows, centre, scales, of_block)
+
+
+def _folded(rows: Reader, centre: bool, scales: Scales, of_block: Callable[[Block], Triangle]) -> ScaledTriangle:
+    merge = partial(merge_triangles, centred=centre)
     return ScaledTriangle(rows.fold(of_block, merge, _ROWS_PER_COLUMN * rows.p), scales)
 
 
@@ -108,7 +141,7 @@ def triangle_of_scatter(scatter: Scatter, allowed_error: float) -> Triangle | No
     """By Cholesky, which is far cheaper; None if that would cost the factor more than this relative error."""
     xp, p = namespace(scatter.products), scatter.products.shape[1]
     squares = diagonal(scatter.products)
-    if not xp.all(scatter.in_range()) or not xp.all(squares > 0):
+    if not xp.all(scatter.in_range()) or not xp.all(squares > 0) or not xp.all(xp.isfinite(scatter.weight)):
         return None
     upper, inverse, exists = scaled_cholesky(scatter.products[:, :, :p])
     if not xp.all(exists & (scatter.solve_error(xp.sum(inverse * inverse, axis=2)) < allowed_error)):
@@ -117,7 +150,7 @@ def triangle_of_scatter(scatter: Scatter, allowed_error: float) -> Triangle | No
     if rhs.shape[2]:
         rhs = solve_upper(upper, rhs, transposed=True)
     leftover = xp.sqrt(xp.maximum(scatter.target_squares - xp.sum(rhs * rhs, axis=1), 0.0))
-    return Triangle(scatter.count, scatter.weight, scatter.shift, scatter.offset, upper, rhs, leftover)
+    return Triangle(scatter.count, scatter.weight, scatter.shift, scatter.offset, upper, rhs, leftover, scatter.weight)
 
 
 def triangles_of_rows(block: Block, centre: bool) -> Triangle:
@@ -129,8 +162,8 @@ def triangles_of_rows(block: Block, centre: bool) -> Triangle:
     factor, zeros = full((members * n, p, block.width), 0, rows), xp.zeros_like(rows)
     if not centre:
         factor[:, 0, :] = rows * xp.sqrt(weight)[:, None]
-    count = as_float64(weight != 0)
-    return Triangle(count, weight, rows if centre else zeros, zeros, factor[:, :, :p], factor[:, :, p:], zeros[:, p:])
+    count, mean = as_float64(weight != 0), (rows if centre else zeros, zeros)
+    return Triangle(count, weight, *mean, factor[:, :, :p], factor[:, :, p:], zeros[:, p:], zeros[:, 0])
 
 
 def merge_triangles(a: Triangle, b: Triangle, centred: bool = True) -> Triangle:
@@ -142,4 +175,5 @@ def merge_triangles(a: Triangle, b: Triangle, centred: bool = True) -> Triangle:
     x_scale, y_scale = (power_of_two_near(_largest(part))[:, None, :] for part in (x, y))
     r, rhs, outside = reduce_rows(x / x_scale, y / y_scale)
     leftover = xp.hypot(xp.hypot(a.leftover, b.leftover), outside * y_scale[:, 0, :])
-    return Triangle(a.count + b.count, weight, shift, offset, r * x_scale, rhs * y_scale, leftover)
+    free_weight = merge_weights(*(Weights(each.weight, each.free_weight) for each in (a, b))).free
+    return Triangle(a.count + b.count, weight, shift, offset, r * x_scale, rhs * y_scale, leftover, free_weight)

@@ -129,23 +129,33 @@ def _gather(block: Block, stops: Array, least_stop: int, length: int, members: A
 class Windows(Reader):
     """The windows that end in some consecutive runs of a block's rows, by member of the block and then by row.
 
-    `starts` are those of the runs. Only a lone run is shorter than the window.
+    `starts` are those of the runs. Only a lone run is shorter than the window. Hard windows are scanned into
+    triangles only if there is a `root_weight`, whose square is about the greatest weight.
     """
 
     offers = "scatter"
 
-    def __init__(self, block: Block, window: int, starts: range, centre: bool, may_scan: bool) -> None:
+    def __init__(self, block: Block, window: int, starts: range, centre: bool, root_weight: float | None) -> None:
         members, _, p = block.x.shape
         super().__init__((members * len(starts) * starts.step, window, p), block.x)
-        self._block, self._starts, self._centre, self._may_scan = block, starts, centre, may_scan
+        self._block, self._starts, self._centre, self._root_weight = block, starts, centre, root_weight
 
-    def _parts(self) -> tuple[Block, Block | None, Block | None]:
+    def _parts(self, root_weight: float = 1.0) -> tuple[Block, Block | None, Block | None]:
         """The entering, leaving and shared rows."""
         block, c, window, first = self._block, self._starts.step, self.n, self._starts.start
         stops = namespace(self.like).arange(first + c, self._starts.stop + c, c, device=self.like.device)
         leaves, shared = c > 1 and self._starts.stop > window, slice(max(first + c - window, 0), first)
         leaving = _gather(block, stops - window, first + c - window, c - 1) if leaves else None
-        return _gather(block, stops, first + c, c), leaving, block.rows(shared) if shared.start < first else None
+        entering, common = _gather(block, stops, first + c, c), block.rows(shared) if shared.start < first else None
+
+        def scaled(part: Block) -> Block:
+            return (
+                part
+                if part.weights is None or root_weight == 1
+                else part._replace(weights=part.weights / root_weight / root_weight)
+            )
+
+        return scaled(entering), leaving and scaled(leaving), common and scaled(common)
 
     def _for_each_window(self, array: Array) -> Array:
         return namespace(array).repeat(array, self._starts.step, axis=0)
@@ -157,8 +167,8 @@ class Windows(Reader):
             return [own]
         return [merge(own, map_fields(self._for_each_window, gram.scatter(shared, centre, double=True)))]
 
-    def _scanned(self) -> Triangle:
-        entering, leaving, shared = self._parts()
+    def _scanned(self, root_weight: float) -> Triangle:
+        entering, leaving, shared = self._parts(root_weight)
         own = _triangles(entering, leaving, self._centre)
         if shared is None:
             return own
@@ -170,8 +180,8 @@ class Windows(Reader):
         xp, each = namespace(indices), len(self._starts) * self._starts.step
         stops, members = indices % each + (self._starts.start + 1), indices // each
         length = min(self.n, int(xp.max(stops)))
-        if self._may_scan and indices.shape[0] * length > _ROWS_PER_SCANNED_WINDOW * self.members:
-            yield Summarised(take_members(self._scanned(), indices), self.like)
+        if self._root_weight and indices.shape[0] * length > _ROWS_PER_SCANNED_WINDOW * self.members:
+            yield Summarised(take_members(self._scanned(self._root_weight), indices), self.like, self._root_weight)
             return
         for span in spans(indices.shape[0], block_entries(stops) // (length * self._block.width)):
             yield Loaded(_gather(self._block, stops[span], int(xp.min(stops[span])), length, members[span]))

@@ -89,7 +89,7 @@ MISTAKES = {
         "_kernels/gram/sparse.py",
         "    n, p = matrix.shape\n",
         "    return (matrix.T @ matrix).toarray()\n",
-        "test_sparse.py::test_lstsq",
+        "test_sparse.py::test_pca",
         "Not equal to tolerance",
     ),
 }

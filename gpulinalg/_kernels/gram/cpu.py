@@ -4,13 +4,15 @@ from functools import partial, reduce
 
 import numpy as np
 
-from ..._backend import DType, HostArray, concat_members, spans, to_host
+from ..._backend import HostArray, concat_members, spans, to_host
+from ..._backend.interrupts import check_wanted
 from ..._backend.noise import SINGLE, SMALLEST_NORMAL, SMALLEST_NORMAL_SINGLE, blocked_summation_error
 from ..._backend.threads import run_blas_in_threads, thread_count
 from ..block import Block
 from ..dispatch import suits_lanes
 from . import portable
 from .contract import SINGLE_RUN_ROWS, Scatter, Sums, scatter_from_sums
+from .single import Forecast, forecast
 
 # Above this many columns one product keeps all of BLAS's own threads busy, and a sum for each of ours is large.
 _MOST_THREADED_COLUMNS = 768
@@ -21,16 +23,17 @@ _RUNS_PER_TASK = 16
 _RUN_ENTRIES = 2**15
 
 
-def _sum_span(block: Block, shift: HostArray, dtype: DType, run_rows: int, span: slice) -> HostArray:
-    """The products of [x | y | 1] - shift over these rows of the one member."""
+def _sum_span(block: Block, shift: HostArray, single: Forecast | None, run_rows: int, span: slice) -> HostArray:
+    """The products of [x | y | 1] - shift over these rows of the one member, and below them the forecast's excess."""
     x, y, weights = to_host(block.x), to_host(block.y), None if block.weights is None else to_host(block.weights)
-    p, m = x.shape[2], block.width
+    p, m, dtype = x.shape[2], block.width, shift.dtype
     # Following the input's order keeps the copy's inner loop contiguous. So do columns, when they are few.
     by_column = abs(x.strides[1]) < abs(x.strides[2]) or m < 16
     buffer = np.empty((min(run_rows, span.stop - span.start), m + 1), dtype, order="F" if by_column else "C")
     buffer[:, m] = 1
-    total, product = np.zeros((m + 1, m + 1)), np.empty((m + 1, m + 1), dtype)
+    total, product = np.zeros((m + 2, m + 1)), np.empty((m + 1, m + 1), dtype)
     for start in range(span.start, span.stop, run_rows):
+        check_wanted()
         rows = slice(start, min(start + run_rows, span.stop))
         run = buffer[: rows.stop - start]
         np.subtract(x[0, rows], shift[:p], out=run[:, :p], order="F" if by_column else "C")
@@ -39,17 +42,19 @@ def _sum_span(block: Block, shift: HostArray, dtype: DType, run_rows: int, span:
             run[:, m] = 1
             run[weights[0, rows] == 0] = 0
             run *= np.sqrt(weights[0, rows, None])
-        total += np.matmul(run.T, run, out=product)
+        total[:-1] += np.matmul(run.T, run, out=product)
+        if single:
+            total[-1, :m] += to_host(single.excess(product.diagonal()[:m]))
     return total
 
 
 def _scatter_of_member(block: Block, centre: bool, double: bool) -> Scatter:
     (_, n, p), m = block.x.shape, block.width
-    single = block.x.dtype.itemsize == 4 and not double
+    shift = portable.rough_mean(block, centre)
+    single = forecast(block, shift) if block.x.dtype.itemsize == 4 and not double else None
     dtype = block.x.dtype if single else np.float64
     run_rows = SINGLE_RUN_ROWS if single else max(SINGLE_RUN_ROWS, _RUN_ENTRIES // m)
-    shift = portable.rough_mean(block, centre)
-    sum_span = partial(_sum_span, block, to_host(shift)[0].astype(dtype), dtype, run_rows)
+    sum_span = partial(_sum_span, block, to_host(shift)[0].astype(dtype), single, run_rows)
     if m > _MOST_THREADED_COLUMNS:
         total = sum_span(slice(0, n))
     else:
@@ -60,7 +65,7 @@ def _scatter_of_member(block: Block, centre: bool, double: bool) -> Scatter:
     count, weight = block.count_and_weight()
     sums = Sums(count, weight, shift, total[None, m, :m], total[None, :p, :m], np.diagonal(total)[None, p:m])
     if single:
-        return scatter_from_sums(sums, centre, SINGLE.eps, SMALLEST_NORMAL_SINGLE)
+        return single.charged(scatter_from_sums(sums, centre, SINGLE.eps, SMALLEST_NORMAL_SINGLE), total[-1, :m])
     return scatter_from_sums(sums, centre, blocked_summation_error(n), SMALLEST_NORMAL)
 
 

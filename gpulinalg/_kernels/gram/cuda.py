@@ -1,8 +1,9 @@
 """The CUDA twin of the scatter kernel: our own kernels for up to 128 columns, and cuBLAS beyond."""
 
+from functools import reduce
 from pathlib import Path
 
-from ..._backend import Array, as_float64, concat_members, namespace
+from ..._backend import Array, add, concat_members, namespace
 from ..._backend.linalg import diagonal
 from ..._backend.noise import SINGLE, SMALLEST_NORMAL, SMALLEST_NORMAL_SINGLE, summation_error
 from .. import launch as gpu
@@ -10,6 +11,7 @@ from ..block import Block
 from ..launch import WARP, Kernel, c_type, launch, strided
 from . import portable
 from .contract import SINGLE_RUN_ROWS, Scatter, Sums, scatter_from_sums
+from .single import Forecast, forecast
 
 _NARROW_COLUMNS, _NARROW_WARPS_PER_BLOCK = 32, 4
 _WIDE_COLUMNS, _WIDE_TARGETS, _WIDE_THREADS = 128, 7, 10 * WARP
@@ -80,15 +82,22 @@ def _by_blocks(block: Block, centre: bool) -> Scatter:
     return _from_segments(block, centre, shift, sums, rows)
 
 
-def _product_by_runs(a: Array, b: Array) -> Array:
-    """`a.mT @ b` for one member: float32 over short runs of rows, and float64 across them."""
-    xp = namespace(a)
-    whole = a.shape[1] // SINGLE_RUN_ROWS * SINGLE_RUN_ROWS
-    total = as_float64(a[:, whole:].mT @ b[:, whole:])
-    if whole:
-        a_runs, b_runs = (xp.reshape(c[0, :whole], (-1, SINGLE_RUN_ROWS, c.shape[2])) for c in (a, b))
-        total += xp.sum(a_runs.mT @ b_runs, axis=0, dtype=xp.float64)
-    return total
+def _in_single(block: Block, centre: bool, single: Forecast) -> Scatter:
+    """For one member: float32 over short runs of rows, and float64 across them."""
+    xp, excesses = namespace(block.x), list[Array]()
+
+    def product(a: Array, b: Array) -> Array:
+        whole = a.shape[1] // SINGLE_RUN_ROWS * SINGLE_RUN_ROWS
+        by_run = [a[:, whole:].mT @ b[:, whole:]]
+        if whole:
+            a_runs, b_runs = (xp.reshape(c[0, :whole], (-1, SINGLE_RUN_ROWS, c.shape[2])) for c in (a, b))
+            by_run.append(a_runs.mT @ b_runs)
+        if a is b:
+            excesses.extend(xp.sum(single.excess(diagonal(runs)), axis=0) for runs in by_run)
+        return reduce(add, (xp.sum(runs, axis=0, dtype=xp.float64, keepdims=True) for runs in by_run))
+
+    sums = portable.shifted_sums(block, centre, block.x.dtype, product)
+    return single.charged(scatter_from_sums(sums, centre, SINGLE.eps, SMALLEST_NORMAL_SINGLE), reduce(add, excesses))
 
 
 def scatter(block: Block, centre: bool, double: bool) -> Scatter:
@@ -99,7 +108,7 @@ def scatter(block: Block, centre: bool, double: bool) -> Scatter:
     if fast_double and p <= _WIDE_COLUMNS and k <= _WIDE_TARGETS:
         return concat_members([_by_blocks(block.members(span), centre) for span in block.member_spans()])
     # Above a run's length in columns, the runs' products would take more memory than the rows.
-    if not (fast_double or double) and block.x.dtype.itemsize == 4 and members == 1 and block.width <= SINGLE_RUN_ROWS:
-        sums = portable.shifted_sums(block, centre, block.x.dtype, _product_by_runs)
-        return scatter_from_sums(sums, centre, SINGLE.eps, SMALLEST_NORMAL_SINGLE)
+    may_be_single = not (fast_double or double) and block.x.dtype.itemsize == 4 and block.width <= SINGLE_RUN_ROWS
+    if may_be_single and members == 1 and (single := forecast(block, portable.rough_mean(block, centre))):
+        return _in_single(block, centre, single)
     return portable.scatter(block, centre)

@@ -12,12 +12,15 @@ from .contract import LEAST_PRODUCT_ROWS, Scatter, Sums, scatter_from_sums
 _SAMPLE_ROWS = 256
 
 
+def sample_of(block: Block) -> Block:
+    return block.rows(slice(None, None, max(block.x.shape[1] // _SAMPLE_ROWS, 1)))
+
+
 def rough_mean(block: Block, centre: bool) -> Array:
     """(members, m) float64, exactly representable in the block's dtype."""
     if not centre:
         return full((block.x.shape[0], block.width), 0, block.x)
-    sample = block.rows(slice(None, None, max(block.x.shape[1] // _SAMPLE_ROWS, 1)))
-    return as_float64(cast(sample.mean(), block.x.dtype))
+    return as_float64(cast(sample_of(block).mean(), block.x.dtype))
 
 
 def shifted_sums(block: Block, centre: bool, dtype: DType, product: Callable[[Array, Array], Array]) -> Sums:

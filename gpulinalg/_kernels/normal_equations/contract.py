@@ -4,11 +4,20 @@ from typing import NamedTuple
 
 from ..._backend import Array, cast, namespace, nan_unless
 from ..._backend.errors import RANK_DEFICIENT
-from ..._backend.noise import DOUBLE, LARGEST_NOISE_SHARE, Precision, summation_error
+from ..._backend.noise import (
+    DEPENDENT,
+    DOUBLE,
+    DOUBLE_NOISE,
+    LARGEST_NOISE_SHARE,
+    OFFSET_NOISE_SHARE,
+    Precision,
+    summation_error,
+)
 
 # The expected relative error of one Cholesky solve is also the factor by which a step of refinement shrinks
-# the error, and the relative error of the standard errors. Above this, QR is better.
+# the error, and the relative error of the standard errors. Above this, QR is better even for the coefficients.
 LARGEST_SOLVE_ERROR = 1e-4
+_MASK_BITS = 63  # of a signed integer
 
 
 class Options(NamedTuple):
@@ -17,10 +26,11 @@ class Options(NamedTuple):
     drop: bool = False  # leave out rows that hold a NaN
     min_nobs: int = 0
     rcond: float = 0.0
-    statistics: bool = False  # fill in the last four fields of `Fit`
+    statistics: bool = False  # fill in the last five fields of `Fit`
     keep_factor: bool = False  # fill in `Factor`
     double: bool = False  # never multiply in float32
     precision: Precision = DOUBLE
+    largest_solve_error: float = LARGEST_SOLVE_ERROR
 
 
 class Fit(NamedTuple):
@@ -36,6 +46,7 @@ class Fit(NamedTuple):
     total_norm: Array  # (members, k), of the centred target
     nobs: Array  # (members,) int64
     spread: Array  # (members, p + 1), standard errors at unit noise; the intercept's is last
+    residual_noise: Array  # (members, k), the `residual_norm` that rounding alone can leave
 
 
 class Factor(NamedTuple):
@@ -54,19 +65,19 @@ def _not_asked_for(members: int, like: Array) -> Array:
 
 
 def as_fit(like: Array, status: Array, floats: list[Array], count: Array, all_solved: bool = False) -> Fit:
-    """From a `Fit`'s floats, with or without the last three, in float64 and with no NaN put in yet."""
+    """From a `Fit`'s floats, with or without the last four, in float64 and with no NaN put in yet."""
     solved = None if all_solved else status <= RANK_DEFICIENT
     coef, residual_norm, *rest = (cast(a if solved is None else nan_unless(solved, a), like.dtype) for a in floats)
     if not rest:
-        return Fit(status, coef, residual_norm, *[_not_asked_for(status.shape[0], like)] * 4)
-    return Fit(status, coef, residual_norm, rest[0], rest[1], cast(count, namespace(like).int64), rest[2])
+        return Fit(status, coef, residual_norm, *[_not_asked_for(status.shape[0], like)] * 5)
+    return Fit(status, coef, residual_norm, rest[0], rest[1], cast(count, namespace(like).int64), *rest[2:])
 
 
 def empty_outputs(x: Array, options: Options) -> tuple[Fit, Factor]:
     """Room for the fits of a stack (members, n, p) with one target."""
     xp, (members, _, p) = namespace(x), x.shape
     solution = [((), xp.int8), ((1, p), x.dtype), ((1,), x.dtype)]
-    statistics = [((1,), x.dtype), ((1,), x.dtype), ((), xp.int64), ((p + 1,), x.dtype)]
+    statistics = [((1,), x.dtype), ((1,), x.dtype), ((), xp.int64), ((p + 1,), x.dtype), ((1,), x.dtype)]
     factor = [(shape, xp.float64) for shape in [(), (p + 1,), (p + 1,), (p, p), (p, 1)]]
     nothing, arrays = _not_asked_for(members, x), []
     for wanted, layout in [(True, solution), (options.statistics, statistics), (options.keep_factor, factor)]:
@@ -77,5 +88,12 @@ def empty_outputs(x: Array, options: Options) -> tuple[Fit, Factor]:
 def thresholds(rows: int, options: Options) -> tuple[float, ...]:
     """The real-valued settings of the twins, in the order that they take them."""
     precision = options.precision
-    goals = precision.coef_error, precision.residual_error, precision.noise
-    return options.alpha, options.rcond, summation_error(rows), *goals, LARGEST_SOLVE_ERROR, LARGEST_NOISE_SHARE
+    goals = precision.coef_error, precision.residual_error, options.largest_solve_error, LARGEST_NOISE_SHARE
+    noises = precision.noise, DOUBLE_NOISE, precision.target_noise, DEPENDENT, OFFSET_NOISE_SHARE
+    return options.alpha, options.rcond, summation_error(rows), *goals, *noises
+
+
+def fine_columns(options: Options) -> int:
+    """A bit for each column that has only float64's noise. The twins give the others that of the coarsest."""
+    noises = options.precision.column_noise[:_MASK_BITS]
+    return sum((noise == DOUBLE_NOISE) << j for j, noise in enumerate(noises))

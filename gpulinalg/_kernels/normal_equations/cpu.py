@@ -11,9 +11,10 @@ from ..compiler import compiled, inlined
 from ..lane_rows import TILE_ROWS, Rows, carve, column, load_tile, rows_of, scratch_lanes, sum_rows, tile_width
 from ..lane_views import Members, View, members_from, run_on_members, store, store_integer, view_of
 from ..lanes import WIDTH, Lanes, Pointer, advanced, any_lane, splat, sqrt, where
-from .contract import Factor, Fit, Options, empty_outputs, thresholds
+from .contract import Factor, Fit, Options, empty_outputs, fine_columns, thresholds
 
 _Reals = tuple[float, ...]
+_Counts = tuple[int, int]  # `min_nobs` and `fine_columns`
 _Views = tuple[View, ...]
 
 _OK, _NO_DATA, _TRY_NEXT = float(OK), float(NO_DATA), float(TRY_NEXT)
@@ -98,11 +99,20 @@ def _store_factor(out: _Views, members: Members, factor: Pointer, width: int, p:
 
 
 @inlined
+def _squared_noise(noise: float, squares: Lanes, weight: Lanes, mean: Lanes, reals: _Reals) -> Lanes:
+    """One column's part in `Precision.residual_noise`."""
+    dependent, offset_share = reals[-2:]
+    of_offset = mean * (noise * offset_share)
+    return weight * of_offset * of_offset + squares * (noise * noise + dependent * dependent)
+
+
+@inlined
 def _solve_members(
-    start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, reals: _Reals, out: _Views, keep_factor: bool
+    start: int, stop: int, scratch: int, rows: Rows, counts: _Counts, reals: _Reals, out: _Views, keep_factor: bool
 ) -> None:
-    alpha, rcond, unit_error, coef_goal, residual_goal, noise, largest_solve_error, largest_noise_share = reals
-    status_out, coef_out, residual_out, intercept_out, total_out, nobs_out, spread_out = out[:7]
+    alpha, rcond, unit_error, coef_goal, residual_goal, largest_solve_error, largest_noise_share = reals[:7]
+    (min_nobs, is_fine), (coarse_noise, fine_noise, target_noise, _, _) = counts, reals[7:]
+    status_out, coef_out, residual_out, intercept_out, total_out, nobs_out, spread_out, noise_out = out[:8]
     factor_out = out[-5:]
     p, centre, width = rows[4], rows[6], tile_width(rows)
     tile, matrix, shift = carve(scratch, rows)
@@ -138,9 +148,10 @@ def _solve_members(
             variance[i] = _substitute_forward(matrix, width, i, p, change)
             rounding, mean = unit_error * (raw_squares[i] + alpha), shift[i] + offset[i]
             solve_error += where(rounding > underflow, variance[i] * rounding, math.nan)
-            size = raw_squares[i] + weight * mean * mean
+            size, noise = raw_squares[i] + weight * mean * mean, fine_noise if is_fine >> i & 1 else coarse_noise
             noise_share += variance[i] * (noise * noise * size + p * rcond * rcond * raw_squares[i])
         target_rounding = unit_error * residual_squares
+        target_mean = shift[p] + residual_sum * per_weight
         target_squares = residual_squares - residual_sum * per_weight * residual_sum
         faint, enough = ~(target_rounding > underflow), count >= min_nobs
         usable = enough & (solve_error < largest_solve_error) & (noise_share < largest_noise_share)
@@ -178,15 +189,19 @@ def _solve_members(
             if keep_factor:
                 store(factor_out[4], members, j, 0, coef[j])
         if spread_out[0]:
-            intercept = shift[p]
+            intercept, rounded = shift[p], _squared_noise(target_noise, target_squares, weight, target_mean, reals)
             for j in range(p):
                 intercept -= shift[j] * coef[j]
                 change[j] = shift[j] + offset[j]
+                noise = fine_noise if is_fine >> j & 1 else coarse_noise
+                centred = raw_squares[j] - weight * offset[j] * offset[j]
+                rounded += _squared_noise(noise, centred, weight, change[j], reals) * coef[j] * coef[j]
                 store(spread_out, members, j, 0, sqrt(variance[j]) + spoil)
             at_origin = per_weight + _substitute_forward(matrix, width, 0, p, change)
             store(spread_out, members, p, 0, sqrt(at_origin) + spoil)
             store(intercept_out, members, 0, 0, intercept + level + spoil)
             store(total_out, members, 0, 0, sqrt(where(target_squares > 0, target_squares, 0.0)) + spoil)
+            store(noise_out, members, 0, 0, sqrt(abs(rounded)) + spoil)
             store_integer(nobs_out, members, count)
 
 
@@ -195,11 +210,11 @@ def _solver(fixed_p: int, keep_factor: bool) -> Foreign:
     """For exactly this many columns, or with 0, for any number. Unless it keeps the factor, it has no code for that."""
 
     def solve_members(
-        start: int, stop: int, scratch: int, rows: Rows, min_nobs: int, reals: _Reals, out: _Views
+        start: int, stop: int, scratch: int, rows: Rows, counts: _Counts, reals: _Reals, out: _Views
     ) -> None:
         x, y, weights, n, p, _, centre, drop = rows
         rows = x, y, weights, n, fixed_p if fixed_p else p, 1, centre, drop
-        _solve_members(start, stop, scratch, rows, min_nobs, reals, out, keep_factor)
+        _solve_members(start, stop, scratch, rows, counts, reals, out, keep_factor)
 
     return compiled(solve_members)
 
@@ -211,6 +226,6 @@ def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
     rows, keeps = rows_of(block, options.centre, options.drop), options.keep_factor
     out = tuple(map(view_of, (*fit, *factor) if keeps else fit))
     solver, room = _solver(p if p <= _MOST_UNROLLED_COLUMNS else 0, keeps), scratch_lanes(block, _VECTORS)
-    arguments = rows, options.min_nobs, thresholds(n, options), out
+    arguments = rows, (options.min_nobs, fine_columns(options)), thresholds(n, options), out
     run_on_members(solver, members, n * block.width, room, (block, fit, factor), *arguments)
     return fit, factor

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..block import Block
 from ..launch import WARP, Kernel, c_type, launch, strided
-from .contract import Factor, Fit, Options, empty_outputs, thresholds
+from .contract import Factor, Fit, Options, empty_outputs, fine_columns, thresholds
 
 _SOURCE = Path(__file__).with_name("fused.cu")
 _WARPS_PER_BLOCK = 4
@@ -36,7 +36,8 @@ def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
     fit, factor = empty_outputs(x, options)
     outputs = [None if 0 in array.shape else array for array in (*fit, *factor)]
     data = [*strided(x, 3), *strided(y[:, :, 0], 2), *strided(weights, 2), *x.shape]
-    arguments = [*data, options.centre, options.drop, options.min_nobs, *thresholds(n, options), *outputs]
+    settings = options.min_nobs, fine_columns(options), *thresholds(n, options)
+    arguments = [*data, options.centre, options.drop, *settings, *outputs]
     kernel, warps = _kernel(c_type(x), tiles, weights is not None or options.drop), _WARPS_PER_BLOCK
     launch(kernel, arguments, tasks=members, per_block=warps * _PROBLEMS_PER_WARP[tiles], threads=warps * WARP)
     return fit, factor

@@ -141,11 +141,13 @@ template <typename T, int TILES, bool WEIGHTED>
 __global__ void __launch_bounds__(WARPS_PER_BLOCK* WARP, Layout<TILES>::BLOCKS_PER_MULTIPROCESSOR)
     solve_normal_equations(const T* x, Index x_member, Index x_row, Index x_column, const T* y, Index y_member,
                            Index y_row, const double* weights, Index weight_member, Index weight_row, Index members,
-                           Index n, Index columns, Index centre, Index drop, Index min_nobs, double alpha,
-                           double rcond, double unit_error, double coef_goal, double residual_goal, double noise,
-                           double largest_solve_error, double largest_noise_share, signed char* status, T* coef_out,
-                           T* residual_norm, T* intercept, T* total_norm, Index* nobs, T* spread, double* weight_out,
-                           double* shift_out, double* offset_out, double* upper_out, double* exact_coef_out) {
+                           Index n, Index columns, Index centre, Index drop, Index min_nobs, Index fine_columns,
+                           double alpha, double rcond, double unit_error, double coef_goal, double residual_goal,
+                           double largest_solve_error, double largest_noise_share, double coarse_noise,
+                           double fine_noise, double target_noise, double dependent, double offset_share,
+                           signed char* status, T* coef_out, T* residual_norm, T* intercept, T* total_norm, Index* nobs,
+                           T* spread, T* residual_noise, double* weight_out, double* shift_out, double* offset_out,
+                           double* upper_out, double* exact_coef_out) {
   constexpr int COLUMNS = Layout<TILES>::COLUMNS, LANES = Layout<TILES>::GROUP_LANES;
   constexpr int PER_WARP = Layout<TILES>::PROBLEMS_PER_WARP;
   __shared__ Problem<COLUMNS> of_block[WARPS_PER_BLOCK][PER_WARP];
@@ -179,6 +181,7 @@ __global__ void __launch_bounds__(WARPS_PER_BLOCK* WARP, Layout<TILES>::BLOCKS_P
   const double rounding = unit_error * (raw_squares + alpha), underflow = SMALLEST_NORMAL * problem.count;
   const double solve_error =
       total(rounding > underflow ? variance * rounding : not_a_number()) - unit_error * (p - 1) * (p - 1) / p;
+  const double noise = fine_columns >> i & 1 ? fine_noise : coarse_noise;
   const double noise_share = total(
       variance * (noise * noise * (raw_squares + problem.weight * mean * mean) + p * rcond * rcond * raw_squares));
   const double target_rounding = unit_error * problem.residual_squares;
@@ -240,11 +243,19 @@ __global__ void __launch_bounds__(WARPS_PER_BLOCK* WARP, Layout<TILES>::BLOCKS_P
   if (!spread) return;
   const double whitened_mean = substitute_forward<COLUMNS, LANES>(problem, i, p, mean);
   const double at_origin = per_weight + total(whitened_mean * whitened_mean), shifted_fit = total(shift * coef);
+  auto squared_noise = [&](double share, double centred_squares, double own_mean) {
+    const double of_offset = own_mean * share * offset_share;
+    return problem.weight * of_offset * of_offset + centred_squares * (share * share + dependent * dependent);
+  };
+  const double target_mean = problem.y_shift + level + total(offset * coef);
+  const double rounded = squared_noise(target_noise, target_squares, target_mean) +
+                         total(squared_noise(noise, raw_squares - problem.weight * offset * offset, mean) * coef * coef);
   if (exists && is_column) spread[member * (p + 1) + i] = result(sqrt(variance));
   if (exists && i == 0) {
     spread[member * (p + 1) + p] = result(sqrt(at_origin));
     intercept[member] = result(problem.y_shift - shifted_fit + level);
     total_norm[member] = result(sqrt(fmax(target_squares, 0.0)));
+    residual_noise[member] = result(sqrt(fabs(rounded)));
     nobs[member] = Index(problem.count);
   }
 }

@@ -11,7 +11,7 @@ from ..._backend.threads import run_beside
 from ..block import Block
 from ..gram import portable as gram
 from ..gram.contract import Scatter
-from .contract import LARGEST_SOLVE_ERROR, Factor, Fit, Options, as_fit
+from .contract import Factor, Fit, Options, as_fit
 
 
 class Cholesky(NamedTuple):
@@ -47,7 +47,7 @@ def factor(scatter: Scatter, options: Options) -> Cholesky:
     solve_error = scatter.solve_error(variance, options.alpha)
     noise = options.precision.squared_noise(squares, scatter.weight, scatter.mean[:, :p])
     noise_share = xp.sum(variance * (noise + (p * options.rcond**2) * squares), axis=1)
-    usable &= exists & (solve_error < LARGEST_SOLVE_ERROR) & (noise_share < LARGEST_NOISE_SHARE)
+    usable &= exists & (solve_error < options.largest_solve_error) & (noise_share < LARGEST_NOISE_SHARE)
     return Cholesky(upper, inverse_root, variance, solve_error, usable)
 
 
@@ -134,6 +134,8 @@ class Estimate:
             at_origin = at_origin + float(self._options.centre) / scatter.weight[:, None]
             spread = xp.sqrt(xp.concat([self._cholesky.variance, at_origin], axis=1))
             floats += [intercept[:, 0, :], xp.sqrt(xp.maximum(scatter.target_squares, 0.0)), spread]
+            squares = xp.maximum(xp.concat([diagonal(scatter.products), scatter.target_squares], axis=1), 0.0)
+            floats.append(self._options.precision.residual_noise(self.coef, squares, scatter.weight, scatter.mean))
         return as_fit(like, status, floats, scatter.count, self._all_solved)
 
 

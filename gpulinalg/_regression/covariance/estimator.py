@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 from ..._backend import Array
 from ..row_pass import RowPass
 
-# The variance of each term, (members, k, p + 1), in the units of `Factored`.
+# The variance of each term, (members, k, p + 1), in the units of the row pass's `Scores`.
 Sandwich: TypeAlias = Callable[[RowPass], Array]
 
 

@@ -14,7 +14,8 @@ def _variances(leverage_power: int, scores: Scores) -> Array:
     xp, squares = namespace(scores.residual), scores.residual * scores.residual
     if leverage_power:
         free = 1 - scores.leverage
-        squares = squares / xp.where(free > _EXACTLY_FITTED, free, xp.nan) ** leverage_power
+        least = _EXACTLY_FITTED if scores.doubt is None else xp.maximum(scores.doubt, _EXACTLY_FITTED)
+        squares = squares / xp.where(free > least, free, xp.nan) ** leverage_power
     return squares.mT @ (scores.influence * scores.influence)
 
 

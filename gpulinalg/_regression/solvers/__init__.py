@@ -8,7 +8,7 @@ from ..._backend import Foreign
 from ..._backend.validation import check_option
 from ..._sources import Offer
 from ..factored import Solver
-from . import cholesky, precise, qr, row_products, svd, wide_ridge
+from . import banded, cholesky, precise, qr, row_products, stiff, svd, whitened, wide_ridge
 
 SolverName: TypeAlias = Literal["auto", "cholesky", "qr", "svd", "precise"]
 Solvers: TypeAlias = Sequence[Solver[Foreign, Foreign]]
@@ -25,15 +25,16 @@ class Ladder(NamedTuple):
         return min((solver.name for solver in self.solvers), key=list(LADDERS).index)
 
 
-_PRECISE = Ladder((precise.SOLVER, wide_ridge.SOLVER, svd.SOLVER))
-_CHEAPEST_FIRST = (row_products.SOLVER, cholesky.UNLESS_WIDE, qr.SOLVER, wide_ridge.SOLVER, svd.SOLVER)
+_PRECISE = Ladder((stiff.IF_LOST, precise.SOLVER, wide_ridge.SOLVER, svd.SOLVER))
+_FROM_PRODUCTS = row_products.SOLVER, banded.SOLVER, cholesky.UNLESS_WIDE, whitened.SOLVER
+_CHEAPEST_FIRST = *_FROM_PRODUCTS, stiff.SOLVER, qr.SOLVER, wide_ridge.SOLVER, svd.SOLVER
 
 # After "auto", from the least careful to the most.
 LADDERS: dict[str, Ladder] = {
     "auto": Ladder(_CHEAPEST_FIRST, "scatter", if_lone_and_small=_PRECISE),
     "cholesky": Ladder((cholesky.SOLVER,), squares_wide_data=True),
-    "qr": Ladder((qr.SOLVER, wide_ridge.SOLVER, replace(svd.RANK_ALONE, name="qr")), "triangle"),
-    "svd": Ladder((replace(wide_ridge.SOLVER, name="svd"), svd.SOLVER), "triangle"),
+    "qr": Ladder((stiff.SOLVER, qr.SOLVER, wide_ridge.SOLVER, replace(svd.RANK_ALONE, name="qr")), "triangle"),
+    "svd": Ladder((*(replace(each, name="svd") for each in (stiff.SOLVER, wide_ridge.SOLVER)), svd.SOLVER), "triangle"),
     "precise": _PRECISE,
 }
 

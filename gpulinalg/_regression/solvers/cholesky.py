@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from ..._backend import cast, full, identity, namespace
 from ..._backend.errors import OK, TRY_NEXT
 from ..._backend.linalg import invert_upper
+from ..._backend.noise import summation_error
 from ..._kernels import Factor, Fit, Options, Scatter, normal_equations
 from ..._kernels.normal_equations import portable
 from ..._sources import Reader
@@ -25,7 +26,9 @@ def factor(scatter: Scatter, options: Options) -> _Factored:
     xp, cholesky, (members, p, _) = namespace(scatter.count), portable.factor(scatter, options), scatter.products.shape
     status, rank = cast(~cholesky.usable, xp.int8) * TRY_NEXT, full((members,), p, scatter.count, xp.int32)
     roots = cholesky.inverse_root, cholesky.upper
-    return _Factored(status, rank, scatter, *roots, is_rough=scatter.is_single, cholesky=cholesky)
+    return _Factored(
+        status, rank, scatter, *roots, inverse_error=cholesky.solve_error, is_rough=scatter.is_single, cholesky=cholesky
+    )
 
 
 def solve(rows: Reader, scatter: Scatter, factored: _Factored, options: Options) -> Solution:
@@ -38,18 +41,20 @@ def solve(rows: Reader, scatter: Scatter, factored: _Factored, options: Options)
 # A twin does all three steps in one launch, so the last two only unpack what it gave.
 
 
-def _run_twin(rows: Reader, options: Options) -> tuple[Fit, Factor]:
+def _run_twin(rows: Reader, options: Options) -> tuple[Fit, Factor, int]:
     assert rows.whole is not None
-    return normal_equations.solve(rows.whole, options)
+    return *normal_equations.solve(rows.whole, options), rows.n
 
 
-def _unpack_factor(outputs: tuple[Fit, Factor], options: Options) -> Factored:
-    (fit, kept), xp = outputs, namespace(outputs[0].status)
-    (members, _, p), upper, inverse_root = fit.coef.shape, kept.upper, kept.upper
+def _unpack_factor(outputs: tuple[Fit, Factor, int], options: Options) -> Factored:
+    (fit, kept, n), xp = outputs, namespace(outputs[0].status)
+    (members, _, p), upper, inverse_root, error = fit.coef.shape, kept.upper, kept.upper, None
     if options.keep_factor:
         upper = xp.where(fit.status[:, None, None] == OK, upper, identity(p, upper))
         inverse_root = invert_upper(upper)
-    return Factored(fit.status, full((members,), p, upper, xp.int32), kept, inverse_root, upper)
+        summed = xp.sum(upper * upper, axis=1) + kept.weight[:, None] * kept.offset[:, :p] ** 2
+        error = summation_error(n) * xp.sum(summed * xp.sum(inverse_root * inverse_root, axis=2), axis=1)
+    return Factored(fit.status, full((members,), p, upper, xp.int32), kept, inverse_root, upper, inverse_error=error)
 
 
 _FUSED = Solver(

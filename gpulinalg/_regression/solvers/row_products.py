@@ -1,13 +1,13 @@
 """A sparse design with more columns than rows, from the n x n products of its rows.
 
-The fit fails if the columns' units differ too much for the products to hold them all.
+If the columns' units differ too much for the products to hold them all, it is left to the next solver.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..._backend import Array, full, namespace
-from ..._backend.errors import FAILED, NO_DATA, OK, RANK_DEFICIENT, UnusableValueError
+from ..._backend.errors import NO_DATA, OK, RANK_DEFICIENT, TRY_NEXT, UnusableValueError
 from ..._backend.linalg import norms
 from ..._backend.noise import ROW_PRODUCT_NOISE
 from ..._kernels import Options, Scatter, as_fit
@@ -21,9 +21,10 @@ _MOST_STEPS = 12
 _UNEXPLAINED = 1e-9
 
 
-class _Products(NamedTuple):
+class Products(NamedTuple):
     matrix: CentredSparse
     moments: Scatter
+    sizes: Array  # (p,), the norms of the columns as they are fitted
     y: Array  # (n, k), centred if the fit is
     y_mean: Array
     products: Array  # (n, n)
@@ -36,28 +37,41 @@ class _Decomposed(Factored):
     inverse: Array  # (n, 1), of the eigenvalues plus the penalty; zero for the null ones
 
 
-def summarise(rows: Reader, options: Options) -> _Products:
+def _products_of(rows: Reader, options: Options) -> Products:
     assert rows.sparse is not None
     xp, moments, (y, y_mean) = namespace(rows.like), rows.sparse.moments(), rows.sparse.targets(options.centre)
     if not xp.isfinite(xp.sum(moments.rounding) + xp.sum(y)) and not all_usable(rows):  # mere overflow only fails
         raise UnusableValueError
-    return _Products(rows.sparse, moments, y, y_mean, *rows.sparse.row_products(None, options.centre))
+    sizes = xp.sqrt(moments.target_squares + moments.weight * (moments.mean * (not options.centre)) ** 2)[0, :]
+    return Products(rows.sparse, moments, sizes, y, y_mean, *rows.sparse.row_products(None, options.centre))
 
 
-def factor(summary: _Products, options: Options) -> _Decomposed:
-    xp, (n, p), moments = namespace(summary.trace), summary.matrix.shape, summary.moments
+def summarise(rows: Reader, options: Options) -> Products:
+    return rows.once(_products_of, options)
+
+
+def status_and_rank(summary: Products, rank: int, options: Options) -> tuple[Array, Array, Scatter, Array]:
+    """The leading fields of a `Factored` that has no inverse."""
+    xp, p, moments = namespace(summary.y), summary.matrix.shape[1], summary.moments
+    outcome = NO_DATA if moments.count[0] < options.min_nobs else OK if options.alpha else RANK_DEFICIENT
+    status, ranks = (
+        full((1,), outcome, summary.y, xp.int8),
+        full((1,), p if options.alpha else rank, summary.y, xp.int32),
+    )
+    return status, ranks, moments, full((1, p, 1), xp.nan, summary.y)
+
+
+def factor(summary: Products, options: Options) -> _Decomposed:
+    xp, n = namespace(summary.trace), summary.matrix.shape[0]
     values, vectors = (part[0, ...] for part in eigh(summary.products[None, ...], n))
     kept = values > max(ROW_PRODUCT_NOISE * float(summary.trace), options.rcond**2 * float(values[0]))
-    outcome = NO_DATA if moments.count[0] < options.min_nobs else OK if options.alpha else RANK_DEFICIENT
-    status, no_inverse = full((1,), outcome, values, xp.int8), full((1, p, 1), xp.nan, values)
-    rank = full((1,), p if options.alpha else int(xp.count_nonzero(kept)), values, xp.int32)
     inverse = xp.where(kept, 1 / (values + options.alpha), 0.0)[:, None]
-    return _Decomposed(status, rank, moments, no_inverse, has_inverse=False, vectors=vectors, inverse=inverse)
+    known = status_and_rank(summary, int(xp.count_nonzero(kept)), options)
+    return _Decomposed(*known, has_inverse=False, vectors=vectors, inverse=inverse)
 
 
-def solve(rows: Reader, summary: _Products, factored: _Decomposed, options: Options) -> Solution:
-    (matrix, moments, y, y_mean, *_), xp, centre = summary, namespace(rows.like), options.centre
-    vectors, mean = factored.vectors, moments.mean[0, :] * centre
+def solve(rows: Reader, summary: Products, factored: _Decomposed, options: Options) -> Solution:
+    matrix, y, xp, centre, vectors = summary.matrix, summary.y, namespace(rows.like), options.centre, factored.vectors
     dual, coef, residual = xp.zeros_like(y), full((rows.p, y.shape[1]), 0, y), y
     for _ in range(_MOST_STEPS):
         step = vectors.T @ (factored.inverse * (vectors @ (residual - options.alpha * dual)))
@@ -66,12 +80,25 @@ def solve(rows: Reader, summary: _Products, factored: _Decomposed, options: Opti
         residual = y - matrix.times(coef, centre)
         if xp.all(norms(change, 0) <= ROW_PRODUCT_NOISE * norms(coef, 0)):
             break
-    size = xp.sqrt(moments.target_squares + moments.weight * (moments.mean - mean) ** 2).T
+    return checked(rows, summary, factored, options, coef, otherwise=TRY_NEXT)
+
+
+def checked(
+    rows: Reader, summary: Products, factored: Factored, options: Options, coef: Array, otherwise: int
+) -> Solution:
+    """The fit of these coefficients, (p, k), with the status `otherwise` unless they solve the problem."""
+    (matrix, moments, sizes, y, y_mean, *_), xp, centre = summary, namespace(coef), options.centre
+    residual = y - matrix.times(coef, centre)
     gradient = xp.abs(matrix.transposed_times(residual, centre) - options.alpha * coef)
-    converged = xp.all(gradient <= max(_UNEXPLAINED, options.rcond) * size * norms(y, 0))
-    status = xp.where(converged | (factored.status == NO_DATA), factored.status, FAILED)
-    floats = coef.T, norms(residual, 0), y_mean - mean @ coef, norms(y, 0), full((rows.p + 1,), xp.nan, y)
+    converged = xp.all(gradient <= max(_UNEXPLAINED, options.rcond) * sizes[:, None] * norms(y, 0))
+    status = xp.where(converged | (factored.status == NO_DATA), factored.status, otherwise)
+    intercept, no_spread = y_mean - (moments.mean[0, :] * centre) @ coef, full((rows.p + 1,), xp.nan, y)
+    floats = coef.T, norms(residual, 0), intercept, norms(y, 0), no_spread, intercept * xp.nan
     return Solution(as_fit(rows.like, status, [a[None, ...] for a in floats], moments.count), coef[None, ...])
 
 
-SOLVER = Solver("svd", summarise, factor, solve, suits=lambda rows, _: rows.sparse is not None and rows.n < rows.p)
+def suits(rows: Reader, _: Options) -> bool:
+    return rows.sparse is not None and rows.n < rows.p
+
+
+SOLVER = Solver("svd", summarise, factor, solve, suits)

@@ -48,7 +48,7 @@ def solve(rows: Reader, system: System, factored: _Decomposed, options: Options)
     # One spare unknown for each dropped direction keeps the rows independent, whatever the member's rank.
     spare = xp.where(inverse[:, :, None] > 0, 0.0, identity(inverse.shape[1], inverse))
     equations = xp.concat([vt * unit[:, None, :], spare], axis=2)
-    shortest = minimum_norm_solution(equations, (u.mT @ system.rhs) * inverse[:, :, None])[:, :p, :]
+    shortest = minimum_norm_solution(equations, (u.mT @ system.rhs) * inverse[:, :, None], refine=True)[:, :p, :]
     return solution_of(rows, system, factored, options, shortest * (unit / system.noise)[:, :, None])
 
 

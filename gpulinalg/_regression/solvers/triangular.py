@@ -9,7 +9,7 @@ from ..._backend.linalg import norms, reduce_rows, svd
 from ..._backend.noise import counts_to_rank
 from ..._kernels import Options, as_fit
 from ..._sources import Reader
-from ..._summaries import Scales, Triangle, triangle_of
+from ..._summaries import ScaledTriangle, Scales, Triangle, triangle_of
 from ..factored import Factored, Solution
 
 
@@ -59,17 +59,21 @@ def _without_null_rows(r: Array, rhs: Array, noise: Array) -> tuple[Array, Array
     return kept @ r, kept @ rhs
 
 
-def _system_of(rows: Reader, options: Options) -> System:
-    triangle, scales = rows.once(triangle_of, options.centre, options.alpha)
-    xp, r, rhs = namespace(rows.like), triangle.r, triangle.rhs
+def system_from(scaled: ScaledTriangle, options: Options) -> System:
+    triangle, scales = scaled
+    xp, r, rhs, p = namespace(triangle.r), triangle.r, triangle.rhs, triangle.r.shape[2]
     noise = _noise(triangle, r, options)
     if options.alpha:
         r, rhs = _without_null_rows(r, rhs, noise)
-    if options.alpha and r.shape[1] == rows.p:
-        penalty = penalty_root(scales, options.alpha)[:, None, :] * identity(rows.p, r)
+    if options.alpha and r.shape[1] == p:
+        penalty = penalty_root(scales, options.alpha)[:, None, :] * identity(p, r)
         r, rhs, _ = reduce_rows(xp.concat([r, penalty], axis=1), xp.concat([rhs, xp.zeros_like(rhs)], axis=1))
         noise = _noise(triangle, r, options)
     return System(triangle, scales, r, rhs, noise)
+
+
+def _system_of(rows: Reader, options: Options) -> System:
+    return system_from(rows.once(triangle_of, options.centre, options.alpha), options)
 
 
 def summarise(rows: Reader, options: Options) -> System:
@@ -95,7 +99,14 @@ def solution_of(
         squares = leftover + xp.sum((triangle.rhs - triangle.r @ coef) ** 2, axis=1)
     floats = [coef.mT * (scales.y[:, :, None] / scales.x[:, None, :]), xp.sqrt(squares) * scales.y * scales.root_weight]
     if options.statistics:
-        total = xp.sqrt(leftover + xp.sum(triangle.rhs**2, axis=1)) * scales.y * scales.root_weight
+        total, unit = leftover + xp.sum(triangle.rhs**2, axis=1), scales.y
+        of_columns = xp.concat([xp.sum(triangle.r**2, axis=1), total], axis=1)
+        noise = options.precision.residual_noise(coef, of_columns, triangle.free_weight, triangle.mean)
         spread = factored.in_callers_units(factored.spread(options.centre))[:, 0, :] / scales.root_weight
-        floats += [intercept * scales.y, total, spread]
+        floats += [
+            intercept * unit,
+            xp.sqrt(total) * unit * scales.root_weight,
+            spread,
+            noise * unit * scales.root_weight,
+        ]
     return Solution(as_fit(rows.like, factored.status, floats, triangle.count), coef)

@@ -20,7 +20,7 @@ def factor(system: System, options: Options) -> Factored | None:
 def solve(rows: Reader, system: System, factored: Factored, options: Options) -> Solution:
     xp, (members, q, p), root = namespace(system.r), system.r.shape, penalty_root(system.scales, options.alpha)
     equations = xp.concat([system.r / root[:, None, :], xp.broadcast_to(identity(q, root), (members, q, q))], axis=2)
-    coef = minimum_norm_solution(equations, system.rhs)[:, :p, :] / root[:, :, None]
+    coef = minimum_norm_solution(equations, system.rhs, refine=True)[:, :p, :] / root[:, :, None]
     return solution_of(rows, system, factored, options, coef)
 
 

@@ -1,0 +1,142 @@
+"""Weights of hugely different sizes, as when a few rows serve as constraints.
+
+Plain QR loses the light rows in the rounding of the heavy ones, and then finds columns dependent that are not. Positive
+weights cannot change the rank, so here it is that of the unweighted rows. QR that always pivots on the largest entry
+left is accurate row by row.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from ..._backend import Array, as_float64, cast, full, identity, namespace
+from ..._backend.errors import OK, TRY_NEXT
+from ..._backend.linalg import diagonal, invert_upper, norms, solve_upper
+from ..._backend.noise import DEPENDENT
+from ..._kernels import Block, Options
+from ..._sources import Reader
+from ..._summaries import STIFF_RATIO, unweighted_triangle_of, weight_range
+from ..factored import Factored, Solution, Solver
+from . import qr, triangular
+from .triangular import System, penalty_root, solution_of
+
+# Plain QR has lost four digits once a pivot is this share of its column.
+_SMALL_PIVOT = 1e-4
+# Within this factor of the noise, neither its rank nor refinement from it can be trusted.
+_NEAR_NOISE = 1e3
+
+
+class _Reduced(NamedTuple):
+    """Of [1 | x | y], where the ones are there only with an intercept. The design has q columns."""
+
+    rows: Array  # (members, q, q + k), triangular once the design's columns are in `order`
+    order: Array  # (members, q)
+    leftover: Array  # (members, k)
+
+
+class _Summary(NamedTuple):
+    system: System
+    wanted: Array  # (members,)
+    reduced: _Reduced
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Factored(Factored):
+    unknowns: Array  # (members, q, k)
+
+
+def _reduce(a: Array, q: int, leftover: Array) -> _Reduced:
+    xp, (_, n, width) = namespace(a), a.shape
+    floor, rows, order = DEPENDENT * xp.max(xp.abs(a[:, :, :q]), axis=2, keepdims=True), [], []
+    in_design = xp.arange(width, device=a.device) < q
+    for _ in range(q):
+        sizes = xp.abs(a[:, :, :q])
+        is_spent = xp.max(sizes, axis=2, keepdims=True) <= floor  # what is left of such a row is rounding
+        a, sizes = xp.where(is_spent & in_design, 0.0, a), xp.where(is_spent, 0.0, sizes)
+        order.append(xp.argmax(xp.max(sizes, axis=1), axis=1))
+        in_column = xp.arange(width, device=a.device) == order[-1][:, None, None]
+        v = xp.sum(xp.where(in_column, a, 0.0), axis=2, keepdims=True)
+        largest = xp.max(xp.abs(v), axis=1, keepdims=True)
+        in_row = xp.arange(n, device=a.device)[:, None] == xp.argmax(xp.abs(v), axis=1, keepdims=True)
+        v = v / xp.where(largest > 0, largest, 1.0)
+        v = xp.where(in_row, v + xp.copysign(norms(v, 1)[:, None, :], v), v)
+        a = a - v * ((v.mT @ a) * (2 / xp.maximum(v.mT @ v, 1.0)))
+        is_pivot = in_row & (largest > 0)
+        rows.append(xp.sum(xp.where(is_pivot, a, 0.0), axis=1))
+        a = xp.where(is_pivot | in_column, 0.0, a)
+    return _Reduced(xp.stack(rows, axis=1), xp.stack(order, axis=1), xp.hypot(leftover, norms(a[:, :, q:], 1)))
+
+
+def _of_block(system: System, centre: bool, unscaled: Block) -> _Reduced:
+    xp, block = namespace(system.r), system.scales.apply(unscaled)
+    assert unscaled.weights is not None
+    root = (xp.sqrt(unscaled.weights) / system.scales.root_weight)[:, :, None]
+    shifted = xp.concat([block.x, block.y], axis=2) - system.triangle.shift[:, None, :]
+    a = xp.concat([xp.ones_like(root)[:, :, : int(centre)], shifted], axis=2) * root
+    return _reduce(a, block.x.shape[2] + centre, xp.zeros_like(system.triangle.leftover))
+
+
+def _merge(a: _Reduced, b: _Reduced) -> _Reduced:
+    xp = namespace(a.rows)
+    return _reduce(xp.concat([a.rows, b.rows], axis=1), a.order.shape[1], xp.hypot(a.leftover, b.leftover))
+
+
+def _summarise(only_if_lost: bool, rows: Reader, options: Options) -> tuple[_Summary | None]:
+    xp, (least, greatest) = namespace(rows.like), weight_range(rows)
+    if not xp.any(wanted := greatest / STIFF_RATIO > least):
+        return (None,)
+    system = triangular.summarise(rows, options)
+    r, plain = system.triangle.r, options._replace(alpha=0.0)
+    pivots, size = xp.abs(diagonal(r)), norms(r, -2)
+    small = _NEAR_NOISE * options.precision.factor_noise(size, system.triangle.sizes_before_centring())
+    small = small if only_if_lost or options.keep_factor else xp.maximum(small, _SMALL_PIVOT * size)
+    if system.is_wide or not xp.any(wanted := wanted & xp.any(pivots <= small, axis=1)):
+        return (None,)
+    unweighted = triangular.system_from(unweighted_triangle_of(rows, options.centre, system.scales), plain)
+    if (ranked := qr.factor(unweighted, plain)) is None or not xp.any(wanted := wanted & (ranked.status == OK)):
+        return (None,)
+    return (_Summary(system, wanted, rows.fold(partial(_of_block, system, options.centre), _merge)),)
+
+
+def factor(found: tuple[_Summary | None], options: Options) -> _Factored | None:
+    if found[0] is None:
+        return None
+    system, wanted, reduced = found[0]
+    xp, (members, _, p), q = namespace(wanted), system.r.shape, reduced.order.shape[1]
+    if options.alpha:
+        penalty = xp.zeros_like(reduced.rows)
+        penalty[:, :p, q - p : q] = penalty_root(system.scales, options.alpha)[:, None, :] * identity(p, penalty)
+        reduced = _merge(reduced, reduced._replace(rows=penalty))
+    in_order = as_float64(xp.arange(q, device=wanted.device)[:, None] == reduced.order[:, None, :])
+    upper = reduced.rows[:, :, :q] @ in_order
+    wanted = wanted & xp.all(diagonal(upper) != 0, axis=1)
+    upper = xp.where(wanted[:, None, None], upper, identity(q, upper))
+    unknowns, root = in_order @ solve_upper(upper, reduced.rows[:, :, q:]), in_order @ invert_upper(upper)
+    status, rank = system.status(cast(~wanted, xp.int8) * TRY_NEXT, options), full((members,), p, upper, xp.int32)
+    # A heavy row's residual is lost in its own rounding, so there are no robust errors.
+    known = status, rank, system.triangle, root[:, q - p :, :]
+    return _Factored(*known, scales=system.scales, has_inverse=False, unknowns=unknowns)
+
+
+def solve(rows: Reader, found: tuple[_Summary | None], factored: _Factored, options: Options) -> Solution:
+    assert found[0] is not None
+    (system, _, reduced), xp, unknowns, p = found[0], namespace(rows.like), factored.unknowns, rows.p
+    q, shift, squares = unknowns.shape[1], system.triangle.shift[:, None, :], reduced.leftover**2
+    coef, level = unknowns[:, q - p :, :], xp.sum(unknowns[:, : q - p, :], axis=1)
+    if options.alpha:
+        design, targets = reduced.rows[:, :, :q], reduced.rows[:, :, q:]
+        misfit = xp.abs(targets - design @ unknowns)
+        squares = squares + xp.sum(
+            xp.where(misfit > DEPENDENT * (xp.abs(design) @ xp.abs(unknowns)), misfit, 0.0) ** 2, axis=1
+        )
+    intercept = (shift[:, :, p:] - shift[:, :, :p] @ coef)[:, 0, :] + level
+    return solution_of(rows, system, factored, options, coef, intercept, squares)
+
+
+def _suits(rows: Reader, options: Options) -> bool:
+    return rows.offers == "rows" and rows.is_weighted and rows.n >= rows.p and not options.rcond
+
+
+SOLVER = Solver("qr", partial(_summarise, False), factor, solve, _suits)
+# Before a solver that refines, which wins back what plain QR loses as long as some digits are left.
+IF_LOST = Solver("precise", partial(_summarise, True), factor, solve, _suits)

@@ -1,0 +1,40 @@
+"""Cholesky twice, for large members whose standard errors need more than once."""
+
+from dataclasses import replace
+
+from ..._backend import Array, namespace
+from ..._backend.errors import NO_DATA, TRY_NEXT
+from ..._kernels import Options
+from ..._sources import Reader
+from ..._summaries import Summarised, whitened_triangle_of
+from ..factored import Factored, Solution, Solver
+from . import qr, triangular
+
+_LEAST_ENTRIES = 2**13  # below which QR is as fast
+
+_Summary = tuple[triangular.System | None, Array]
+
+
+def summarise(rows: Reader, options: Options) -> _Summary:
+    triangle, usable = rows.once(whitened_triangle_of, options.centre)
+    return triangle and triangular.summarise(Summarised(triangle, rows.like), options), usable
+
+
+def factor(summary: _Summary, options: Options) -> Factored | None:
+    system, usable = summary
+    if system is None or (factored := qr.factor(system, options)) is None:
+        return None
+    status = namespace(usable).where(usable | (factored.status == NO_DATA), factored.status, TRY_NEXT)
+    return replace(factored, status=status)
+
+
+def solve(rows: Reader, summary: _Summary, factored: Factored, options: Options) -> Solution:
+    assert summary[0] is not None
+    return qr.solve(rows, summary[0], factored, options)
+
+
+def _suits(rows: Reader, options: Options) -> bool:
+    return rows.offers == "rows" and rows.n >= rows.p and rows.n * rows.p >= _LEAST_ENTRIES and not options.alpha
+
+
+SOLVER = Solver("cholesky", summarise, factor, solve, _suits)

@@ -1,0 +1,105 @@
+"""Weights at the ends of the range of floats, and weights that dwarf one another."""
+
+import numpy as np
+import pytest
+
+import gpulinalg as gl
+
+from .support import assert_close, assert_equal, exact_fit, host, reference_pca
+
+PCA_SOLVERS = ["auto", "covariance", "gram", "svd", "randomized"]
+EXTREMES = [1e308, 1e-320]
+
+
+@pytest.mark.parametrize("weight", EXTREMES)
+@pytest.mark.parametrize("options", [{}, {"solver": "qr"}, {"cov_type": "HC1"}], ids=str)
+def test_a_regression_does_not_depend_on_their_unit(on, rng, weight, options):
+    x, y, weights = on(rng.normal(size=(300, 2)) + 5), on(rng.normal(size=300)), on(np.full(300, weight))
+    for fit in [
+        lambda **more: gl.ols(x, y, **more),
+        lambda **more: gl.grouped_ols(x, y, np.arange(300) % 9, **more),
+        lambda **more: gl.rolling_ols(x, y, 100, **more),
+    ]:
+        weighted, plain = fit(weights=weights, **options), fit(**options)
+        assert_close(weighted.coef, plain.coef, 0, 1e-12)
+        assert_close(weighted.stderr, plain.stderr, 1e-10)
+        assert_close(weighted.rsquared, plain.rsquared, 0, 1e-12)
+
+
+@pytest.mark.parametrize("weight", EXTREMES)
+def test_nor_does_a_running_one(rng, weight):
+    x, y, weights = rng.normal(size=(90, 2)), rng.normal(size=90), np.full(30, weight)
+    model = gl.LinearRegression().fit(x[:30], y[:30], weights).partial_fit(x[:30], y[:30], 0 * weights)
+    model.partial_fit(x[30:60], y[30:60], weights).partial_fit(x[60:], y[60:], weights)
+    assert_close(model.coef_, gl.ols(x, y).coef)
+    assert_close(model.singular_, np.linalg.svdvals(x - x.mean(0)) * weight**0.5)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_huge_frequencies_give_the_variance_of_the_population(on, rng, standardize):
+    x, weights = rng.normal(size=(50, 3)), np.full(50, 1e308)
+    expected = reference_pca(x / x.std(0) if standardize else x)[0] * 49 / 50
+    for solver in PCA_SOLVERS:
+        assert_close(
+            gl.pca(on(x), weights=on(weights), standardize=standardize, solver=solver).explained_variance, expected
+        )
+    model = gl.PCA(standardize=standardize).fit(on(x), sample_weight=weights).partial_fit(on(x), sample_weight=weights)
+    assert_close(model.explained_variance_, expected)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2"])
+@pytest.mark.parametrize("n", [20, 49, 3000])
+def test_probabilities_are_not_frequencies_however_they_round(rng, n, dtype):
+    x, weights = rng.normal(size=(n, 2)), np.full(n, 1 / n).astype(dtype)
+    for solver in PCA_SOLVERS[: 5 if n < 99 else 2]:
+        with pytest.raises(ValueError, match="sum to the number of rows"):
+            gl.pca(x, weights=weights, solver=solver)
+    assert_equal(gl.pca(np.stack([x, x]), weights=weights).status, gl.Status.NO_DATA)
+    assert not hasattr(gl.PCA().partial_fit(x, sample_weight=weights), "components_")
+    assert_close(gl.pca(x, weights=weights.astype(float) * n).explained_variance, reference_pca(x)[0], 1e-3)
+
+
+@pytest.mark.parametrize("solver", ["auto", "qr", "svd", "precise"])
+@pytest.mark.parametrize(("intercept", "alpha"), [(True, 0), (False, 0), (True, 2.0)])
+@pytest.mark.parametrize("heavy", [[1e20], [1e40], [1e200], [1e22, 3e22], [1e60, 1e30, 1e90]], ids=str)
+def test_rows_of_overwhelming_weight_are_constraints(on, rng, heavy, intercept, alpha, solver):
+    x, y, weights = rng.normal(size=(40, 4)), rng.normal(size=40), rng.uniform(1, 2, 40)
+    x[:, 1] += 1.7e9 * intercept
+    x[7:10, 0], weights[7 : 7 + len(heavy)] = 0, heavy
+    coef, level, squares = exact_fit(x, y, weights, intercept, alpha)
+    fit = gl.ols(
+        on(np.stack([x, x])), on(y[None]), weights=on(weights), fit_intercept=intercept, alpha=alpha, solver=solver
+    )
+    assert_equal(fit.status, 0)
+    assert_close(host(fit.coef)[1], coef, 0, 1e-11)
+    assert_close(host(fit.intercept)[1], level, 1e-9)
+    if solver != "precise" or len(heavy) > 2:
+        assert_close(host(fit.residual_ss)[1], squares, 1e-8)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_one_overwhelming_weight_makes_no_column_look_constant(on, rng, dtype):
+    x, y, weights = (rng.normal(size=(60, 2)) + np.array([1e4, 0])).astype(dtype), rng.normal(size=60), np.ones(60)
+    weights[45] = 1e30
+    coef, given = exact_fit(x, y, weights, True)[0], {"weights": on(weights)}
+    assert_close(gl.ols(on(x), on(y), **given).coef, coef, 1e-9)
+    assert_close(host(gl.rolling_ols(on(x), on(y), None, min_nobs=9, **given).coef)[-1], coef, 1e-9)
+    assert_close(host(gl.grouped_ols(on(x), on(y), [0] * 60, **given).coef)[0], coef, 1e-9)
+    model = (
+        gl.LinearRegression()
+        .partial_fit(on(x[:30]), y[:30], weights[:30])
+        .partial_fit(on(x[30:]), y[30:], weights[30:])
+    )
+    assert_close(model.coef_, coef, 1e-9)
+    variances = np.linalg.svdvals(x.astype(float) - x[45]) ** 2 / 1e30
+    for solver in PCA_SOLVERS:
+        assert_close(gl.pca(on(x), solver=solver, **given).explained_variance, variances, 1e-5)
+    assert_close(
+        gl.PCA().fit(on(x), sample_weight=weights).partial_fit(on(x[45:46])).explained_variance_, variances, 1e-5
+    )
+
+
+def test_a_copied_column_is_still_found_under_such_weights(on, rng):
+    x, weights = rng.normal(size=(40, 2)), np.r_[1e40, 1e40, np.ones(38)]
+    with pytest.warns(gl.RankWarning):
+        assert int(gl.ols(on(np.c_[x, x[:, 0]]), on(rng.normal(size=40)), weights=on(weights)).status) == 1

@@ -54,7 +54,13 @@ def converter(name, monkeypatch):
         monkeypatch.setenv("GPULINALG_DEVICE", "cuda")
     if name == "strict":
         xp = pytest.importorskip("array_api_strict")
-        return lambda a: xp.asarray(np.asarray(a), device=xp.Device("device1"))
+
+        def on_strict(a):
+            if np.asarray(a).dtype == np.float16:
+                pytest.skip("the standard has no half precision")
+            return xp.asarray(np.asarray(a), device=xp.Device("device1"))
+
+        return on_strict
     if name.startswith(("cuda", "stand-in")):
         import cupy
 

@@ -44,7 +44,7 @@ def test_seven_digits_in_batches_groups_and_windows(on, rng, condition, options)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("options", [{}, {"cov_type": "HC3"}, {"fit_intercept": False}], ids=str)
+@pytest.mark.parametrize("options", [{}, *ROBUST, {"fit_intercept": False}], ids=str)
 @pytest.mark.parametrize("condition", [1e5, 1e6])
 def test_a_tall_problem_gets_them_from_cholesky_twice(on, rng, condition, options, weighted):
     x = with_condition(rng, 3000, 5, condition) + 1e-2

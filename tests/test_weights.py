@@ -43,7 +43,8 @@ def test_huge_frequencies_give_the_variance_of_the_population(on, rng, standardi
         assert_close(
             gl.pca(on(x), weights=on(weights), standardize=standardize, solver=solver).explained_variance, expected
         )
-    model = gl.PCA(standardize=standardize).fit(on(x), sample_weight=weights).partial_fit(on(x), sample_weight=weights)
+    given = {"X": on(x), "sample_weight": on(weights)}
+    model = gl.PCA(standardize=standardize).fit(**given).partial_fit(**given)
     assert_close(model.explained_variance_, expected)
 
 
@@ -61,7 +62,7 @@ def test_probabilities_are_not_frequencies_however_they_round(rng, n, dtype):
 
 @pytest.mark.parametrize("solver", ["auto", "qr", "svd", "precise"])
 @pytest.mark.parametrize(("intercept", "alpha"), [(True, 0), (False, 0), (True, 2.0)])
-@pytest.mark.parametrize("heavy", [[1e20], [1e40], [1e200], [1e22, 3e22], [1e60, 1e30, 1e90]], ids=str)
+@pytest.mark.parametrize("heavy", [[1e12], [1e15, 2e15], [1e20], [1e40], [1e200], [1e22, 3e22], [1e60, 1e30, 1e90]], ids=str)
 def test_rows_of_overwhelming_weight_are_constraints(on, rng, heavy, intercept, alpha, solver):
     x, y, weights = rng.normal(size=(40, 4)), rng.normal(size=40), rng.uniform(1, 2, 40)
     x[:, 1] += 1.7e9 * intercept
@@ -73,8 +74,7 @@ def test_rows_of_overwhelming_weight_are_constraints(on, rng, heavy, intercept, 
     assert_equal(fit.status, 0)
     assert_close(host(fit.coef)[1], coef, 0, 1e-11)
     assert_close(host(fit.intercept)[1], level, 1e-9)
-    if solver != "precise" or len(heavy) > 2:
-        assert_close(host(fit.residual_ss)[1], squares, 1e-8)
+    assert_close(host(fit.residual_ss)[1], squares, 1e-8)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
@@ -83,20 +83,32 @@ def test_one_overwhelming_weight_makes_no_column_look_constant(on, rng, dtype):
     weights[45] = 1e30
     coef, given = exact_fit(x, y, weights, True)[0], {"weights": on(weights)}
     assert_close(gl.ols(on(x), on(y), **given).coef, coef, 1e-9)
+    assert_close(gl.ols(on(x), on(y), cov_type="HC0", **given).coef, coef, 1e-9)
     assert_close(host(gl.rolling_ols(on(x), on(y), None, min_nobs=9, **given).coef)[-1], coef, 1e-9)
     assert_close(host(gl.grouped_ols(on(x), on(y), [0] * 60, **given).coef)[0], coef, 1e-9)
     model = (
         gl.LinearRegression()
-        .partial_fit(on(x[:30]), y[:30], weights[:30])
-        .partial_fit(on(x[30:]), y[30:], weights[30:])
+        .partial_fit(on(x[:30]), on(y[:30]), on(weights[:30]))
+        .partial_fit(on(x[30:]), on(y[30:]), on(weights[30:]))
     )
     assert_close(model.coef_, coef, 1e-9)
     variances = np.linalg.svdvals(x.astype(float) - x[45]) ** 2 / 1e30
     for solver in PCA_SOLVERS:
         assert_close(gl.pca(on(x), solver=solver, **given).explained_variance, variances, 1e-5)
     assert_close(
-        gl.PCA().fit(on(x), sample_weight=weights).partial_fit(on(x[45:46])).explained_variance_, variances, 1e-5
+        gl.PCA().fit(on(x), sample_weight=on(weights)).partial_fit(on(x[45:46])).explained_variance_, variances, 1e-5
     )
+
+
+@pytest.mark.parametrize("solver", PCA_SOLVERS)
+@pytest.mark.parametrize("heavy", [1e8, 1e13, 1e30])
+def test_nor_does_one_that_a_sample_of_the_rows_misses(on, rng, heavy, solver):
+    x, weights = rng.normal(size=(600, 2)) + np.array([1e4, 0]), np.ones(600)
+    weights[45] = heavy
+    shifted = x - x[45]
+    centred = (shifted - np.average(shifted, axis=0, weights=weights)) * weights[:, None] ** 0.5
+    fit = gl.pca(on(x), weights=on(weights), solver=solver)
+    assert_close(fit.singular_values, np.linalg.svdvals(centred), 1e-8)
 
 
 def test_a_copied_column_is_still_found_under_such_weights(on, rng):

@@ -114,14 +114,21 @@ def scaled_scatter_of(rows: Reader, standardize: bool) -> ScaledScatter:
     return ScaledScatter(rows.fold(partial(_scatter_of_block, scales), merge, LEAST_PRODUCT_ROWS), scales)
 
 
-def _scaled(rows: Reader, request: Request) -> Attempt:
+def _scaled_if_long(rows: Reader, request: Request) -> Attempt | None:
     """In float64, on data that cannot overflow."""
+    if rows.whole is not None and rows.n < _LEAST_ROWS_TO_RETRY:
+        return None
     scatter, scales = rows.once(scaled_scatter_of, request.standardize)
     return Attempt(*_by_eigenvalues(rows, scatter, request, scales))
 
 
-def _scaled_if_long(rows: Reader, request: Request) -> Attempt | None:
-    return _scaled(rows, request) if rows.whole is None or rows.n >= _LEAST_ROWS_TO_RETRY else None
+def _scaled(rows: Reader, request: Request) -> Attempt:
+    """The same, and final unless a column's own variance is lost, as when the shift misses an overwhelming row."""
+    scatter, scales = rows.once(scaled_scatter_of, request.standardize)
+    squares = diagonal(scatter.products)
+    noise = squared_noise(rows, scatter, squares, request.precision, scales)
+    lost = scatter.rounding > namespace(noise).maximum(squares * request.precision.variance_error, noise)
+    return Attempt(_by_eigenvalues(rows, scatter, request, scales)[0], ~namespace(lost).any(lost, axis=1))
 
 
 ONE_PASS = Method("covariance", _in_one_pass, checks_weight=True)

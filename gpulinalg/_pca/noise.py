@@ -12,7 +12,7 @@ def squared_noise(
 ) -> Array:
     """(members, p), for columns with these centred squares. One that may only look constant costs a pass."""
     noise = precision.squared_noise(squares, scatter.weight, scatter.mean)
-    if rows.is_weighted and namespace(noise).any((squares > 0) & (squares <= noise)):
+    if rows.is_weighted and namespace(noise).any((scatter.rounding > 0) & (squares <= noise)):
         free = rows.fold(lambda block: weights_of(block if scales is None else scales.apply(block)), merge_weights).free
         noise = precision.squared_noise(squares, free, scatter.mean)
     return noise

@@ -33,7 +33,7 @@ TALL = Ladder((covariance.ONE_PASS, covariance.SCALED_IF_LONG, svd.METHOD))
 _WIDE = Ladder((row_products.IF_RESOLVED, svd.METHOD), one_at_a_time=True)
 LADDERS = {
     "auto": TALL,
-    "covariance": Ladder((covariance.ONE_PASS, covariance.SCALED), lambda n, p: p),
+    "covariance": Ladder((covariance.ONE_PASS, covariance.SCALED, svd.METHOD), lambda n, p: p),
     "gram": Ladder((row_products.METHOD, svd.METHOD), lambda n, p: n, one_at_a_time=True),
     "svd": Ladder((svd.METHOD,)),
     "randomized": Ladder((iteration.METHOD, svd.METHOD), None, one_at_a_time=True),

@@ -85,9 +85,10 @@ def _largest(a: Array) -> Array:
 
 def _rescaled(rows: Summarised, penalty: float) -> ScaledTriangle:
     xp, triangle = namespace(rows.like), rows.triangle
-    root_weight = power_of_two_near(xp.sqrt(triangle.weight))[:, None]
+    root_total = xp.sqrt(triangle.weight)[:, None]
+    root_weight = power_of_two_near(root_total / xp.sqrt(triangle.count)[:, None])  # 1 if rows have no weights to scale
     spread = xp.concat([_largest(triangle.r), xp.maximum(_largest(triangle.rhs), triangle.leftover)], axis=1)
-    sizes = xp.maximum(spread / root_weight, xp.abs(triangle.mean))
+    sizes = xp.maximum(spread / power_of_two_near(root_total), xp.abs(triangle.mean))
     scales = Scales.near(sizes, rows.p, root_weight * rows.root_weight, penalty)
     return ScaledTriangle(triangle.converted(scales._replace(root_weight=root_weight), truediv), scales)
 

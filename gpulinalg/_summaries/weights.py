@@ -8,6 +8,8 @@ from .._sources import Reader
 
 # Rows whose weights differ by more than this are stiff: QR without pivoting loses the light ones' digits.
 STIFF_RATIO = 1e8
+# Beyond this, a heavy row's residual in double-double is too coarse to refine the light rows' fit.
+BEYOND_REFINEMENT = 1e16
 
 
 class Weights(NamedTuple):

@@ -25,7 +25,7 @@ class Ladder(NamedTuple):
         return min((solver.name for solver in self.solvers), key=list(LADDERS).index)
 
 
-_PRECISE = Ladder((stiff.IF_LOST, precise.SOLVER, wide_ridge.SOLVER, svd.SOLVER))
+_PRECISE = Ladder((stiff.IF_LOST, precise.SOLVER, qr.SOLVER, wide_ridge.SOLVER, svd.SOLVER))
 _FROM_PRODUCTS = row_products.SOLVER, banded.SOLVER, cholesky.UNLESS_WIDE, whitened.SOLVER
 _CHEAPEST_FIRST = *_FROM_PRODUCTS, stiff.SOLVER, qr.SOLVER, wide_ridge.SOLVER, svd.SOLVER
 

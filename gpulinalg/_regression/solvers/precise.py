@@ -1,16 +1,17 @@
 """QR, and then refinement with double-double residuals, to the exact solution of the stored numbers."""
 
 import math
+from dataclasses import replace
 from functools import partial, reduce
 
 from ..._backend import Array, block_entries, full, namespace, spans
 from ..._backend import double_double as dd
-from ..._backend.errors import OK
+from ..._backend.errors import OK, TRY_NEXT
 from ..._backend.linalg import norms
 from ..._backend.noise import EPS
 from ..._kernels import Block, Options
 from ..._sources import Reader
-from ..._summaries import Scales
+from ..._summaries import BEYOND_REFINEMENT, Scales, weight_range
 from ..factored import Factored, Solution, Solver
 from . import qr
 from .triangular import System, intercept_of, solution_of, summarise
@@ -45,6 +46,10 @@ def _gradient(scales: Scales, unknowns: dd.Pair, unscaled: Block) -> tuple[dd.Pa
 
 def solve(rows: Reader, system: System, factored: Factored, options: Options) -> Solution:
     xp, p, triangle, scales = namespace(system.r), rows.p, system.triangle, system.scales
+    if rows.is_weighted:
+        least, greatest = weight_range(rows)
+        too_stiff = (greatest / BEYOND_REFINEMENT > least) & (factored.status == OK)
+        factored = replace(factored, status=xp.where(too_stiff, TRY_NEXT, factored.status))
     coef, wanted = qr.coefficients(system, factored), factored.status == OK
     mean, scale = factored.mean[:, :, :p].mT, (scales.root_weight * scales.x)[:, :, None]
     reach = xp.concat([norms(system.r, -2), xp.sqrt(triangle.weight)[:, None]], axis=1)[:, :, None]

@@ -15,7 +15,7 @@ from ..._backend.linalg import diagonal, invert_upper, norms, solve_upper
 from ..._backend.noise import DEPENDENT
 from ..._kernels import Block, Options
 from ..._sources import Reader
-from ..._summaries import STIFF_RATIO, unweighted_triangle_of, weight_range
+from ..._summaries import BEYOND_REFINEMENT, STIFF_RATIO, unweighted_triangle_of, weight_range
 from ..factored import Factored, Solution, Solver
 from . import qr, triangular
 from .triangular import System, penalty_root, solution_of
@@ -89,8 +89,12 @@ def _summarise(only_if_lost: bool, rows: Reader, options: Options) -> tuple[_Sum
     r, plain = system.triangle.r, options._replace(alpha=0.0)
     pivots, size = xp.abs(diagonal(r)), norms(r, -2)
     small = _NEAR_NOISE * options.precision.factor_noise(size, system.triangle.sizes_before_centring())
-    small = small if only_if_lost or options.keep_factor else xp.maximum(small, _SMALL_PIVOT * size)
-    if system.is_wide or not xp.any(wanted := wanted & xp.any(pivots <= small, axis=1)):
+    if not options.keep_factor:
+        is_refined = (greatest / BEYOND_REFINEMENT <= least)[:, None] & only_if_lost
+        small = xp.where(is_refined, small, xp.maximum(small, _SMALL_PIVOT * size))
+    if (unpivoted := qr.factor(system, options)) is not None:
+        wanted = wanted & (xp.any(pivots <= small, axis=1) | (unpivoted.status == TRY_NEXT))
+    if system.is_wide or not xp.any(wanted):
         return (None,)
     unweighted = triangular.system_from(unweighted_triangle_of(rows, options.centre, system.scales), plain)
     if (ranked := qr.factor(unweighted, plain)) is None or not xp.any(wanted := wanted & (ranked.status == OK)):

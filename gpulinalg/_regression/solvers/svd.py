@@ -11,6 +11,9 @@ from ..._sources import Reader
 from ..factored import Factored, Solution, Solver
 from .triangular import System, solution_of, summarise
 
+# The shortest solution is beyond float64 if its fitted values are off by this share of their terms' sizes.
+_MISFIT = 1e-6
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Decomposed(Factored):
@@ -37,8 +40,9 @@ def factor(system: System, options: Options, when_deficient: int = RANK_DEFICIEN
     return _Decomposed(*known, identified=identified, scales=system.scales, parts=(u, inverse, vt), varies=varies)
 
 
-def solve(rows: Reader, system: System, factored: _Decomposed, options: Options) -> Solution:
-    xp, p, x_scale, (u, inverse, vt) = namespace(system.r), rows.p, system.scales.x, factored.parts
+def _shortest(system: System, factored: _Decomposed, coordinates: Array) -> Array:
+    """In units of the noise, the solution that is shortest in the caller's."""
+    xp, p, x_scale, (_, inverse, vt) = namespace(system.r), system.r.shape[2], system.scales.x, factored.parts
     # An identified coefficient is the same in any units. It takes those of the others, or its own could
     # blow the rounding in the null space up into a real shift of theirs.
     identified = factored.identified[:, :p]
@@ -48,8 +52,19 @@ def solve(rows: Reader, system: System, factored: _Decomposed, options: Options)
     # One spare unknown for each dropped direction keeps the rows independent, whatever the member's rank.
     spare = xp.where(inverse[:, :, None] > 0, 0.0, identity(inverse.shape[1], inverse))
     equations = xp.concat([vt * unit[:, None, :], spare], axis=2)
-    shortest = minimum_norm_solution(equations, (u.mT @ system.rhs) * inverse[:, :, None], refine=True)[:, :p, :]
-    return solution_of(rows, system, factored, options, shortest * (unit / system.noise)[:, :, None])
+    return minimum_norm_solution(equations, coordinates, refine=True)[:, :p, :] * unit[:, :, None]
+
+
+def solve(rows: Reader, system: System, factored: _Decomposed, options: Options) -> Solution:
+    xp, (u, inverse, vt), r = namespace(system.r), factored.parts, system.r / system.noise[:, None, :]
+    coordinates = (u.mT @ system.rhs) * inverse[:, :, None]
+    scaled, coef = vt.mT @ coordinates, _shortest(system, factored, coordinates)
+    fits = norms(r @ (coef - scaled), 1) <= _MISFIT * norms(xp.abs(r) @ xp.abs(scaled), 1)
+    coef = xp.where(fits[:, None, :], coef, scaled)
+    # A column with a large offset is small in these units, which costs the others digits. One step wins them back.
+    step = vt.mT @ ((u.mT @ (system.rhs - r @ coef)) * inverse[:, :, None])
+    coef = coef + xp.where(factored.identified[:, : rows.p, None], step, 0.0)
+    return solution_of(rows, system, factored, options, coef / system.noise[:, :, None])
 
 
 SOLVER = Solver("svd", summarise, factor, solve)

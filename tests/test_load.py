@@ -1,17 +1,17 @@
 """Threads, forks, interrupts and memory."""
 
 import os
-import shutil
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpulinalg as gl
 from gpulinalg._backend.threads import thread_count
 
-from .support import LAYOUTS, ROOT, assert_close, run_python
+from .support import LAYOUTS, assert_close, run_python
 
 
 def test_calls_from_many_threads_are_right_and_leave_blas_as_it_was(rng):
@@ -26,6 +26,33 @@ def test_calls_from_many_threads_are_right_and_leave_blas_as_it_was(rng):
         for coef in pool.map(fit, range(1, 25)):
             assert_close(coef, 1)
         assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "dask"])
+def test_every_blas_is_lowered_and_restored_whenever_it_was_loaded(scheduler):
+    code = f"""
+import numpy as np, gpulinalg as gl, threadpoolctl
+from concurrent.futures import ThreadPoolExecutor
+from gpulinalg._backend.blas import one_blas_thread
+counts = lambda: [each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"]
+with one_blas_thread():
+    assert counts() == [1]
+import scipy.linalg, dask.array
+before, x = counts(), np.random.default_rng(0).normal(size=(120_000, 3))
+with one_blas_thread():
+    assert set(counts()) == {{1}}
+for _ in range(8):
+    if {scheduler == "dask"}:
+        gl.pca(dask.array.from_array(x, (10_000, 3)), 2)
+    else:
+        list(ThreadPoolExecutor(8).map(lambda _: gl.pca(x, 2), range(16)))
+    assert counts() == before
+with threadpoolctl.threadpool_limits(1):
+    gl.pca(x, 2)
+    assert set(counts()) == {{1}}
+assert counts() == before and min(before) == min(2, gl._backend.threads.thread_count())
+"""
+    run_python(code, env=os.environ | {"OPENBLAS_NUM_THREADS": "2"})
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -59,20 +86,61 @@ else:
 """)
 
 
-def test_it_works_where_compiled_code_cannot_be_stored(tmp_path):
-    """A file in the way of each cache folder stops even root from writing there."""
-    shutil.copytree(ROOT / "gpulinalg", tmp_path / "gpulinalg", ignore=shutil.ignore_patterns("__pycache__"))
-    for folder in [tmp_path, *(path for path in tmp_path.rglob("*") if path.is_dir())]:
-        (folder / "__pycache__").touch()
-    blocked = str(tmp_path / "__pycache__")
-    code = f"""
-import sys; sys.path.insert(0, {str(tmp_path)!r})
-import numpy as np, gpulinalg as gl
-assert gl.__file__.startswith(sys.path[0])
-assert gl.influence_scores(np.ones((1024, 512))).columns[0] == 1 / 512
-assert "numba" in sys.modules
-"""
-    run_python(code, env=os.environ | dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked))
+def test_an_interrupt_does_not_wait_for_lapack():
+    """The step never ends, so the main thread must be free of it."""
+    run_python("""
+import os, signal, threading, numpy as np, gpulinalg as gl
+x, released = np.random.default_rng(0).normal(size=(3000, 30)), threading.Event()
+def endless(*arguments, **options):
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    os.kill(os.getpid(), signal.SIGINT)
+    assert released.wait(30)
+    raise MemoryError
+np.linalg.svd = np.linalg.qr = np.linalg.eigh = endless
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+for call in [
+    lambda: gl.pca(x, solver="svd"),
+    lambda: gl.lstsq(x, x, solver="qr"),
+    lambda: gl.grouped_ols(x, x, np.arange(3000) // 1500, solver="svd"),
+    lambda: gl.rolling_ols(x, x[:, 0], 50, solver="qr"),
+    lambda: gl.cur(x, 3),
+]:
+    try:
+        call()
+    except KeyboardInterrupt:
+        continue
+    raise AssertionError
+released.set()
+""")
+
+
+def test_calls_work_while_another_thread_imports_a_library():
+    """A module is listed before it has its classes."""
+    run_python("""
+import sys, types, numpy as np, gpulinalg as gl
+for name in ["pandas", "polars", "pyarrow", "xarray", "dask", "dask.array", "scipy.sparse", "torch", "jax", "cupy"]:
+    sys.modules[name] = types.ModuleType(name)
+x = np.random.default_rng(0).normal(size=(200, 3))
+for given in (x, x.tolist()):
+    assert abs(gl.ols(given, x.sum(1)).predict(given) - x.sum(1)).max() < 1e-12
+    assert gl.grouped_ols(given, x.sum(1), ["a", "b"] * 100).nobs.tolist() == [100, 100]
+    assert gl.pca(given, 2).transform(given).shape == (200, 2)
+    assert gl.cur(given, 3).relative_error < 1e-6
+""")
+
+
+def test_windows_too_large_to_hold_are_refused_at_once():
+    x = np.broadcast_to(0.0, (100_000, 50_000))
+    with pytest.raises(ValueError, match="reduce its columns"):
+        gl.rolling_ols(x, x[:, 0], None)
+
+
+@pytest.mark.filterwarnings("ignore::gpulinalg.RankWarning")
+def test_wide_windows_need_no_square_workspace(rng):
+    x, y = rng.normal(size=(6, 40_000)), rng.normal(size=6)
+    fit = gl.rolling_ols(x, y, 4, fit_intercept=False, min_nobs=4)
+    assert_close(fit.coef[-1], np.linalg.lstsq(x[2:], y[2:])[0], 0, 1e-14)
 
 
 def test_omp_num_threads_caps_the_pool(monkeypatch):

@@ -62,7 +62,9 @@ def test_probabilities_are_not_frequencies_however_they_round(rng, n, dtype):
 
 @pytest.mark.parametrize("solver", ["auto", "qr", "svd", "precise"])
 @pytest.mark.parametrize(("intercept", "alpha"), [(True, 0), (False, 0), (True, 2.0)])
-@pytest.mark.parametrize("heavy", [[1e12], [1e15, 2e15], [1e20], [1e40], [1e200], [1e22, 3e22], [1e60, 1e30, 1e90]], ids=str)
+@pytest.mark.parametrize(
+    "heavy", [[1e12], [1e15, 2e15], [1e20], [1e40], [1e200], [1e22, 3e22], [1e60, 1e30, 1e90]], ids=str
+)
 def test_rows_of_overwhelming_weight_are_constraints(on, rng, heavy, intercept, alpha, solver):
     x, y, weights = rng.normal(size=(40, 4)), rng.normal(size=40), rng.uniform(1, 2, 40)
     x[:, 1] += 1.7e9 * intercept

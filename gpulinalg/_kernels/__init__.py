@@ -1,5 +1,6 @@
 """The hot spots. Each has a portable definition, and CPU and CUDA twins where those are faster."""
 
+from . import stamp  # now, before an upgrade can change the files
 from .block import Block
 from .gram.contract import LEAST_PRODUCT_ROWS, Scatter, Sums, plus_outer, scatter_from_sums
 from .normal_equations.contract import Factor, Fit, Options, as_fit

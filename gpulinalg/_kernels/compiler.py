@@ -1,6 +1,5 @@
 """Compiling the CPU twins with Numba, and keeping their code on disk."""
 
-import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -10,13 +9,9 @@ import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 from .._backend import Foreign
+from . import stamp
 
 Function = TypeVar("Function", bound=Callable[..., Foreign])
-
-# Compiled code takes in functions and constants from these layers, and Numba watches only a function's own file.
-_PACKAGE = Path(__file__).parents[1]
-_SOURCES = sorted([*_PACKAGE.glob("_backend/*.py"), *_PACKAGE.glob("_kernels/**/*.py")])
-_STAMP = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:16]
 
 
 class _Cache(FunctionCache):
@@ -24,7 +19,8 @@ class _Cache(FunctionCache):
 
     def __init__(self, function: Callable[..., Foreign]) -> None:
         super().__init__(function)
-        self._cache_file = IndexDataCacheFile(self.cache_path, f"{self._impl.filename_base}.{_STAMP}", _STAMP)
+        name = f"{self._impl.filename_base}.{stamp.AT_IMPORT}"
+        self._cache_file = IndexDataCacheFile(self.cache_path, name, stamp.AT_IMPORT)
 
     def load_overload(self, signature: Foreign, context: Foreign) -> Foreign:
         try:
@@ -37,7 +33,7 @@ class _Cache(FunctionCache):
     def save_overload(self, signature: Foreign, code: Foreign) -> None:
         with suppress(Exception):
             for outdated in Path(self.cache_path).glob("*.nb[ic]"):
-                if _STAMP not in outdated.name:
+                if stamp.AT_IMPORT not in outdated.name:
                     outdated.unlink(missing_ok=True)
         with suppress(Exception):
             super().save_overload(signature, code)
@@ -47,7 +43,8 @@ def compiled(function: Callable[..., Foreign], **options: Foreign) -> Foreign:
     """Compile on first use, and keep the code on disk if there is anywhere to keep it."""
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
     with suppress(RuntimeError):  # no folder is writable
-        dispatcher._cache = _Cache(function)
+        if stamp.of_sources() == stamp.AT_IMPORT:  # otherwise this process holds a mix of two versions
+            dispatcher._cache = _Cache(function)
     return dispatcher
 
 

@@ -98,6 +98,15 @@ def test_they_hold_for_wide_data(seed):
     assert_close(gl.pca(x, 2).explained_variance, reference_pca(x)[0][:2], 2e-6)
 
 
+@pytest.mark.parametrize("shape", [(12, 100_000), (80, 12_000), (100_000, 12)], ids=str)
+def test_they_hold_for_the_error_of_cur(on, rng, shape):
+    a = (0.1 + 0.1 * (rng.random(shape) < 0.02)).astype("f4")
+    fit, exact = gl.cur(on(a), 1), a.astype(float)
+    column, row = (host(part).astype(float).ravel() for part in (fit.C, fit.R))
+    kept = (column @ exact @ row) ** 2 / (column @ column) / (row @ row)
+    assert_close(fit.relative_error, (1 - kept / (exact**2).sum()) ** 0.5, 1e-5)
+
+
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("shape", [(20, 40), (200, 6), (1500, 6)], ids=str)
 @pytest.mark.parametrize("column", ["noise", "small beside its noise", "signal"])

@@ -12,9 +12,10 @@ from .support import assert_close, exact_inverse, host, rational, with_condition
 ROBUST = [{"cov_type": "HC0"}, {"cov_type": "HC3"}, {"cov_type": "HAC", "maxlags": 20}]
 
 
-def exact_errors(x, y, cov_type="nonrobust", maxlags=0):
+def exact_errors(x, y, cov_type="nonrobust", maxlags=0, root_weights=1):
     """With the intercept's last. The residuals, leverages and influences are exact, and their sums cancel little."""
     a, b = rational(np.c_[x, np.ones(len(x))]), rational(y)
+    a, b = (a.T * root_weights).T, b * root_weights
     inverse = exact_inverse(a.T @ a)
     influence = a @ inverse
     residual = b - a @ (b @ influence)
@@ -98,6 +99,18 @@ def test_they_follow_the_units(on, rng, x_unit, y_unit, weight, options, members
     expected = errors_of(gl.ols(x, y, device="cpu", **options)) * y_unit / [x_unit, x_unit, x_unit, 1]
     fit = gl.ols(on(x * x_unit), on(y * y_unit), weights=on(np.full(y.shape[1], weight * 1.0)), **options)
     assert_close(errors_of(fit), expected, 1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC0"}, {"cov_type": "HAC", "maxlags": 3}], ids=str)
+@pytest.mark.parametrize("power", [17, 25, 35, 60])
+def test_beside_rows_that_serve_as_constraints(on, rng, power, options):
+    """Robust errors are right, or NaN once the heavy rows' residuals are lost."""
+    x, y, root = (rng.normal(size=(40, 3)) + 100).astype("f4"), rng.normal(size=40), np.ones(40, object)
+    root[[5, 9]] = 2**power
+    fit = gl.ols(on(x), on(y), weights=on((root**2).astype(float)), **options)
+    assert_close(
+        errors_of(fit), np.nan if options and power > 36 else exact_errors(x, y, root_weights=root, **options), 1e-7
+    )
 
 
 @pytest.mark.parametrize("maxlags", [3, 40, 148, 149, 150, 10**9, 10**30])

@@ -33,7 +33,7 @@ class _Decomposition(NamedTuple):
 
 def _decompose(a: Matrix, columns: Side, rows: Side) -> _Decomposition:
     xp = a.where.xp
-    core = columns.basis.T @ a.times(rows.basis)
+    core = columns.basis.T @ a.projected(rows.basis)
     if not a.squares.total:
         return _Decomposition(columns, rows, core, 0.0)
     squared_error = 1 - float(xp.sum(core * core)) / a.squares.total

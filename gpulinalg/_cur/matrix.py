@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from .._backend import Array, Foreign, as_float64, block_entries, cast, full, namespace, spans
+from .._backend import Array, DType, Foreign, as_float64, block_entries, cast, full, namespace, spans
 from .._backend.arrays import working_dtype
 from .._backend.interrupts import check_wanted
 from .._backend.noise import DOUBLE, precision_of
 from .._backend.validation import check_matrix
+from .._kernels.gram.single import repeats
 from .._kernels.influence import magnitude_sums
 from .._sources import Call, Shown, Source, Value, raise_for_bad_value
 
@@ -17,6 +18,9 @@ from .._sources import Call, Shown, Source, Value, raise_for_bad_value
 _SAFE_TOTALS = (1e-200, 1e200)
 # Up to this many entries, float32 data is multiplied in float64, which costs nothing that one would notice.
 _SMALL_ENTRIES = 2**18
+# A float32 sum of more terms is off by tens of roundings, even if they vary.
+_LONGEST_SINGLE_SUM = 2**14
+_SAMPLE = 256  # entries, which show whether a row repeats values
 
 
 class Magnitudes(NamedTuple):
@@ -56,9 +60,9 @@ class Matrix:
         self.precision = precision_of(xp.empty((0,), dtype=self.dtype))
         self.product_precision = DOUBLE if self.product_dtype == xp.float64 else self.precision
 
-    def _map(self, function: Callable[..., Value], *beside: Array) -> list[Value]:
+    def _map(self, function: Callable[..., Value], *beside: Array, dtype: DType | None = None) -> list[Value]:
         check_wanted()
-        return self._a.map_runs(self.where, self.product_dtype, function, *beside)
+        return self._a.map_runs(self.where, dtype or self.product_dtype, function, *beside)
 
     def _concat(self, parts: Sequence[Array]) -> Array:
         return parts[0] if len(parts) == 1 else self.where.xp.concat(parts)
@@ -85,15 +89,22 @@ class Matrix:
         more = _reciprocal_power_of_two(total**0.5) if scale == 1 else 1.0
         return Magnitudes(by_row * more**2, by_column * more**2, total * more**2, scale * more)
 
-    def _split_scale(self, b: Array) -> tuple[Array, float]:
+    def _split_scale(self, b: Array, dtype: DType | None = None) -> tuple[Array, float]:
         """Half of the scale goes on before a product and half after, so that neither side leaves the range."""
         before = _reciprocal_power_of_two(self.squares.scale**-0.5)
-        return cast(b * before, self.product_dtype), self.squares.scale / before
+        return cast(b * before, dtype or self.product_dtype), self.squares.scale / before
 
-    def times(self, b: Array) -> Array:
+    def times(self, b: Array, dtype: DType | None = None) -> Array:
         """`A @ b`."""
-        b, after = self._split_scale(b)
-        return as_float64(self._concat(self._map(lambda run: run.data @ b))) * after
+        b, after = self._split_scale(b, dtype)
+        return as_float64(self._concat(self._map(lambda run: run.data @ b, dtype=dtype))) * after
+
+    def projected(self, basis: Array) -> Array:
+        """`A @ basis`, for a basis of some rows, to a few roundings. Where those rows repeat values, so does it."""
+        xp, n = self.where.xp, self.shape[1]
+        if self.product_dtype == xp.float64 or n > _LONGEST_SINGLE_SUM or repeats(basis[:: max(n // _SAMPLE, 1), :]):
+            return self.times(basis, xp.float64)
+        return self.times(basis)
 
     def transposed_times(self, b: Array) -> Array:
         """`A.T @ b`."""

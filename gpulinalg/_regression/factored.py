@@ -26,6 +26,7 @@ class Factored:
     identified: Array | None = None  # (members, p + 1), with the intercept last; by default all are
     scales: Scales | None = None  # by default the caller's units
     has_inverse: bool = True  # False, with NaN in `inverse_root`, where p is too large for one
+    has_residuals: Array | None = None  # (members,), whether rounding leaves each row its own; by default it does
     inverse_error: Array | None = None  # (members,), relative; None if it is no more than QR's
     is_rough: bool = False  # from float32 sums, so that the same solver may yet do better in float64
 

@@ -84,6 +84,8 @@ def _with_sandwich(fits: Fits, method: Method, row_pass: RowPass) -> Fits:
             status=xp.where((fits.status == OK) & ~sure & (row_pass.doubt[:, 0, 0] > 0), TRY_NEXT, fits.status)
         )
     errors = factored.in_callers_units(relative * row_pass.spread)
+    if factored.has_residuals is not None:
+        errors = nan_unless(factored.has_residuals, errors)
     if factored.scales is not None:
         errors = errors * factored.scales.y[:, :, None]
     return fits._replace(sandwich=cast(nan_unless(fits.status <= RANK_DEFICIENT, errors), fits.coef.dtype))

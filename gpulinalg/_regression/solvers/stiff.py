@@ -24,6 +24,8 @@ from .triangular import System, penalty_root, solution_of
 _SMALL_PIVOT = 1e-4
 # Within this factor of the noise, neither its rank nor refinement from it can be trusted.
 _NEAR_NOISE = 1e3
+# Beyond this ratio of weights, the rounding of a heavy row's residual would show in robust errors.
+_RESIDUALS_LOST = 1e22
 
 
 class _Reduced(NamedTuple):
@@ -37,6 +39,7 @@ class _Reduced(NamedTuple):
 class _Summary(NamedTuple):
     system: System
     wanted: Array  # (members,)
+    weight_range: tuple[Array, Array]
     reduced: _Reduced
 
 
@@ -99,13 +102,14 @@ def _summarise(only_if_lost: bool, rows: Reader, options: Options) -> tuple[_Sum
     unweighted = triangular.system_from(unweighted_triangle_of(rows, options.centre, system.scales), plain)
     if (ranked := qr.factor(unweighted, plain)) is None or not xp.any(wanted := wanted & (ranked.status == OK)):
         return (None,)
-    return (_Summary(system, wanted, rows.fold(partial(_of_block, system, options.centre), _merge)),)
+    reduced = rows.fold(partial(_of_block, system, options.centre), _merge)
+    return (_Summary(system, wanted, (least, greatest), reduced),)
 
 
 def factor(found: tuple[_Summary | None], options: Options) -> _Factored | None:
     if found[0] is None:
         return None
-    system, wanted, reduced = found[0]
+    system, wanted, (least, greatest), reduced = found[0]
     xp, (members, _, p), q = namespace(wanted), system.r.shape, reduced.order.shape[1]
     if options.alpha:
         penalty = xp.zeros_like(reduced.rows)
@@ -117,14 +121,13 @@ def factor(found: tuple[_Summary | None], options: Options) -> _Factored | None:
     upper = xp.where(wanted[:, None, None], upper, identity(q, upper))
     unknowns, root = in_order @ solve_upper(upper, reduced.rows[:, :, q:]), in_order @ invert_upper(upper)
     status, rank = system.status(cast(~wanted, xp.int8) * TRY_NEXT, options), full((members,), p, upper, xp.int32)
-    # A heavy row's residual is lost in its own rounding, so there are no robust errors.
     known = status, rank, system.triangle, root[:, q - p :, :]
-    return _Factored(*known, scales=system.scales, has_inverse=False, unknowns=unknowns)
+    return _Factored(*known, scales=system.scales, has_residuals=greatest / _RESIDUALS_LOST <= least, unknowns=unknowns)
 
 
 def solve(rows: Reader, found: tuple[_Summary | None], factored: _Factored, options: Options) -> Solution:
     assert found[0] is not None
-    (system, _, reduced), xp, unknowns, p = found[0], namespace(rows.like), factored.unknowns, rows.p
+    (system, _, (least, _), reduced), xp, unknowns, p = found[0], namespace(rows.like), factored.unknowns, rows.p
     q, shift, squares = unknowns.shape[1], system.triangle.shift[:, None, :], reduced.leftover**2
     coef, level = unknowns[:, q - p :, :], xp.sum(unknowns[:, : q - p, :], axis=1)
     if options.alpha:
@@ -134,7 +137,11 @@ def solve(rows: Reader, found: tuple[_Summary | None], factored: _Factored, opti
             xp.where(misfit > DEPENDENT * (xp.abs(design) @ xp.abs(unknowns)), misfit, 0.0) ** 2, axis=1
         )
     intercept = (shift[:, :, p:] - shift[:, :, :p] @ coef)[:, 0, :] + level
-    return solution_of(rows, system, factored, options, coef, intercept, squares)
+    fit = solution_of(rows, system, factored, options, coef, intercept, squares).fit
+    if options.statistics:  # the heavy rows are fitted exactly, so only the light ones' rounding is in the residual
+        lightness = xp.sqrt(least * system.triangle.count / system.triangle.weight)[:, None] / system.scales.root_weight
+        fit = fit._replace(residual_noise=fit.residual_noise * cast(lightness, fit.coef.dtype))
+    return Solution(fit, coef)
 
 
 def _suits(rows: Reader, options: Options) -> bool:

@@ -113,6 +113,19 @@ def test_nor_does_one_that_a_sample_of_the_rows_misses(on, rng, heavy, solver):
     assert_close(fit.singular_values, np.linalg.svdvals(centred), 1e-8)
 
 
+def test_a_scatter_that_is_all_rounding_is_not_believed(on, rng):
+    x, weights = rng.normal(size=(40, 600, 4)), np.ones(600)
+    weights[45] = 1e25
+    assert_close(gl.pca(on(x), 1, weights=on(weights)).singular_values, np.linalg.svdvals(x - x[:, 45:46])[:, :1], 1e-8)
+
+
+@pytest.mark.parametrize("solver", PCA_SOLVERS)
+def test_squares_whose_total_alone_overflows(on, rng, solver):
+    x = rng.normal(size=(50, 12))
+    fit = gl.pca(on(x), 2, weights=on(np.full(50, 1e306)), solver=solver)
+    assert_close(fit.explained_variance, reference_pca(x)[0][:2] * 49 / 50, 1e-9)
+
+
 def test_a_copied_column_is_still_found_under_such_weights(on, rng):
     x, weights = rng.normal(size=(40, 2)), np.r_[1e40, 1e40, np.ones(38)]
     with pytest.warns(gl.RankWarning):

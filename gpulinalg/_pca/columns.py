@@ -8,6 +8,8 @@ from .._summaries import moments_of
 from .noise import is_lost, is_real, squared_noise
 from .request import Request, Spectrum
 
+_HEADROOM = 4  # for sums of a few terms as large as the total
+
 
 class Columns:
     """Each column's mean, and the factor that it is multiplied by once centred."""
@@ -23,8 +25,10 @@ class Columns:
         self.is_plain = self.scale is None and bool(xp.all(varying | (squares == 0)))  # so the factors change nothing
         self.squares, self.noise = squares * self.factor**2, noise * self.factor**2
         self.total = float(xp.sum(self.squares))
-        in_range = xp.isfinite(xp.sum(noise)) & xp.any(moments.in_range()) & ~xp.any(is_lost(squares, noise, rounding))
-        self.usable = bool(in_range & (moments.weight[0] > request.precision.least_weight))
+        in_range = xp.isfinite(xp.sum(noise) + _HEADROOM * self.total) & xp.any(moments.in_range())
+        self.usable = bool(
+            in_range & ~xp.any(is_lost(squares, noise, rounding)) & (moments.weight[0] > request.precision.least_weight)
+        )
 
     def spectrum(self, values: Array, components: Array) -> Spectrum:
         xp, weight, signed = namespace(values), self.moments.weight, with_fixed_signs(components.T[None, ...])

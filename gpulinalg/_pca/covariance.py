@@ -51,7 +51,7 @@ def _by_eigenvalues(
     total, rounding = sum_last(squares), sum_last(rounding)
     values, components = eigh(matrix, request.wanted)
 
-    error = rounding * (values[:, 0] / total)
+    error = rounding * xp.abs(values[:, 0] / total)  # a total that is all rounding may be negative
     shares = values / total[:, None]
     smallest = values[:, request.keep(shares) - 1]
     accurate = sound & (rounding > floor) & (smallest * precision.variance_error > error) & (smallest > sum_last(noise))

@@ -79,6 +79,20 @@ def test_rows_of_overwhelming_weight_are_constraints(on, rng, heavy, intercept, 
     assert_close(host(fit.residual_ss)[1], squares, 1e-8)
 
 
+@pytest.mark.parametrize("options", [{}, {"solver": "qr"}, {"cov_type": "HC0"}], ids=str)
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("case", ["a dummy of light rows", "heavy rows that contradict"])
+@pytest.mark.parametrize("ratio", [1e14, 1e30, 1e200])
+def test_light_rows_still_settle_what_heavy_ones_leave_open(on, rng, ratio, case, intercept, options):
+    x, y, weights = np.c_[rng.normal(size=30), np.arange(30) % 3 == 0], rng.normal(size=30), np.ones(30)
+    if case == "a dummy of light rows":
+        weights[::3] /= ratio
+    else:
+        x[7], weights[[4, 7]] = x[4], [ratio, 3 * ratio]
+    fit = gl.ols(on(x), on(y), weights=on(weights), fit_intercept=intercept, **options)
+    assert_close(fit.coef, exact_fit(x, y, weights, intercept)[0], 1e-10)
+
+
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 def test_one_overwhelming_weight_makes_no_column_look_constant(on, rng, dtype):
     x, y, weights = (rng.normal(size=(60, 2)) + np.array([1e4, 0])).astype(dtype), rng.normal(size=60), np.ones(60)

@@ -24,6 +24,8 @@ from .triangular import System, penalty_root, solution_of
 _SMALL_PIVOT = 1e-4
 # Within this factor of the noise, neither its rank nor refinement from it can be trusted.
 _NEAR_NOISE = 1e3
+# Contradictions within a band of weights this wide cost at most six digits.
+_BAND_RATIO = 1e6
 # Beyond this ratio of weights, the rounding of a heavy row's residual would show in robust errors.
 _RESIDUALS_LOST = 1e22
 
@@ -70,39 +72,59 @@ def _reduce(a: Array, q: int, leftover: Array) -> _Reduced:
     return _Reduced(xp.stack(rows, axis=1), xp.stack(order, axis=1), xp.hypot(leftover, norms(a[:, :, q:], 1)))
 
 
-def _of_block(system: System, centre: bool, unscaled: Block) -> _Reduced:
-    xp, block = namespace(system.r), system.scales.apply(unscaled)
-    assert unscaled.weights is not None
-    root = (xp.sqrt(unscaled.weights) / system.scales.root_weight)[:, :, None]
-    shifted = xp.concat([block.x, block.y], axis=2) - system.triangle.shift[:, None, :]
-    a = xp.concat([xp.ones_like(root)[:, :, : int(centre)], shifted], axis=2) * root
-    return _reduce(a, block.x.shape[2] + centre, xp.zeros_like(system.triangle.leftover))
-
-
 def _merge(a: _Reduced, b: _Reduced) -> _Reduced:
     xp = namespace(a.rows)
     return _reduce(xp.concat([a.rows, b.rows], axis=1), a.order.shape[1], xp.hypot(a.leftover, b.leftover))
 
 
+def _of_band(system: System, centre: bool, low: Array, high: Array, unscaled: Block) -> tuple[_Reduced, Array]:
+    """Of the rows with `low < weight <= high`; and the greatest weight below those."""
+    xp, block, weights = namespace(system.r), system.scales.apply(unscaled), unscaled.weights
+    assert weights is not None
+    root = xp.sqrt(xp.where((weights > low) & (weights <= high), weights, 0.0)) / system.scales.root_weight
+    shifted = xp.concat([block.x, block.y], axis=2) - system.triangle.shift[:, None, :]
+    a = xp.concat([xp.ones_like(root)[:, :, None][:, :, : int(centre)], shifted], axis=2) * root[:, :, None]
+    below = xp.max(xp.where(weights <= low, weights, 0.0), axis=1, keepdims=True)
+    return _reduce(a, block.x.shape[2] + centre, xp.zeros_like(system.triangle.leftover)), below
+
+
+def _merge_bands(a: tuple[_Reduced, Array], b: tuple[_Reduced, Array]) -> tuple[_Reduced, Array]:
+    return _merge(a[0], b[0]), namespace(a[1]).maximum(a[1], b[1])
+
+
+def _heaviest_first(rows: Reader, system: System, centre: bool, high: Array) -> _Reduced:
+    """A pass for each band of weights, until the rows so far have full rank.
+
+    Heavy rows that contradict one another leave a huge residual, which must be set aside before light rows mix in.
+    """
+    xp, reduced, low = namespace(high), None, high / _BAND_RATIO
+    while reduced is None or xp.any(high > 0):
+        band, high = rows.fold(partial(_of_band, system, centre, low, high), _merge_bands)
+        reduced = band if reduced is None else _merge(reduced, band)
+        is_full = xp.any(reduced.rows[:, -1, : reduced.order.shape[1]] != 0, axis=1, keepdims=True)
+        low = xp.where(is_full, 0.0, high / _BAND_RATIO)
+    return reduced
+
+
 def _summarise(only_if_lost: bool, rows: Reader, options: Options) -> tuple[_Summary | None]:
     xp, (least, greatest) = namespace(rows.like), weight_range(rows)
-    if not xp.any(wanted := greatest / STIFF_RATIO > least):
+    if not xp.any(wanted := greatest / STIFF_RATIO > least) or (system := triangular.summarise(rows, options)).is_wide:
         return (None,)
-    system = triangular.summarise(rows, options)
-    r, plain = system.triangle.r, options._replace(alpha=0.0)
-    pivots, size = xp.abs(diagonal(r)), norms(r, -2)
-    small = _NEAR_NOISE * options.precision.factor_noise(size, system.triangle.sizes_before_centring())
-    if not options.keep_factor:
-        is_refined = (greatest / BEYOND_REFINEMENT <= least)[:, None] & only_if_lost
-        small = xp.where(is_refined, small, xp.maximum(small, _SMALL_PIVOT * size))
-    if (unpivoted := qr.factor(system, options)) is not None:
-        wanted = wanted & (xp.any(pivots <= small, axis=1) | (unpivoted.status == TRY_NEXT))
-    if system.is_wide or not xp.any(wanted):
-        return (None,)
+    triangle, plain = system.triangle, options._replace(alpha=0.0)
     unweighted = triangular.system_from(unweighted_triangle_of(rows, options.centre, system.scales), plain)
-    if (ranked := qr.factor(unweighted, plain)) is None or not xp.any(wanted := wanted & (ranked.status == OK)):
+    if (ranked := qr.factor(unweighted, plain)) is None:
         return (None,)
-    reduced = rows.fold(partial(_of_block, system, options.centre), _merge)
+    # A column that only light rows have is small itself, and still takes on the rounding of the heavy ones.
+    weight, size = triangle.free_weight if options.centre else triangle.weight, norms(triangle.r, -2)
+    reach = xp.maximum(size, norms(unweighted.r, -2) * xp.sqrt(weight / triangle.count)[:, None])
+    small = _NEAR_NOISE * options.precision.factor_noise(size, triangle.sizes_before_centring())
+    is_refined = (greatest / BEYOND_REFINEMENT <= least)[:, None] & only_if_lost
+    small = xp.where(is_refined, small, xp.maximum(small, _SMALL_PIVOT * reach))
+    if (unpivoted := qr.factor(system, options)) is not None:
+        wanted = wanted & (xp.any(xp.abs(diagonal(triangle.r)) <= small, axis=1) | (unpivoted.status == TRY_NEXT))
+    if not xp.any(wanted := wanted & (ranked.status == OK)):
+        return (None,)
+    reduced = _heaviest_first(rows, system, options.centre, xp.where(wanted, greatest, 0.0)[:, None])
     return (_Summary(system, wanted, (least, greatest), reduced),)
 
 

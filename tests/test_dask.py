@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 
@@ -11,6 +12,7 @@ import gpulinalg as gl
 from .support import assert_close, assert_equal, reference_fit, reference_pca, with_condition
 
 da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 
 UNEVEN = ((1, 0, 399, 250, 350), (3, 2))
@@ -129,3 +131,14 @@ def test_a_worker_that_dies_mid_fit_changes_nothing(x, tmp_path):
     lazy = da.from_array(x, (100, 5)).map_blocks(die_once, meta=x[:0])
     assert_close(gl.pca(lazy).explained_variance, reference_pca(x)[0])
     assert marker.exists()
+
+
+@pytest.mark.usefixtures("_nothing_gathered")
+def test_a_frame_from_parquet_files(x, tmp_path):
+    frame = pd.DataFrame(x, columns=list("abcde")).assign(y=x[:, 0] - x[:, 1])
+    for start in range(0, 1000, 250):
+        frame[start : start + 250].to_parquet(tmp_path / f"{start:04}.parquet", index=False)
+    lazy = dd.read_parquet(tmp_path)  # Dask joins more files into a partition, the fewer columns are read
+    fit = gl.ols(lazy[list("abcd")], lazy.y)
+    assert_close(fit.to_frame()[list("abcd")], [[1, -1, 0, 0]], 0, 1e-11)
+    assert_close(fit.predict(lazy[list("abcd")]).compute(), frame.y, 0, 1e-10)

@@ -1,7 +1,12 @@
+import pickle
+
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
+import xarray as xr
 from sklearn import decomposition, linear_model
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
@@ -149,3 +154,41 @@ def test_pcr_searches_forward_among_many_candidates_and_picks_its_penalty(rng):
     assert model.subsets_.shape == (12 * 13 // 2, 12)
     assert model.penalty_ == 0.02
     assert {0, 11} <= set(model.subset_)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "changes"),
+    [
+        (gl.LinearRegression(), {"alpha": 1e3, "fit_intercept": False, "tol": 0.5, "positive": True}),
+        (gl.PCA(2), {"n_components": 3, "whiten": True, "standardize": True, "svd_solver": "randomized"}),
+        (gl.CURSelector(2), {"n_features_to_select": 3, "method": "norm"}),
+        (gl.PCRRegressor(n_splits=1, random_state=0), {"penalty": 9.0}),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_set_params_leaves_a_fit_alone(estimator, changes):
+    x, y = DIABETES
+    use = "predict" if hasattr(estimator, "predict") else "transform"
+    for method in filter(lambda name: hasattr(estimator, name), ("fit", "partial_fit")):
+        untouched, changed = (getattr(clone(estimator), method)(x, y) for _ in range(2))
+        changed.set_params(**changes)
+        for model in (pickle.loads(pickle.dumps(changed)), changed):
+            assert_equal(getattr(model, use)(x), getattr(untouched, use)(x))
+
+
+def test_selector_puts_its_columns_back_from_any_device(on):
+    x = DIABETES[0]
+    selector = gl.CURSelector(3).fit(on(x))
+    assert_equal(selector.inverse_transform(selector.transform(on(x))), x * selector.get_support())
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
+def test_classes_in_any_container():
+    x, names = WDBC.data.to_numpy(), WDBC.target_names[WDBC.target]
+    expected = gl.PCRClassifier(n_splits=1, random_state=0).fit(x, names)
+    for held in (pd.Categorical(names), pl.Series(names), pa.array(names), xr.DataArray(names[:, None])):
+        model = clone(expected).fit(x, held)
+        assert list(model.predict(x)) == list(expected.predict(x))
+        assert model.score(x, held) == expected.score(x, names)
+    with pytest.raises(ValueError, match=r"y\[0\] is missing"):
+        clone(expected).fit(x, pd.array([None, *names[1:]]))

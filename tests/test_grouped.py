@@ -76,6 +76,8 @@ def test_small_and_singular_groups_get_a_status(on):
         (["a", None, "b", "b"], "missing"),
         (["a", np.nan, "b", "b"], "missing"),
         ([1, "1", 1, 1], "int, str"),
+        (np.ones((4, 2)), "a list of such columns"),
+        ([[1, 1, 2, 2], [1, 2]], r"columns of \[2, 4\] labels"),
     ],
 )
 def test_bad_labels_are_named(groups, message):
@@ -96,3 +98,34 @@ def test_predicting_needs_known_groups(ragged):
         fit.predict(np.ones((1, 2)), [1000])
     with pytest.raises(ValueError, match="groups is needed"):
         fit.predict(np.ones((1, 2)))
+
+
+def test_a_null_in_any_key_joins_no_group(on, rng):
+    x, y = rng.normal(size=(2, 60))
+    first, second = np.arange(60.0) % 2, np.array(["u", "v", "w"], object)[np.arange(60) % 3]
+    first[:5], second[3:9] = np.nan, None
+    keys = [on(first), second]
+    fit = gl.grouped_ols(on(x), on(y), keys, missing="drop")
+    assert fit.groups.tolist() == [(a, b) for a in (0, 1) for b in "uvw"]
+    expected = np.full(60, np.nan)
+    for a, b in fit.groups:
+        rows = (first == a) & (second == b)
+        expected[rows] = y[rows] - np.polyval(np.polyfit(x[rows], y[rows], 1), x[rows])
+    assert_close(fit.residuals(on(x), on(y), keys), expected, 0, 1e-12)
+
+
+def test_predicting_matches_keys_by_value_across_libraries(rng):
+    pl = pytest.importorskip("polars")
+    hours = pd.Series(pd.date_range("2021-03-01", periods=24, freq="h", tz="Asia/Tokyo").repeat(3))
+    keys, x = pd.DataFrame({"hour": hours, "site": "a"}), rng.normal(size=72)
+    fit = gl.grouped_ols(x, y := x * hours.dt.hour.to_numpy(), keys)
+    for same in (pl.from_pandas(keys), keys.assign(hour=hours.dt.tz_convert("UTC")), fit.groups.repeat(3)):
+        assert_close(fit.predict(x, same), y, 0, 1e-10)
+    for other, message in [
+        (keys.assign(hour=hours.dt.tz_localize(None)), "no time zone"),
+        (keys[["site", "hour"]], "in that order"),
+        (keys.set_axis(["site", "region"], axis=1), "in that order"),
+        (hours, "1 key columns"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            fit.predict(x, other)

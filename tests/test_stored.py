@@ -88,3 +88,21 @@ def test_progress_shows_a_bar(rng, capsys, call, extra):
     x = rng.normal(size=(3000, 4))
     assert_close(call(x, x.sum(1), *extra, progress=True).coef[-1], 1)
     assert "100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_long_groups_and_windows_read_an_hdf5_file_in_blocks(rng, tmp_path, monkeypatch, gaps):
+    h5py = pytest.importorskip("h5py")
+    x, y, groups = rng.normal(size=(1500, 2)), rng.normal(size=(1500, 2)), np.arange(1500) % 100 > 3
+    y[7, 1] = np.nan if gaps else 0
+    sizes, read = [], h5py.Dataset.__getitem__
+    monkeypatch.setattr(h5py.Dataset, "__getitem__", lambda *a: sizes.append((part := read(*a)).size) or part)
+    with h5py.File(tmp_path / "data.h5", "w") as file:
+        stored = file.create_dataset("x", data=x.astype(">f8")), file.create_dataset("y", data=y)
+        by_group = gl.grouped_ols(*stored, groups, weights=abs(x[:, 0]), missing="drop")
+        by_row = gl.rolling_ols(*stored, 50, missing="drop")
+    assert max(sizes) <= 1000
+    for g, t in np.ndindex(2, 2):
+        weights = abs(x[:, 0]) * (groups == g) * np.isfinite(y[:, t])
+        assert_close(by_group.coef[g, t], reference_fit(x, y[:, t], weights)[0], 1e-10)
+        assert_close(by_row.coef[-1, t], reference_fit(x[-50:], y[-50:, t])[0], 1e-10)

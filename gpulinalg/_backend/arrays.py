@@ -63,12 +63,21 @@ def _through_dlpack(tensor: Foreign, name: str) -> Foreign:
         return cupy.from_dlpack(tensor)
 
 
+# Expressions that turn NumPy's dates and durations into numbers, and NaT into NaN.
+IN_DAYS = {
+    "M": "({name} - np.datetime64('1970-01-01')) / np.timedelta64(1, 'D')",
+    "m": "{name} / np.timedelta64(1, 'D')",
+}
+
+
 def check_numeric(array: Array, name: str) -> None:
-    if array.dtype.kind in "Mm":
+    if array.dtype.kind in IN_DAYS:
         raise TypeError(
-            f"{name} holds dates or durations ({array.dtype}), not numbers; turn them into numbers in a unit of your "
-            f"choice, as with ({name} - {name}.min()) / np.timedelta64(1, 'D')."
+            f"{name} holds dates or durations ({array.dtype}), not numbers; turn them into numbers, as with "
+            f"{IN_DAYS[array.dtype.kind].format(name=name)}."
         )
+    if array.dtype.names:
+        raise TypeError(f"{name} holds records, not numbers; for a column from each field, pass pd.DataFrame({name}).")
     if array.dtype.kind not in "biufc":
         raise TypeError(
             f"{name} holds values of dtype {array.dtype}, not numbers; leave out any text and dates, and convert "
@@ -110,7 +119,9 @@ def _through_numpy(value: Foreign, name: str) -> Array:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is ragged; give all of its rows the same length.") from error
-    if array.dtype == object and array.ndim:
+    if array.dtype == object and not array.ndim:
+        raise TypeError(f"{name} holds a {type(value).__name__}, not numbers; pass an array or a data frame.")
+    if array.dtype == object:
         floats = objects_as_floats(np.ma.filled(value, np.nan) if np.ma.is_masked(value) else array)
         array = array if floats is None else floats
     check_numeric(array, name)

@@ -24,6 +24,8 @@ from .._labels import (
     check_same_order,
     check_same_rows,
     class_labels,
+    is_container,
+    is_displaced,
     labels_of,
     take_off,
 )
@@ -38,11 +40,18 @@ _PRIVATE_STATE = "_summary", "_deviation", "_columns", "_targets", "_dims", "_fi
 def on_host(value: Foreign) -> Foreign:
     """Targets, labels or predictions as a NumPy array."""
     value = value.values if isinstance(value, Labelled) else value
+    value = value.compute() if hasattr(type(value), "compute") else value  # which keeps Dask's masks and devices
     if np.ma.is_masked(value):
         raise ValueError("y has masked entries, which count as NaN; leave their rows out.")
     if is_foreign_array(value):
         return to_host(as_source(value, "y").read())
     return None if value is None else np.asarray(value)
+
+
+def numbers_on_host(value: Labelled, name: str) -> Foreign:
+    """The same for scikit-learn's casts to float, which would take dates."""
+    check_no_dates(array := on_host(value), name)
+    return array
 
 
 class Data(NamedTuple):
@@ -59,7 +68,7 @@ def unlabelled(X: Foreign, y: Foreign = None, weights: Foreign = None, classes: 
     data = Data(take_off(X, "X"), target, take_off(weights, "sample_weight"))
     check_same_rows(dict(zip(("X", "y", "sample_weight"), data, strict=True)))
     if classes:
-        return data._replace(y=target._replace(values=class_labels(y)) if target.library else target)
+        return data._replace(y=target._replace(values=class_labels(y)) if is_container(y) else target)
     check_no_dates(target.values, "y")
     return data
 
@@ -79,7 +88,7 @@ def _check_names(estimator: Foreign, X: Foreign, given: Labelled, columns: int, 
 
 def check_targets(estimator: Foreign, y: Labelled) -> None:
     if names := estimator._targets:
-        check_same_order("y", y.columns, [axis_of_names(names, "target")], strict=False)
+        check_same_order("y", y.columns, [axis_of_names(names, "target")], is_displaced)
 
 
 def checked(
@@ -89,9 +98,8 @@ def checked(
     given, y, has_target = data.X, data.y, fitting and estimator.__sklearn_tags__().target_tags.required
     if has_target and y.values is None:
         validate_data(estimator, given.values, None)  # which raises
-    if is_plain(
-        given
-    ):  # scikit-learn would refuse the others, load them whole, or not name a column that it cannot use
+    # scikit-learn would refuse the others, load them whole, or not name a column that it cannot use.
+    if is_plain(given):
         x = given.values
         check_no_dates(x, "X")
         x = as_source(x, "X").read() if isinstance(x, np.ma.MaskedArray) else x
@@ -100,7 +108,7 @@ def checked(
             "dtype": "numeric" if hasattr(x, "dtype") else np.float64,
         }
         formats |= {"reset": reset, "ensure_all_finite": not fitting}
-        if has_target and not y.library:
+        if has_target and not y.library and (is_plain(y) or lies_off_host(y.values)):
             target = on_host(y) if hasattr(y.values, "__dlpack__") else y.values
             given, y = map(Labelled, validate_data(estimator, x, target, **formats, **options))
         else:
@@ -228,4 +236,5 @@ class ScoredByR2:
         """The coefficient of determination of the predictions for `X` (n, p) against `y`, on any device."""
         _, y, weights = unlabelled(X, y, sample_weight)
         check_targets(self, y)
-        return float(r2_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(weights)))
+        y, weights = numbers_on_host(y, "y"), numbers_on_host(weights, "sample_weight")
+        return float(r2_score(y, on_host(self.predict(X)), sample_weight=weights))

@@ -1,5 +1,6 @@
 """Principal component analysis as a scikit-learn estimator."""
 
+import re
 from typing import Literal, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from .._backend import Foreign, to_host
 from .._backend.interrupts import interruptibly
 from .._backend.noise import DOUBLE
 from .._backend.validation import check_flag, check_non_negative, check_option
-from .._labels import axis_of_names, check_same_order, take_off
+from .._labels import axis_of_names, check_same_order, is_displaced, take_off
 from .._pca import running
 from .._pca.request import Components, request_for
 from .._pca.result import Axes
@@ -25,6 +26,12 @@ _SOLVERS = {
     "randomized": "randomized",
 }
 _RANDOMIZED_DEFAULTS = {"iterated_power": "auto", "n_oversamples": 10, "power_iteration_normalizer": "auto"}
+
+
+def _in_own_words(message: str) -> str:
+    """A message of `pca`, with the names that its solvers have here."""
+    own = {solver: name for name, solver in _SOLVERS.items()} | {"auto": "auto", "gram": "auto"}
+    return re.sub(r"\bsolver='(\w+)'", lambda found: f"svd_solver={own[found[1]]!r}", message)
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
@@ -134,7 +141,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
             data = checked(new, X, unlabelled(X, None, sample_weight), reset=True, ensure_min_samples=2)
             settings = self.n_components, self.standardize, _SOLVERS[self.svd_solver]
             with entered(self, data) as call:
-                axes, new._summary = running.fit_and_keep(call, *settings, lambda: seed_of(self.random_state))
+                try:
+                    axes, new._summary = running.fit_and_keep(call, *settings, lambda: seed_of(self.random_state))
+                except ValueError as error:
+                    error.args = (_in_own_words(str(error)),)
+                    raise
             new.n_samples_ = call.first.shape[0]
             new._note_settings()
             new._set_results(axes)
@@ -171,7 +182,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         """Map scores (m, k) back to (m, p)."""
         self._check_fitted()
         X, axes = take_off(X, "X"), self.components_ * self._column_scale()
-        check_same_order("X", X.columns, [axis_of_names(self.get_feature_names_out(), "component")], strict=False)
+        check_same_order("X", X.columns, [axis_of_names(self.get_feature_names_out(), "component")], is_displaced)
         return apply(
             self, X, axes * self._deviation[:, None] if self._fitted_with["whiten"] else axes, after=self.mean_
         )

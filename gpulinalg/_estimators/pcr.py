@@ -17,7 +17,17 @@ from .._labels import Labelled
 from .._pca.pca import pca
 from .._pca.request import Components
 from .._sources import Shown, enter, raise_for_bad_value
-from .boundary import Estimator, ScoredByR2, all_or_nothing, apply, checked, device_for, on_host, unlabelled
+from .boundary import (
+    Estimator,
+    ScoredByR2,
+    all_or_nothing,
+    apply,
+    checked,
+    device_for,
+    numbers_on_host,
+    on_host,
+    unlabelled,
+)
 
 # Up to this many candidates, all 1,023 subsets are tried. Above it, the search goes forward.
 _MOST_EXHAUSTIVE = 10
@@ -180,7 +190,9 @@ class PCRClassifier(ClassifierMixin, _PCR):
     def score(self, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> float:
         """The share of labels predicted rightly, on any device."""
         _, y, weights = unlabelled(X, y, sample_weight, classes=True)
-        return float(accuracy_score(on_host(y), self.predict(X), sample_weight=on_host(weights)))
+        return float(
+            accuracy_score(on_host(y), self.predict(X), sample_weight=numbers_on_host(weights, "sample_weight"))
+        )
 
 
 class PCRRegressor(ScoredByR2, RegressorMixin, _PCR):
@@ -218,7 +230,7 @@ class PCRRegressor(ScoredByR2, RegressorMixin, _PCR):
         """Fit to `X` (n, p) and `y` (n,)."""
         with all_or_nothing(self, afresh=True) as new:
             X, y, _ = checked(new, X, unlabelled(X, y), reset=True, y_numeric=True)
-            target = column_or_1d(on_host(y), dtype=float, warn=True)[:, None]
+            target = column_or_1d(numbers_on_host(y, "y"), dtype=float, warn=True)[:, None]
             with enter("cpu", {"y": target}) as call:
                 raise_for_bad_value(call.where, [Shown("y", call.first, slice(1))])
             variance = target.var() or 1.0

@@ -7,12 +7,13 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Foreign
+from .._backend.arrays import is_sparse
 from .._backend.validation import check_count
 from .._cur.cur import scored_columns
 from .._cur.selection import PickMethod
-from .._labels import axis_of_names, check_same_order, labels_of
+from .._labels import axis_of_names, check_same_order, is_displaced, take_off
 from .._sources import as_source
-from .boundary import Estimator, all_or_nothing, checked, seed_of, unlabelled
+from .boundary import Estimator, all_or_nothing, checked, numbers_on_host, seed_of, unlabelled
 
 
 class CURSelector(SelectorMixin, Estimator):
@@ -83,13 +84,15 @@ class CURSelector(SelectorMixin, Estimator):
     def transform(self, X: Foreign) -> Foreign:
         """The picked columns (m, k) of `X` (m, p), in its array type."""
         given = self._checked_for_use(X)
-        if given.library in ("pandas", "polars") and X.shape == given.values.shape and given.columns:
-            return super().transform(X)  # which keeps the columns' dtypes under `set_output`
+        if given.library in ("pandas", "polars") and tuple(getattr(X, "columns", ())) == given.column_names:
+            picked = super().transform(X)  # which keeps the columns' dtypes under `set_output`
+            if not isinstance(picked, np.ndarray) or picked.dtype != object:  # as decimals would be
+                return picked
         source = as_source(given, "X")
         return (source.as_column() if source.ndim == 1 else source).keep_columns(np.sort(self.indices_))
 
     def inverse_transform(self, X: Foreign) -> Foreign:
         """`X` (m, k) with columns of zeros in the place of those that were not picked, (m, p)."""
-        picked = axis_of_names(self.get_feature_names_out(), "feature")
-        check_same_order("X", labels_of(X, "X").columns, [picked], strict=False)
-        return super().inverse_transform(X)
+        given, picked = take_off(X, "X"), axis_of_names(self.get_feature_names_out(), "feature")
+        check_same_order("X", given.columns, [picked], is_displaced)
+        return super().inverse_transform(X if is_sparse(X) else numbers_on_host(given, "X"))

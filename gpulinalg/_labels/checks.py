@@ -1,101 +1,122 @@
 """Rows and columns are paired by position. These checks refuse labels that say otherwise."""
 
-from collections.abc import Mapping, Sequence
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
 
 from .._backend import Foreign
+from .differences import Difference, comparable, difference, is_default, is_displaced
 from .exits import as_index
 from .labelled import Axis, Labelled, Names
-from .saved import Saved, SavedAxis, in_memory
-
-_Difference: TypeAlias = Literal["order", "labels"] | None
-_Named: TypeAlias = tuple[str, Labelled, Axis]
+from .saved import Saved, SavedAxis, in_memory, saved_coords
 
 
-def _difference(a: Foreign, b: Foreign) -> _Difference:
-    """Between two indexes. A difference in length is left to the check of shapes."""
-    if a is b or a is None or b is None:
-        return None
-    for lazy, other in ((a, b), (b, a)):
-        if hasattr(type(lazy), "matches") and lazy.matches(other):
-            return None
-    a, b = in_memory(a), in_memory(b)
-    if len(a) != len(b):
-        return None
-    if isinstance(a, tuple) or isinstance(b, tuple):
-        return None if tuple(a) == tuple(b) else "order" if set(a) == set(b) else "labels"
-    if a.equals(b):
-        return None
-    if a.nlevels != b.nlevels or not (a.isin(b).all() and b.isin(a).all()):
-        return "labels"
-    return None if a.astype(object).equals(b.astype(object)) else "order"  # only their dtypes may differ
+class _Side(NamedTuple):
+    """One axis of one argument."""
+
+    name: str
+    given: Labelled
+    axis: Axis
+
+    @property
+    def label(self) -> Hashable:
+        """The coordinate that a DataArray's index comes from."""
+        return self.axis.index.name or self.axis.dim
 
 
-def _only_counts(axis: Axis) -> bool:
-    """Whether it may be the numbering that a frame gets by default, which says nothing about another library's."""
-    return axis.dim is None and bool(in_memory(axis.index).dtype.kind == "i")
+def _say_nothing(first: _Side, other: _Side) -> bool:
+    """Whether two sets of labels that differ need not be of the same things."""
+    sides = first, other
+    a, b = indexes = [in_memory(side.axis.index) for side in sides]
+    of_frames = [index for side, index in zip(sides, indexes, strict=True) if side.axis.dim is None]
+    if not of_frames:  # a coordinate that is no dimension's own is comparable only with its namesake
+        return first.label != other.label and any(side.label != side.axis.dim for side in sides)
+    if len(of_frames) == 2:
+        return "dask" in (first.given.library, other.given.library) and is_default(a) and is_default(b)
+    return is_default(of_frames[0]) or (of_frames[0].dtype.kind == "i" and a.dtype.kind != b.dtype.kind)
 
 
-def _remedy(first: _Named, other: _Named, difference: _Difference) -> str:
-    (first_name, _, first_axis), (name, given, axis) = first, other
-    if difference == "labels" or not in_memory(axis.index).is_unique or "dask" in (first[1].library, given.library):
-        unlabelled = f"{name}.values" if axis.dim is None else f"{name}.drop_vars({axis.index.name or axis.dim!r})"
-        return f"give both the same labels in the same order, or pass {unlabelled} to pair them by position"
-    if first_axis.dim is None:
-        wanted = f"{first_name}.index"
-    else:
-        wanted = f"{first_name}[{first_axis.index.name or first_axis.dim!r}].values"
+def _remedy(first: _Side, other: _Side, how: Difference) -> str:
+    name, axis, libraries = other.name, other.axis, {first.given.library, other.given.library}
+    if how == "labels" or not in_memory(axis.index).is_unique or "dask" in libraries:
+        by_position = f"{name}.values" if axis.dim is None else f"{name}.drop_vars({other.label!r})"
+        by_position = f"{name}.set_axis({first.name}.index)" if libraries == {"pandas"} else by_position
+        return f"give both the same labels in the same order, or pass {by_position} to pair them by position"
+    wanted = f"{first.name}.index" if first.axis.dim is None else f"{first.name}[{first.label!r}].values"
     if axis.dim is None:
         return f"align them with {name}.loc[{wanted}]"
-    if axis.index.name in (None, axis.dim):
+    if other.label == axis.dim:
         return f"align them with {name}.loc[{{{axis.dim!r}: {wanted.removesuffix('.values')}.values}}]"
-    return f"sort both by {axis.index.name!r}"
+    return f"sort both by {other.label!r}"
 
 
-def _check_pair(first: _Named, other: _Named) -> None:
-    (first_name, first_given, first_axis), (name, given, axis) = first, other
-    difference = _difference(first_axis.index, axis.index)
-    if difference == "labels" and first_given.library != given.library and any(map(_only_counts, (first_axis, axis))):
-        return
-    if difference:
-        what = "index differs" if axis.dim is None else f"coordinate {axis.dim!r} differs"
-        how = " in its order" if difference == "order" else ""
-        raise ValueError(f"{name}'s {what} from {first_name}'s{how}; {_remedy(first, other, difference)}.")
+def _check_pair(first: _Side, other: _Side) -> None:
+    how = difference(first.axis.index, other.axis.index)
+    if how == "order" or (how and not _say_nothing(first, other)):
+        what = "index differs" if other.axis.dim is None else f"coordinate {other.label!r} differs"
+        order = " in its order" * (how == "order")
+        raise ValueError(f"{other.name}'s {what} from {first.name}'s{order}; {_remedy(first, other, how)}.")
 
 
 def _is_chosen(dim: Foreign) -> bool:
     return dim is not None and not str(dim).startswith("dim_")  # xarray's default names say nothing
 
 
-def _check_places(name: str, given: Labelled, first_name: str, first: Labelled) -> None:
+def _by_place(given: Labelled) -> dict[int, Axis]:
+    """The rows are at 0, with the batch axes before them."""
+    return dict(enumerate(given.axes, start=-given.row))
+
+
+def _check_places(first_name: str, first: Labelled, name: str, given: Labelled) -> None:
     """A dimension that both have must play the same part in both."""
-    for place, axis in enumerate(first.axes[: first.row + 1]):
-        if (
-            _is_chosen(axis.dim)
-            and axis.dim in given.dims
-            and given.dims.index(axis.dim) - given.row != place - first.row
-        ):
-            raise ValueError(
-                f"{first_name} has the dimensions {first.dims} and {name} has {given.dims}, which do not line up; "
-                "transpose one, or name the dimension of the rows with dim=."
-            )
+    places = {axis.dim: min(place, 1) for place, axis in _by_place(first).items() if _is_chosen(axis.dim)}
+    if any(places.get(axis.dim, min(place, 1)) != min(place, 1) for place, axis in _by_place(given).items()):
+        raise ValueError(
+            f"{first_name} has the dimensions {first.dims} and {name} has {given.dims}, which do not line up; "
+            "transpose one, or name the dimension of the rows with dim=."
+        )
+
+
+def check_same_coords(name: str, given: Labelled, others: Mapping[Hashable, Foreign], whose: str) -> None:
+    """Where a dimension has no index, other coordinates tell its entries apart, as on a curved grid.
+
+    `others` are as in `Saved`.
+    """
+    for label, (dims, values, _) in others.items():
+        if values is None or given.coords is None or label not in given.coords:
+            continue
+        own = given.coords[label].variable
+        if set(own.dims) == set(dims) and not set(dims) <= set(given.coords.indexes):
+            own = own.transpose(*dims).to_base_variable()
+            if own.shape == values.shape and not own.equals(type(own)(dims, values)):
+                raise ValueError(
+                    f"{name}'s coordinate {label!r} differs from {whose}'s; give both the same labels in the same "
+                    f"order, or pass {name}.drop_vars({label!r}) to pair them by position."
+                )
 
 
 def check_same_rows(inputs: Mapping[str, Labelled]) -> None:
-    """Of a call's inputs: their rows, their batch axes, and the columns of targets and weights."""
+    """Of a call's inputs: their rows, their batch axes, and the columns of targets and weights.
+
+    Every pair is compared, since labels that say nothing of two others do not make those agree.
+    """
     labelled = {name: each for name, each in inputs.items() if each.axes}
-    firsts: dict[int, _Named] = {}
-    for name, given in labelled.items():
-        _check_places(name, given, *next(iter(labelled.items())))
-        for place, axis in enumerate(given.axes[: given.row + 1], start=-given.row):
-            if axis.index is not None:
-                _check_pair(firsts.setdefault(place, (name, given, axis)), (name, given, axis))
+    for (first_name, first), (name, given) in combinations(labelled.items(), 2):
+        _check_places(first_name, first, name, given)
+        for ours, theirs in zip(first.axes[first.row :: -1], given.axes[given.row :: -1], strict=False):
+            if tuple not in (type(ours.index), type(theirs.index)):  # a batch's rows may be a frame's columns
+                _check_pair(_Side(first_name, first, ours), _Side(name, given, theirs))
+        if given.coords is not None:
+            shared = first.dims[: None if (first_name, name) == ("y", "weights") else first.row + 1]
+            check_same_coords(name, given, saved_coords([first], shared), first_name)
     if {"y", "weights"} <= labelled.keys():
         y, weights = labelled["y"], labelled["weights"]
         for target, axis in zip(y.columns, weights.columns, strict=False):
             if axis.dim is not None and axis.dim == target.dim:
-                _check_pair(("y", y, target), ("weights", weights, axis))
-            elif _difference(target.index, axis.index) == "order":
+                _check_pair(_Side("y", y, target), _Side("weights", weights, axis))
+            elif (how := difference(target.index, axis.index)) and (
+                how == "order" or is_displaced(target.index, axis.index)
+            ):
                 raise ValueError("weights has y's columns in another order; select them in y's order.")
 
 
@@ -108,21 +129,29 @@ def _index_like(axis: Axis, fitted: SavedAxis) -> Foreign:
     return None if "codes" in level else tuple(level["values"])
 
 
-def check_same_order(name: str, given: Sequence[Axis], fitted: Sequence[SavedAxis], strict: bool) -> None:
-    """Against some axes of a fit. Unless `strict`, other labels pass, and only the same in another order do not."""
+def check_same_order(
+    name: str,
+    given: Sequence[Axis],
+    fitted: Sequence[SavedAxis],
+    only_if: Callable[[Foreign, Foreign], bool] | None = None,
+) -> None:
+    """Against some axes of a fit. Its labels in another order never pass, and other labels only by `only_if`."""
     for axis, known in zip(given, fitted, strict=False):
-        difference = _difference(axis.index, _index_like(axis, known))
-        if difference == "order" or (difference and strict):
+        how = difference(axis.index, index := _index_like(axis, known))
+        if how == "order" or (how and (only_if is None or only_if(axis.index, index))):
             what = "labels" if axis.dim is None else f"labels along {axis.dim!r}"
-            how = "are in another order than the fit's" if difference == "order" else "differ from the fit's"
-            raise ValueError(f"{name}'s {what} {how}; select those of the fit, in that order.")
+            fault = "are in another order than the fit's" if how == "order" else "differ from the fit's"
+            raise ValueError(f"{name}'s {what} {fault}; select those of the fit, in that order.")
 
 
 def check_columns_as_fitted(name: str, given: Labelled, names: Names | None, fitted: Saved | None = None) -> None:
-    if names is not None and given.column_names not in (None, tuple(names)):
-        raise ValueError(
-            f"{name} has the columns {given.column_names}, but the fit had {names}; select those, in that order."
-        )
+    own = given.column_names
+    if names is not None and own not in (None, tuple(names)) and comparable(own) != comparable(names):
+        remedy = "select those, in that order"
+        if not given.columns:  # a series, whose name is that of its one column
+            remedy = f"pass that one, or {name}.rename({names[0]!r})"
+        if given.columns or len(names) == 1:  # otherwise the check of shapes has the better remedy
+            raise ValueError(f"{name} has the columns {own}, but the fit had {names}; {remedy}.")
     if fitted is None or given.library != "xarray":
         return
     for place, axes in ((slice(given.row), fitted["batch"]), (slice(given.row + 1, None), fitted["columns"])):
@@ -132,4 +161,4 @@ def check_columns_as_fitted(name: str, given: Labelled, names: Names | None, fit
         if misplaced or reordered or (len(axes) > 1 and fitted["dim"] is not None and dims != list(given.dims[place])):
             raise ValueError(f"{name} has the dimensions {given.dims}; it needs {tuple(dims)} where the fit had them.")
         if len(given.axes[place]) == len(axes):
-            check_same_order(name, given.axes[place], axes, strict=True)
+            check_same_order(name, given.axes[place], axes)

@@ -1,7 +1,7 @@
 """Labels back on: a result's arrays as a pandas or Polars frame, or as an xarray Dataset."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -86,6 +86,13 @@ def _shown(array: HostArray, axes: Sequence[SavedAxis]) -> HostArray:
     return array
 
 
+def _key_name(name: Hashable, taken: Collection[Hashable]) -> Hashable:
+    """A key may be named like a term or a statistic."""
+    while name in taken:
+        name = f"{name}_key"
+    return name
+
+
 def as_frame(
     backend: Backend,
     rows: Sequence[SavedAxis],
@@ -114,10 +121,7 @@ def as_frame(
         named_columns = list(table.items())
     taken, series = {name for name, _ in named_columns}, []
     for level in levels:
-        name = str(level["name"])
-        while name in taken:  # as when a key is a regressor too
-            name += "_key"
-        taken.add(name)
+        taken.add(name := str(_key_name(str(level["name"]), taken)))
         series.append(to_polars(level).alias(name))
     return pl.DataFrame([*series, *(pl.Series(name, values) for name, values in named_columns)])
 
@@ -140,12 +144,17 @@ def as_dataset(
     for key, axis in axes.items():
         levels = _levels(axis, named=True)
         if len(levels) > 1:
+            taken = {*dataset.variables, *dims.values()}
+            for level in levels:
+                taken.add(name := _key_name(level["name"], taken))
+                level["name"] = name
             dataset = dataset.assign_coords(xr.Coordinates.from_pandas_multiindex(_pandas_index(levels), dims[key]))
         elif axis["levels"] and (axis["dim"] is None or levels[0]["name"] == axis["dim"]):
             dataset = dataset.assign_coords({dims[key]: (dims[key], _pandas_index(levels).to_flat_index())})
+    renamed = {axis["dim"]: dims[key] for key, axis in axes.items()}
     for name, (along, values, attrs) in coords.items():
         if values is not None and name not in dataset.variables and name not in dataset.dims:
-            dataset = dataset.assign_coords({name: (along, values)})
+            dataset = dataset.assign_coords({name: ([renamed.get(dim, dim) for dim in along], values)})
         if name in dataset.coords:
             dataset[name].attrs.update(attrs)
     return dataset

@@ -9,6 +9,7 @@ import numpy as np
 from .._backend import Foreign, HostArray
 from .._backend.arrays import is_null, to_numpy
 from .containers import levels_of
+from .differences import is_displaced
 from .levels import Level, picked, with_nulls
 from .saved import SavedAxis
 
@@ -82,14 +83,16 @@ def key_columns(keys: Foreign) -> list[Foreign]:
     return [keys]
 
 
-def _plain_level(column: Foreign) -> Level:
+def _plain_level(column: Foreign, name: str) -> Level:
+    if isinstance(column, str):
+        raise TypeError(f"{name} is {column!r}; pass the column of labels itself, not its name.")
     column = column.compute() if hasattr(type(column), "compute") else column  # which keeps Dask's masks and devices
     labels = np.asarray(to_numpy(column))
     if isinstance(column, list | tuple) and labels.dtype.kind in "Uf" and labels.tolist() != list(column):
         labels = np.array(column, object)  # NumPy made one type of them, and changed some
     if labels.ndim == 1 and np.ma.is_masked(column):
-        return with_nulls(Level(name=None, values=labels[~column.mask]), ~column.mask)
-    return Level(name=None, values=labels)
+        return with_nulls(Level(name=None, values=labels[~column.mask], bare=True), ~column.mask)
+    return Level(name=None, values=labels, bare=True)
 
 
 def _sorted(level: Level, name: str) -> tuple[_Distinct, Level]:
@@ -110,7 +113,7 @@ def _sorted(level: Level, name: str) -> tuple[_Distinct, Level]:
 
 
 def factorize(keys: Foreign, name: str = "groups") -> Keys:
-    levels = [level for column in key_columns(keys) for level in levels_of(column) or [_plain_level(column)]]
+    levels = [level for column in key_columns(keys) for level in levels_of(column) or [_plain_level(column, name)]]
     columns, own_levels = zip(*(_sorted(level, name) for level in levels), strict=True)
     if len(lengths := {len(column.codes) for column in columns}) > 1:
         raise ValueError(f"{name} has columns of {sorted(lengths)} labels; give each one label for each row.")
@@ -134,7 +137,8 @@ def factorize(keys: Foreign, name: str = "groups") -> Keys:
 
 def class_labels(labels: Foreign) -> HostArray:
     """A labelled container's one column of them, as NumPy holds them."""
-    distinct, codes, axis = factorize(labels, "y")
+    is_column = getattr(labels, "dims", ()) and getattr(labels, "shape", ())[1:] == (1,)  # of a DataArray
+    distinct, codes, axis = factorize(labels[:, 0] if is_column else labels, "y")
     if len(axis["levels"]) > 1:
         raise ValueError(f"y has {len(axis['levels'])} columns; pass one label for each row.")
     if (codes < 0).any():
@@ -157,11 +161,29 @@ def _comparable(label: Foreign) -> Foreign:
     return label
 
 
+def _is_local(level: Level) -> bool:
+    """Whether it holds times that are in no zone."""
+    return np.asarray(level["values"]).dtype.kind == "M" and "zone" not in level and "bare" not in level
+
+
+def _check_like(given: list[Level], fitted: list[Level]) -> None:
+    own, names = ([level["name"] for level in levels] for levels in (given, fitted))
+    if (own != names and set(own) == set(names)) or is_displaced(own, names):
+        raise ValueError(f"groups has the columns {own}, but the fit had {names}; select those, in that order.")
+    if len(own) != len(names) and not any(
+        isinstance(v, tuple) for each in (*given, *fitted) for v in each["values"][:1]
+    ):
+        raise ValueError(f"groups has {len(own)} key columns, but the fit had {len(names)}; pass the same keys.")
+    for a, b in zip(given, fitted, strict=False):
+        if ("zone" in a and _is_local(b)) or ("zone" in b and _is_local(a)):
+            zones = [level.get("zone", "no time zone") for level in (a, b)]
+            raise ValueError(f"groups has times in {zones[0]}, but the fit's were in {zones[1]}; localise them alike.")
+
+
 def positions_of(keys: Keys, known: HostArray, fitted: SavedAxis | None) -> HostArray:
     """Each row's position among the labels of a fit, or -1 if its key is null."""
-    given, names = ([level["name"] for level in axis["levels"]] for axis in (keys.axis, fitted or keys.axis))
-    if given != names and set(given) == set(names):
-        raise ValueError(f"groups has the columns {given}, but the fit had {names}; select those, in that order.")
+    if fitted:
+        _check_like(keys.axis["levels"], fitted["levels"])
     labels = keys.labels
     if known.dtype.kind == "M" and labels.size and isinstance(labels[0], str):
         labels = labels.astype(known.dtype)

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Foreign
-from .checks import check_same_rows
-from .containers import labels_of, take_off
+from .._backend.arrays import as_array
+from .checks import check_same_coords, check_same_rows
+from .containers import is_container, labels_of, take_off
+from .differences import difference
 from .keys import key_columns
 from .labelled import Axis, Labelled, Names
 from .saved import Saved, saved_axis, saved_coords
@@ -114,12 +116,28 @@ def _by_name(inputs: dict[str, Labelled], dim: Hashable, fitted: Saved | None) -
     return inputs
 
 
+def _check_members(values: Mapping[str, Foreign]) -> None:
+    """Lists of frames or series are a batch. They keep no labels, but each member's must agree."""
+    lists = {name: each for name, each in values.items() if isinstance(each, list | tuple) and each}
+    lists = {name: each for name, each in lists.items() if is_container(each[0])}
+    firsts: list[Labelled] = []
+    for i, member in enumerate(zip(*lists.values(), strict=False)):
+        own = {f"{name}[{i}]": labels_of(each, name) for name, each in zip(lists, member, strict=True)}
+        check_same_rows(own)
+        firsts = firsts or list(own.values())
+        for name, first, given in zip(lists, firsts, own.values(), strict=True):
+            if first.columns and given.columns and difference(first.column_names, given.column_names) == "order":
+                raise ValueError(f"{name}[{i}] has {name}[0]'s columns in another order; select them in that order.")
+
+
 def lay_out(
     values: Mapping[str, Foreign], keys: Mapping[str, Foreign], dim: Hashable = None, fitted: Saved | None = None
 ) -> Labels:
     """Take the labels off, and check them. A `fitted` model's `dim` holds for its later inputs too."""
     lead = next(iter(values))
     inputs = {name: take_off(value, name) for name, value in values.items() if value is not None or name == lead}
+    if isinstance(values[lead], list | tuple):
+        _check_members(values)
     dim = fitted["dim"] if fitted else dim
     if dim is not None:
         inputs = _by_name(inputs, dim, fitted)
@@ -128,9 +146,15 @@ def lay_out(
         columns = key_columns(value)
         by_key |= {name + f"[{j}]" * (len(columns) > 1): labels_of(each, name) for j, each in enumerate(columns)}
     if any(each.axes for each in (*inputs.values(), *by_key.values())):
-        last_row = max(len(inputs[lead].values.shape if inputs[lead].axes else np.shape(inputs[lead].values)) - 2, 0)
+        x = inputs[lead].values
+        last_row = max(len(x.shape if hasattr(x, "shape") else as_array(x, lead).shape) - 2, 0)
         for name, each in inputs.items():
             if each.axes and not each.given_dims:
                 inputs[name] = each._replace(row=min(len(each.axes) - 1, last_row))
         check_same_rows(inputs | by_key)
+    if fitted and fitted["coords"]:
+        for name, each in inputs.items():
+            rows = each.dims[each.row : each.row + 1]
+            others = {label: coord for label, coord in fitted["coords"].items() if not set(rows) & set(coord[0])}
+            check_same_coords(name, each, others, "the fit")
     return Labels(inputs, dim)

@@ -1,11 +1,13 @@
 """One column of labels as plain data, which pickles and converts without the library that it came from."""
 
+import re
 from collections.abc import Hashable
 from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from .._backend import Foreign, HostArray
+from .._backend.arrays import is_null
 
 
 class Level(TypedDict):
@@ -18,6 +20,7 @@ class Level(TypedDict):
     zone: NotRequired[Foreign]
     dtype: NotRequired[str]  # pandas's, where it would not infer it
     freq: NotRequired[str]
+    bare: NotRequired[bool]  # from a plain array, whose times may be a zone's in UTC
 
 
 def level_of_names(name: Hashable, names: Foreign) -> Level:
@@ -40,7 +43,8 @@ def to_pandas(level: Level) -> Foreign:
     import pandas as pd
 
     values = level["values"]
-    index = pd.Index(list(values) if getattr(values, "dtype", None) == np.dtype(object) else values)
+    dtype = getattr(values, "dtype", None)
+    index = pd.Index(list(values) if dtype == np.dtype(object) else values, "f4" if dtype == np.dtype("f2") else None)
     if "zone" in level:
         index = index.tz_localize("UTC").tz_convert(level["zone"])
     if "dtype" in level:
@@ -55,6 +59,14 @@ def to_pandas(level: Level) -> Foreign:
     return index if index.nlevels > 1 else index.rename(level["name"])
 
 
+def _polars_zone(zone: Foreign) -> str:
+    """Polars knows zones only by name, and so offsets only of whole hours. Others stay in UTC."""
+    name = str(zone).rpartition("zoneinfo/")[2].removesuffix("')")  # dateutil's shows the path of its file
+    if re.fullmatch(r"(UTC)?[+-]\d\d:00", name):
+        return name.removeprefix("UTC")
+    return name if re.fullmatch(r"[A-Za-z][\w/+-]*", name) else "UTC"
+
+
 def to_polars(level: Level) -> Foreign:
     import polars as pl
 
@@ -62,14 +74,12 @@ def to_polars(level: Level) -> Foreign:
     if values.dtype.kind in "Mm" and np.datetime_data(values.dtype)[0] not in ("ms", "us", "ns"):
         is_date = values.dtype.kind == "M" and np.datetime_data(values.dtype)[0] in "YMWD"
         values = values.astype("M8[D]" if is_date else f"{values.dtype.kind}8[ms]")
-    labels = [None if label != label else label for label in values] if values.dtype == object else values
+    labels = [None if is_null(label) else label for label in values] if values.dtype == object else values
     series = pl.Series(labels, strict=False)
     if series.dtype == pl.Object:  # periods, intervals and the like, which Polars lacks
         series = pl.Series(list(map(str, values)))
     if "zone" in level:
-        series = series.dt.replace_time_zone("UTC").dt.convert_time_zone(
-            str(level["zone"]).removeprefix("UTC") or "UTC"
-        )
+        series = series.dt.replace_time_zone("UTC").dt.convert_time_zone(_polars_zone(level["zone"]))
     if "ordered" in level and series.dtype == pl.String:
         series = series.cast(pl.Enum(series) if level["ordered"] or not series.is_sorted() else pl.Categorical)
     return series.gather(pl.Series(level["codes"]).replace(-1, None)) if "codes" in level else series

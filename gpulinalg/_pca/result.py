@@ -18,6 +18,7 @@ from .._labels import (
     axis_of_names,
     check_same_order,
     column_axes,
+    is_displaced,
 )
 from .._sources import Call, enter_to_apply
 
@@ -114,9 +115,10 @@ class PCAResult(Result):
         array([[2., 0.]])
         """
         with enter_to_apply({"Z": Z}) as call:
-            check_same_order(
-                "Z", call.labels.first.columns, [axis_of_names(range(self.n_components), "")], strict=False
-            )
+            scores = call.labels.first
+            if scores.columns and "component" in scores.dims[:-1]:
+                raise ValueError(f"Z has the dimensions {scores.dims}; pass Z.transpose(..., 'component').")
+            check_same_order("Z", scores.columns, [axis_of_names(range(self.n_components), "")], is_displaced)
             return call.apply(*self._map(call.where, whiten, inverse=True))
 
     def _axes(self) -> tuple[list[SavedAxis], SavedAxis, list[SavedAxis]]:

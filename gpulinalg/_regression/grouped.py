@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from .._backend import Array, Foreign, HostArray, as_float64, spans
+from .._backend import Array, Foreign, HostArray, as_float64, spans, to_host
 from .._backend.validation import Missing
 from .._labels import NOTHING
 from .._sources import Piece, Plan, Problem, Reader, Segments, Source, enter, posed, without_padding
@@ -40,6 +40,14 @@ def _gathered(problem: Problem, groups: Segments, sizes: HostArray) -> Iterable[
     return problem._replace(x=x, y=y, weights=by_row).table().stacks()
 
 
+def _streamed(problem: Problem, group: Segments) -> Iterable[Reader]:
+    """For one group that is too long to load."""
+    rows = to_host(group.rows(size := int(group.stops[0] - group.starts[0]), size)[0])[0]
+    x, y = (each.some_rows(rows)[None, ...] for each in (problem.x, problem.y))
+    weights = problem.weights and problem.weights.some_rows(rows)[None, ...]
+    return problem._replace(x=x, y=y, weights=weights).table().stacks()
+
+
 def _plan(problem: Problem, method: Method, codes: HostArray) -> Plan:
     where, xp, (n, p) = problem.call.where, problem.call.where.xp, problem.x.shape
     without_key, sizes = np.split(np.bincount(codes + 1), [1])  # those rows sort first
@@ -48,9 +56,12 @@ def _plan(problem: Problem, method: Method, codes: HostArray) -> Plan:
     # Sorting keys that hold the row number too is several times faster than a stable argsort.
     order = xp.sort(where.put(codes) * n + xp.arange(n, device=where.device), stable=False) % n
     batches, pieces, done = list(_batches(sizes, where.load_entries() // (p + problem.k))), [], 0
+    is_stored = problem.x.is_stored or problem.y.is_stored
     for batch in batches:
         groups = Segments(where.put(stops[batch] - sizes[batch]), where.put(stops[batch]), order)
         stacks = partial(_gathered, problem, groups, sizes[batch])
+        if is_stored and sizes[batch[0]] * (p + problem.k) > where.load_entries(stored=True):
+            stacks = partial(_streamed, problem, groups)
         pieces.append(Piece(slice(done, done := done + len(batch)), slice(0, problem.k), stacks))
     return Plan(len(sizes), pieces, where.put(np.argsort(np.concatenate(batches))))
 

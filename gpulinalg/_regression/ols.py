@@ -87,7 +87,7 @@ def ols(
         enter(device, values, dim=dim, flat_is_column=True, progress=progress) as call,
         posed(call, missing) as problem,
     ):
-        fits, used, all_ok = call.run(fit_table, problem.table(), method, problem.precision)
+        fits, used, all_ok = call.run(fit_table, problem.table(may_part_targets=True), method, problem.precision)
         if not all_ok:
             report(fits.status, problem, method, stacklevel=2)
         return build_result(problem, method, statistics(fits, method), problem.batch, used, call.labels.saved())

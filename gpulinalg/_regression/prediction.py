@@ -8,7 +8,7 @@ import numpy as np
 from .._backend import Array, Foreign, HostArray, block_entries, cast, full, take
 from .._backend.arrays import working_dtype
 from .._backend.placement import Placement
-from .._labels import NOTHING, as_given, check_same_order, positions_of
+from .._labels import NOTHING, as_given, check_same_order, is_shuffled, positions_of
 from .._sources import Call, Source
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def _predicted(fit: "RegressionResult", call: Call, same_rows: bool) -> Foreign:
     call.check_applies(coef.shape[2], batched=False)
     if fit.groups is None:
         for name, given in call.labels.inputs.items():
-            check_same_order(name, given.axes[:1], rows, strict=same_rows)
+            check_same_order(name, given.axes[:1], rows, only_if=None if same_rows else is_shuffled)
         fits = np.arange(coef.shape[0])
     else:
         fits = positions_of(call.keys["groups"], fit.groups, rows[0] if rows else None)
@@ -58,7 +58,7 @@ def residuals(fit: "RegressionResult", call: Call) -> Foreign:
     if (y := call.inputs.get("y")) is None:
         raise TypeError("y is None; pass the values to subtract the predictions from.")
     given = call.labels.inputs["y"]
-    check_same_order("y", given.columns, (fit._labels or NOTHING)["targets"], strict=True)
+    check_same_order("y", given.columns, (fit._labels or NOTHING)["targets"])
     values = _predicted(fit, call.lazy_like(y), same_rows=True)
     values = values if fit.multi_target else values[..., 0]
     batch = values.ndim - 1 - fit.multi_target

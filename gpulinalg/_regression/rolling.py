@@ -43,8 +43,8 @@ def _root_weight(rows: Reader) -> float | None:
 def _plan(problem: Problem, method: Method, window: int, first_full: int) -> Plan:
     where, (n, p) = problem.call.where, problem.x.shape
     method.check_size(window, p)
-    x, y = (Source(where.put(source.read(), problem.dtype)) for source in (problem.x, problem.y))
-    weights = problem.weights and Source(where.put(problem.weights.read(), where.xp.float64))
+    x, y = (Source(source.in_memory(where, problem.dtype)) for source in (problem.x, problem.y))
+    weights = problem.weights and Source(problem.weights.in_memory(where, where.xp.float64))
     (whole,) = problem._replace(x=x, y=y, weights=weights).table().stacks()
     (block,) = whole.blocks()
     if not all_usable(whole):  # a bad row may be in no window that is solved

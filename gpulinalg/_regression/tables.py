@@ -31,7 +31,10 @@ def term_names(fit: State) -> list[Hashable]:
     names = column_labels(fit["feature_names"], columns, fit["coef"].shape[-1])
     if not fit["fit_intercept"]:
         return list(names)
-    return ["intercept", *("intercept_column" if name == "intercept" else name for name in names)]
+    other = "intercept_column"
+    while other in names:
+        other += "_"
+    return ["intercept", *(other if name == "intercept" else name for name in names)]
 
 
 def by_term(fit: State, field: str) -> HostArray:

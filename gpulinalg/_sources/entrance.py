@@ -80,10 +80,13 @@ class Call:
         x, name = self.first, self.names[0]
         self.require_real()
         if self.given_flat and columns > 1:
-            as_plain = f"np.asarray({name})" if self.labels.first.library or isinstance(x.data, list | tuple) else name
+            library = self.labels.first.library
+            as_plain = f"np.asarray({name})" if library or isinstance(x.data, list | tuple) else name
+            # These two keep the names, which are then checked.
+            with_names = {"pandas": f"{name}.to_frame().T", "xarray": f"{name}.expand_dims('row')"}
             raise ValueError(
                 f"{name} has shape {x.shape[:1]}, which is one column, but the fit had {columns}; "
-                f"for one row, pass {as_plain}[None, :]."
+                f"for one row, pass {with_names.get(library, f'{as_plain}[None, :]')}."
             )
         check_columns(x, name, columns)
         check_matrix(x, name, batched=batched, may_be_empty=True)

@@ -1,5 +1,6 @@
 """Dask arrays. Work on a chunk runs on the worker that holds it."""
 
+import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
@@ -9,7 +10,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from .._backend import Array, DType, Foreign, cast
+from .._backend import Array, DType, Foreign, cast, spans
 from .._backend.arrays import as_array, is_sparse
 from .._backend.placement import Placement
 from .._backend.threads import on_one_core
@@ -19,6 +20,12 @@ from .stored import Stored
 from .table import Index, Streamed, Table
 
 _Axes = tuple[int | None, ...]
+
+
+def _longest_run(where: Placement, data: Foreign, axis: int | None) -> int:
+    """The most of an axis that one task takes with all of the others: what a chunk holds, or else a load."""
+    entries = max(math.prod(data.chunksize), where.load_entries(stored=True))
+    return sys.maxsize if axis is None else max(entries * int(data.shape[axis]) // max(int(data.size), 1), 1)
 
 
 def _viewed(chunk: Source, axes: _Axes | None) -> Source:
@@ -75,9 +82,15 @@ class Partitioned(Stored):
 
     @classmethod
     def open(cls, data: Foreign) -> Source:
+        if data.dtype == object:
+            data = data.map_blocks(as_array, "A Dask array", meta=np.empty((0,) * data.ndim))
         if np.isnan(data.shape).any():
             data = copy(data).compute_chunk_sizes()  # which works in place
         return cls.of(data, data._meta.data if is_sparse(data._meta) else data._meta)
+
+    @property
+    def is_cut_by_column(self) -> bool:
+        return self.axes[-1] is not None and self.data.numblocks[self.axes[-1]] > 1
 
     def as_column(self) -> Source:
         return self.open(self.data[:, None])
@@ -92,7 +105,7 @@ class Partitioned(Stored):
     def spread_alike(self, other: Source) -> Source:
         import dask.array
 
-        if other.is_spread or other.ndim != 2 or self.ndim > 2 or other.shape[0] != self.shape[0]:
+        if other.is_stored or other.ndim != 2 or self.ndim > 2 or other.shape[0] != self.shape[0]:
             return other
         return self.open(dask.array.from_array(other.read(), (self.data.chunks[0], -1)))
 
@@ -100,11 +113,18 @@ class Partitioned(Stored):
         piece = self.data[index].compute()
         return piece.toarray() if is_sparse(piece) else piece
 
+    def _lengths(self, where: Placement, sources: Sequence[Source]) -> tuple[int, ...]:
+        """Of the parts of the first axis: its chunks, cut where joining them with those beside them gives too much."""
+        lazy = [each for each in sources if isinstance(each, Partitioned) and each.shape[0] == self.shape[0]]
+        most = min(_longest_run(where, each.data, each.axes[0]) for each in (self, *lazy))
+        chunks = filter(None, self.data.chunks[self.axes[0]])
+        return tuple(span.stop - span.start for length in chunks for span in spans(length, most))
+
     def tasks(self, where: Placement, function: Callable[..., Value], sources: Sequence[Source]) -> list[Foreign]:
-        """Those of `map_parts`, one for each chunk."""
+        """Those of `map_parts`, one for each part."""
         import dask
 
-        lengths = tuple(length for length in self.data.chunks[self.axes[0]] if length)
+        lengths = self._lengths(where, sources)
         runs = [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
 
         def parts(source: Source) -> list[Foreign]:
@@ -143,7 +163,7 @@ class Partitioned(Stored):
     def map_rows(self, where: Placement, function: Callable[..., Array], width: int, dtype: DType) -> Foreign:
         import dask.array
 
-        lengths, meta = filter(None, self.data.chunks[0]), self._meta(dtype)
+        lengths, meta = self._lengths(where, [self]), self._meta(dtype)
         tasks = zip(self.tasks(where, function, [self]), lengths, strict=True)
         return dask.array.concatenate([dask.array.from_delayed(task, (n, width), meta=meta) for task, n in tasks])
 
@@ -155,7 +175,10 @@ class Partitioned(Stored):
 
     def affine(self, where: Placement, matrix: Array, before: Array | None, after: Array | None) -> Foreign:
         """Lazy."""
-        data = self.data.rechunk({self.ndim - 1: -1})
+        data = self.data
+        if self.ndim == 2 and self.shape[0]:
+            data = data.rechunk((self._lengths(where, [self]), -1))
+        data = data.rechunk({self.ndim - 1: -1})
         if matrix.ndim > 2:  # Dask itself pairs each member with its own fit
             product = (data if before is None else data - before) @ matrix
             return product if after is None else product + after

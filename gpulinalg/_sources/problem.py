@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from .._backend import DType, namespace, spans
+from .._backend import DType, is_numpy, namespace, spans
 from .._backend.arrays import at_home, eps_of, working_dtype
 from .._backend.errors import TooFewRowsError, UnusableValueError
 from .._backend.noise import DOUBLE, SINGLE, Precision, noise_of
@@ -16,15 +16,22 @@ from .entrance import Call
 from .source import Source
 from .table import Table
 
+# A design of up to this many columns is cheaper to factor again for each target than its targets are to move.
+_MOST_REFACTORED = 16
 
-def _targets_as_columns(x: Source, y: Source | None, x_name: str, y_name: str) -> tuple[Shown, bool]:
+
+def _targets_as_columns(call: Call, y_name: str) -> tuple[Shown, bool]:
     """y as (..., n, k), and whether it came without the axis of targets."""
+    x, x_name, y = call.first, call.names[0], call.inputs.get(y_name)
     if y is None:
         raise TypeError(f"{y_name} is None; pass the values to fit.")
     if y.ndim not in (x.ndim - 1, x.ndim):
+        remedy = "Add batch axes of length 1 to share either across a batch"
+        if y_name == "y" and call.labels.inputs[y_name].library == "xarray" and call.labels.dim is None:
+            remedy = "For DataArrays, name the dimension of the rows with dim="
         raise ValueError(
             f"{y_name} has shape {y.shape} and {x_name} has shape {x.shape}; {y_name} needs one axis fewer, "
-            "(..., n), or as many, (..., n, k). Add batch axes of length 1 to share either across a batch."
+            f"(..., n), or as many, (..., n, k). {remedy}."
         )
     single = y.ndim < x.ndim
     columns = y[..., None] if single else y
@@ -80,12 +87,19 @@ class Problem(NamedTuple):
     def k(self) -> int:
         return self.y.shape[-1]
 
-    def table(self) -> Table:
-        """Targets that have rows of their own become a last batch axis, along which x is only a view."""
+    def table(self, may_part_targets: bool = False) -> Table:
+        """Targets that have rows of their own become a last batch axis, along which x is only a view.
+
+        If they `may_part`, so do those that are spread by column, so that each part is fitted where it lies.
+        """
         x, y, weights, where = self.x, self.y, self.weights, self.call.where
         by_weight = weights is not None and weights.shape[-1] > 1
-        if self.k > 1 and (by_weight or (self.drop and any(y.map_parts(where, _has_nan, [y])))):
+        # Loading runs of such targets here would have the workers make each chunk again for each run.
+        mostly_spread = y.is_spread and not self.batch and self.k > x.shape[-1] and not x.is_stored
+        by_part = mostly_spread and may_part_targets and y.is_cut_by_column and x.shape[-1] <= _MOST_REFACTORED
+        if self.k > 1 and (by_weight or by_part or (self.drop and any(y.map_parts(where, _has_nan, [y])))):
             return Table(where, self.dtype, self.drop, x[..., None, :, :], y.mT[..., None], weights and weights.mT)
+        x = y.spread_alike(x) if mostly_spread and is_numpy(x.like) else x
         return Table(where, self.dtype, self.drop, x, y, weights and weights[..., 0])
 
 
@@ -114,7 +128,7 @@ def posed(
     check_matrix(x, x_name, batched=batched, may_be_empty=is_raw)
     shown = [Shown(x_name, x, names=call.columns)]
     for name in y_name:
-        targets, single = _targets_as_columns(x, call.inputs.get(name), x_name, name)
+        targets, single = _targets_as_columns(call, name)
         shown.append(targets)
     if not is_raw:
         call.require_real()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from .._backend import Array, DType, Foreign, as_float64, block_entries, namespace, spans, take
+from .._backend import Array, DType, Foreign, HostArray, as_float64, block_entries, namespace, spans, take
 from .._backend.arrays import in_kind_of, move
 from .._backend.placement import Placement, with_progress
 from .._backend.validation import common_batch
@@ -22,6 +22,7 @@ class Source:
     """An input, where it lies. Indexing and `mT` give views, and read nothing."""
 
     is_sparse = False
+    is_stored = False  # never to be read whole
     is_spread = False  # over workers, which `map_parts` then runs on
 
     def __init__(self, like: Array, data: Foreign = None) -> None:
@@ -37,6 +38,11 @@ class Source:
         return len(self.shape)
 
     @property
+    def is_cut_by_column(self) -> bool:
+        """Whether each run of its rows lies in several workers' parts."""
+        return False
+
+    @property
     def mT(self) -> "Source":
         return Source(self.like.mT)
 
@@ -47,6 +53,10 @@ class Source:
     def as_column(self) -> "Source":
         """Of a whole input that has one axis."""
         return Source(self.like[:, None], self.data)
+
+    def in_memory(self, where: Placement, dtype: DType) -> Array:
+        """All of a matrix, on the device."""
+        return where.put(self.read(), dtype)
 
     def whole(self, where: Placement, dtype: DType) -> Foreign:
         """All of it, for arithmetic whose result goes to the caller: on the device, unless it is lazy."""
@@ -63,6 +73,10 @@ class Source:
     def take(self, indices: Array, axis: int) -> Array:
         """Some rows or columns, dense and in memory."""
         return take(self.like, move(indices, namespace(self.like), self.like.device), axis)
+
+    def some_rows(self, rows: HostArray) -> "Source":
+        """Of a matrix, in increasing order. They stay unread unless all of it is in memory."""
+        return Source(self.take(rows, 0))
 
     def load_length(self, where: Placement, axis: int, entries_each: int) -> int:
         """How much of an axis to load at a time."""

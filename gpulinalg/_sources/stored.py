@@ -6,16 +6,29 @@ from typing import Self
 
 import numpy as np
 
-from .._backend import Array, DType, Foreign, to_host
+from .._backend import Array, DType, Foreign, HostArray, to_host
 from .._backend.arrays import at_home
 from .._backend.interrupts import check_wanted
 from .._backend.placement import Placement
 from .source import Source
 
 
+class _SomeRows:
+    """Some rows of a matrix, which are read when they are sliced."""
+
+    def __init__(self, matrix: Source, rows: HostArray) -> None:
+        self._matrix, self._rows = matrix, rows
+        self.shape, self.dtype = (len(rows), matrix.shape[1]), matrix.like.dtype
+
+    def __getitem__(self, index: tuple[slice, slice]) -> Array:
+        return self._matrix[:, index[1]].take(self._rows[index[0]], 0)
+
+
 @dataclass(frozen=True, eq=False)
 class Stored(Source):
     """A view of anything that can be sliced."""
+
+    is_stored = True
 
     data: Foreign
     like: Foreign  # empty; NumPy's or CuPy's
@@ -85,11 +98,22 @@ class Stored(Source):
         return self._arranged(tuple(slice(extent.start, extent.stop) for extent in self.extents))
 
     def take(self, indices: Array, axis: int) -> Array:
-        """Of a view that is not cut. It reads each of them once."""
+        """Of a view that is not cut along that axis. It reads each of them once."""
         distinct, positions = np.unique(to_host(indices), return_inverse=True)  # h5py wants them in order
-        piece = self._arranged((*[slice(None)] * (self.axes[axis] or 0), distinct))
+        spans = enumerate(slice(extent.start, extent.stop) for extent in self.extents)
+        piece = self._arranged(tuple(distinct if own == self.axes[axis] else span for own, span in spans))
         with at_home(self.like):
             return piece[(*[slice(None)] * axis, positions)]
+
+    def in_memory(self, where: Placement, dtype: DType) -> Array:
+        """A run at a time, so that no second copy is made in another dtype or on the host."""
+        result = where.xp.empty(self.shape, dtype=dtype, device=where.device)
+        for span, run in self.runs(where, dtype):
+            result[span, :] = run
+        return result
+
+    def some_rows(self, rows: HostArray) -> Source:
+        return Stored.of(_SomeRows(self, rows), self.like)
 
     def is_ready(self, where: Placement, dtype: DType) -> bool:
         return False

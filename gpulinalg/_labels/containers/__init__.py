@@ -23,6 +23,10 @@ def _container(value: Foreign) -> Foreign:
     return None
 
 
+def is_container(value: Foreign) -> bool:
+    return _container(value) is not None
+
+
 def labels_of(value: Foreign, name: str) -> Labelled:
     """With its values as they are, whatever they hold."""
     if isinstance(value, Labelled):

@@ -6,13 +6,21 @@ import pyarrow as pa
 from ..._backend import DType, Foreign, HostArray
 from ..labelled import Axis, Labelled
 from ..levels import Level, picked, with_nulls
-from .columns import NULL, Column, Remedies, names_of, precision
+from .columns import NULL, Column, Dummies, names_of, precision
 
-_REMEDIES = Remedies(
-    dummies="pd.get_dummies({frame}.to_pandas(), columns=[{column}], drop_first=True)",
-    days="{frame}[{column}].cast(f'int{{{frame}[{column}].type.bit_width}}')",
+_DUMMIES = Dummies(
+    of_frame="pd.get_dummies({name}.to_pandas(), columns=[{column}], drop_first=True)",
+    of_series="pd.get_dummies({name}.to_pandas(), drop_first=True)",
 )
 _types = pa.types
+
+
+def _as_numbers(dtype: Foreign) -> str:
+    if _types.is_temporal(dtype) and not _types.is_interval(dtype):
+        return f"{{values}}.cast('int{dtype.bit_width}')"
+    if _types.is_list(dtype) or _types.is_large_list(dtype):
+        return "{values}.cast(pa.list_(pa.float64(), len({values}[0])))"
+    return "pa.compute.run_end_decode({values})" if _types.is_run_end_encoded(dtype) else ""
 
 
 def _column(name: str | None, dtype: Foreign) -> Column:
@@ -20,8 +28,9 @@ def _column(name: str | None, dtype: Foreign) -> Column:
     if _types.is_floating(each):
         return Column(name, dtype, "f", each.bit_width, width)
     is_number = _types.is_integer(each) or _types.is_decimal(each) or _types.is_boolean(each)
-    kind = "i" if is_number else NULL if _types.is_null(each) else "M" if _types.is_temporal(each) else "U"
-    return Column(name, dtype, kind, width=width)
+    if is_number or _types.is_null(each):
+        return Column(name, dtype, "i" if is_number else NULL, width=width)
+    return Column(name, dtype, "U", as_numbers=_as_numbers(dtype))
 
 
 def _is_table(value: Foreign) -> bool:
@@ -58,7 +67,7 @@ def _floats(array: Foreign, column: Column, dtype: DType) -> HostArray:
 
 def numbers(value: Foreign, name: str) -> Labelled:
     labelled, columns = axes(value, name), _columns(value, name)
-    dtype, eps = precision(columns, name, _REMEDIES if _is_table(value) else None)
+    dtype, eps = precision(columns, name, _DUMMIES, _is_table(value))
     if not _is_table(value):
         return labelled._replace(values=_floats(value, columns[0], dtype), eps=eps)
     values, start = np.empty((value.num_rows, len(eps)), dtype, order="F"), 0

@@ -17,16 +17,18 @@ class Column(NamedTuple):
     kind: str  # NumPy's letter for it, or NULL
     bits: int = 64
     width: int | None = None  # if each row holds this many numbers
+    as_numbers: str = ""  # if it holds none: an expression of `{values}` that does, in the frame's own library
 
 
 NULL = "null"  # of a column with no values and so no type
+_DESIGNS = "X", "a", "A"
 
 
-class Remedies(NamedTuple):
-    """Expressions in the frame's own library, of `{frame}` and `{column}`."""
+class Dummies(NamedTuple):
+    """Expressions of `{name}` and `{column}` that encode text, in the input's own library."""
 
-    dummies: str
-    days: str
+    of_frame: str
+    of_series: str
 
 
 def names_of(columns: Sequence[Column], name: str) -> Names:
@@ -43,26 +45,30 @@ def check_distinct(names: Foreign, name: str) -> None:
         raise ValueError(f"{name} has duplicate column names, such as {repeated!r}; give each column its own.")
 
 
-def refusal(column: Column, name: str, remedies: Remedies | None) -> TypeError:
-    """`remedies` are None for a series."""
-    place = f"{name}'s column {column.name!r}" if remedies else name
+def refusal(column: Column, name: str, dummies: Dummies, in_frame: bool) -> TypeError:
     remedy = "turn it into numbers first"
-    if column.kind in "Mm":
-        remedy = "turn it into numbers in a unit of your choice" + (f", as with {remedies.days}" if remedies else "")
-    elif remedies and name == "X":
-        remedy = f"encode it with {remedies.dummies}"
-    remedy = remedy.format(frame=name, column=repr(column.name)) + (", or leave it out" if remedies else "")
-    return TypeError(f"{place} holds {column.shown} values, not numbers; {remedy}.")
+    if column.as_numbers:
+        values = f"{name}[{column.name!r}]" if in_frame else name
+        remedy = f"turn it into numbers, as with {column.as_numbers.format(values=values)}"
+    elif name in _DESIGNS:
+        encoded = dummies.of_frame if in_frame else dummies.of_series
+        remedy = f"encode it with {encoded.format(name=name, column=repr(column.name))}"
+    place, or_else = (f"{name}'s column {column.name!r}", ", or leave it out") if in_frame else (name, "")
+    return TypeError(f"{place} holds {column.shown} values, not numbers; {remedy}{or_else}.")
 
 
-def precision(columns: Sequence[Column], name: str, remedies: Remedies | None) -> tuple[DType, tuple[float, ...]]:
+def precision(
+    columns: Sequence[Column], name: str, dummies: Dummies, in_frame: bool
+) -> tuple[DType, tuple[float, ...]]:
     """The dtype that holds them all, and each one's own epsilon. Raises for one that is not numbers."""
     eps: list[float] = []
     for column in columns:
-        if column.kind not in ("b", "i", "u", "f", NULL):
-            raise refusal(column, name, remedies)
-        own = float(np.finfo(f"f{column.bits // 8}").eps) if column.kind == "f" and column.bits < 64 else EPS
-        eps += [own] * (1 if column.width is None else column.width)
+        if column.kind not in ("b", "i", "u", "f", "c", NULL):
+            raise refusal(column, name, dummies, in_frame)
+        own = np.finfo(f"{column.kind}{column.bits // 8}").eps if column.kind in ("f", "c") else EPS
+        eps += [max(float(own), EPS)] * (1 if column.width is None else column.width)
     typed = [column for column in columns if column.kind != NULL]
+    if any(column.kind == "c" for column in typed):
+        return np.complex128, tuple(eps)
     single = typed and all(column.kind == "f" and column.bits < 64 for column in typed)
     return np.float32 if single else np.float64, tuple(eps)

@@ -12,6 +12,12 @@ from ..._backend import DType, Foreign, HostArray
 from ..labelled import Axis, Labelled
 from ..levels import Level
 from . import pandas
+from .columns import Dummies
+
+_DUMMIES = Dummies(
+    of_frame="dd.get_dummies({name}.categorize([{column}]), columns=[{column}], drop_first=True)",
+    of_series="dd.get_dummies({name}.astype('category').cat.as_known(), drop_first=True)",
+)
 
 
 class _Digest(NamedTuple):
@@ -25,6 +31,10 @@ class _Digest(NamedTuple):
 def _digest(index: Foreign) -> _Digest:
     hashes = pd.util.hash_pandas_object(index).to_numpy()
     return _Digest(len(hashes), int(hashes.sum()), int(hashes @ np.arange(len(hashes), dtype=np.uint64)))
+
+
+def _digest_of_rows(partition: Foreign) -> _Digest:
+    return _digest(getattr(partition, "index", partition))
 
 
 def _joined(parts: Iterable[_Digest]) -> _Digest:
@@ -47,28 +57,34 @@ class LazyIndex(NamedTuple):
         return _joined(self.parts) == _joined(other.parts if isinstance(other, LazyIndex) else [_digest(other)])
 
 
-def axes(value: Foreign, name: str) -> Labelled:
+def _described(value: Foreign, name: str) -> tuple[Labelled, list[Foreign]]:
+    """With the partitions that were measured: Dask may cut another view of the same frame elsewhere."""
     if not hasattr(value, "_meta") or not hasattr(value, "divisions"):
         raise TypeError(f"{name} is a Dask {type(value).__name__}; pass a Dask array, frame or series.")
-    described = pandas.axes(value._meta, name)
-    index = value.index if described.axes else value
-    parts = dask.compute(*map(dask.delayed(_digest), index.to_delayed()))
-    rows = Axis(sum(part.size for part in parts), LazyIndex(index, parts))
-    return Labelled(value, "dask", (rows, *described.axes[1:]), described.name)
+    described, partitions = pandas.axes(value._meta, name), value.to_delayed()
+    parts = dask.compute(*(dask.delayed(_digest_of_rows)(partition) for partition in partitions))
+    rows = Axis(sum(part.size for part in parts), LazyIndex(value.index, parts) if described.axes else None)
+    measured = [(partition, part.size) for partition, part in zip(partitions, parts, strict=True)]
+    return Labelled(value, "dask", (rows, *described.axes[1:]), described.name), measured
+
+
+def axes(value: Foreign, name: str) -> Labelled:
+    return _described(value, name)[0]
 
 
 def _floats(partition: Foreign, name: str, dtype: DType) -> HostArray:
-    return np.asarray(pandas.numbers(partition, name).values, dtype)
+    return np.asarray(pandas.numbers(partition, name, _DUMMIES).values, dtype)
 
 
 def numbers(value: Foreign, name: str) -> Labelled:
-    described, labelled = pandas.numbers(value._meta, name), axes(value, name)
+    described = pandas.numbers(getattr(value, "_meta", None), name, _DUMMIES)  # which refuses text before any pass
+    labelled, partitions = _described(value, name)
     dtype, (_, *width) = described.values.dtype, described.values.shape
     if dtype.kind != "f" or object in (list(value.dtypes) if width else []):  # a partition may differ from its meta
         dtype = np.result_type(dtype, np.float64)
     chunks = [
-        da.from_delayed(dask.delayed(_floats)(partition, name, dtype), (part.size, *width), dtype)
-        for partition, part in zip(value.to_delayed(), labelled.axes[0].index.parts, strict=True)
+        da.from_delayed(dask.delayed(_floats)(partition, name, dtype), (size, *width), dtype)
+        for partition, size in partitions
     ]
     return labelled._replace(values=da.concatenate(chunks), eps=described.eps)
 

@@ -6,13 +6,24 @@ import pandas as pd
 from ..._backend import Foreign
 from ..._backend.arrays import objects_as_floats
 from ..labelled import Axis, Labelled
-from ..levels import Level, picked
-from .columns import NULL, Column, Remedies, check_distinct, precision, refusal
+from ..levels import Level, picked, with_nulls
+from .columns import NULL, Column, Dummies, check_distinct, precision
 
-_REMEDIES = Remedies(
-    dummies="pd.get_dummies({frame}, columns=[{column}], drop_first=True)",
-    days="({frame}[{column}] - {frame}[{column}].min()) / pd.Timedelta(days=1)",
+_DUMMIES = Dummies(
+    of_frame="pd.get_dummies({name}, columns=[{column}], drop_first=True)",
+    of_series="pd.get_dummies({name}, drop_first=True)",
 )
+_DAYS = "({0} - {0}.min()) / pd.Timedelta(days=1)"
+# By what a column holds.
+_AS_NUMBERS = {
+    "datetime64": _DAYS.format("{values}"),
+    "period": _DAYS.format("{values}.dt.to_timestamp()"),
+    **dict.fromkeys(["date", "datetime"], _DAYS.format("pd.to_datetime({values}, utc=True)")),
+    **dict.fromkeys(["timedelta", "timedelta64"], "pd.to_timedelta({values}) / pd.Timedelta(days=1)"),
+    "time": "pd.to_timedelta({values}.astype(str)) / pd.Timedelta(hours=1)",
+    "arrays": "np.stack({values})",
+    **dict.fromkeys(["mixed", "mixed-integer"], "pd.to_numeric({values}, errors='coerce')"),
+}
 
 
 def _has_index(value: Foreign) -> bool:
@@ -41,36 +52,52 @@ def _storage(dtype: Foreign) -> tuple[str, int]:
     return "M" if isinstance(dtype, pd.DatetimeTZDtype | pd.PeriodDtype) else "U", 64
 
 
-def _of_objects(values: Foreign, column: Column, name: str, remedies: Remedies | None) -> Foreign:
-    """Such as decimals."""
-    floats = objects_as_floats(objects := values.to_numpy(object))
-    if floats is None:
-        held = pd.api.types.infer_dtype(objects)
-        raise refusal(column._replace(shown=held, kind="M" if "date" in held else "U"), name, remedies)
-    return floats
+def _as_numbers(values: Foreign, kind: str) -> str:
+    if isinstance(values.dtype, pd.PeriodDtype):
+        return _AS_NUMBERS["period"]
+    if kind in ("M", "m"):
+        return "{values} / pd.Timedelta(days=1)" if kind == "m" else _AS_NUMBERS["datetime64"]
+    if kind != "O":
+        return ""
+    objects = values.dropna().to_numpy(object)
+    holds_arrays = len(objects) and isinstance(objects[0], list | np.ndarray)
+    return _AS_NUMBERS.get("arrays" if holds_arrays else pd.api.types.infer_dtype(objects), "")
 
 
-def numbers(value: Foreign, name: str) -> Labelled:
+def numbers(value: Foreign, name: str, dummies: Dummies = _DUMMIES) -> Labelled:
     if not _has_index(value):
-        has_labels = isinstance(value, pd.Index | pd.api.extensions.ExtensionArray) and value.dtype != "category"
-        return numbers(pd.Series(value), name)._replace(library="", axes=()) if has_labels else Labelled(value)
+        if not isinstance(value, pd.Index | pd.api.extensions.ExtensionArray) or value.dtype == "category":
+            return Labelled(value)
+        return numbers(pd.Series(value), name)._replace(library="", axes=())
     labelled, is_frame = axes(value, name), value.ndim == 2
     dtypes = list(value.dtypes) if is_frame else [value.dtype]
     storage = {dtype: _storage(dtype) for dtype in set(dtypes)}
     if len(storage) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biufc":
         return labelled._replace(values=value.to_numpy())  # a view, if pandas holds it in one block
-    frame, remedies = (value.copy(deep=False), _REMEDIES) if is_frame else (value.to_frame(), None)
+    frame = value.copy(deep=False) if is_frame else value.to_frame()
     columns = [Column(label, dtype, *storage[dtype]) for label, dtype in zip(frame.columns, dtypes, strict=True)]
     for j, column in enumerate(columns):
-        if column.kind in ("O", NULL):
-            frame.isetitem(j, floats := _of_objects(frame.iloc[:, j], column, name, remedies))
-            columns[j] = column._replace(kind=NULL if np.isnan(floats).all() else "f")
-    dtype, eps = precision(columns, name, remedies)
+        if column.kind in ("O", NULL) and (floats := objects_as_floats(frame.iloc[:, j].to_numpy(object))) is not None:
+            frame.isetitem(j, floats)  # such as decimals
+            columns[j] = column._replace(kind=NULL if np.isnan(floats).all() else "f", bits=64)
+        elif column.kind in ("O", "M", "m"):
+            columns[j] = column._replace(as_numbers=_as_numbers(frame.iloc[:, j], column.kind))
+    dtype, eps = precision(columns, name, dummies, is_frame)
     values = frame.to_numpy(dtype, na_value=np.nan)
     return labelled._replace(values=values if is_frame else values[:, 0], eps=eps)
 
 
+def _without_arrow(index: Foreign) -> Foreign:
+    """Times and categories in pandas's own types, which keep zones and order."""
+    if not isinstance(index.dtype, pd.ArrowDtype):
+        return index
+    if str(index.dtype).startswith("dictionary"):
+        return pd.Index(index.array.__arrow_array__().to_pandas(), name=index.name)
+    return {"M": pd.DatetimeIndex, "m": pd.TimedeltaIndex}.get(_storage(index.dtype)[0], pd.Index)(index)
+
+
 def level_of_index(index: Foreign) -> Level:
+    index = _without_arrow(index)
     if isinstance(index.dtype, pd.CategoricalDtype):
         level = picked(level_of_index(index.categories), index.codes.astype(np.int64))
         level["name"], level["ordered"] = index.name, index.ordered
@@ -79,8 +106,8 @@ def level_of_index(index: Foreign) -> Level:
     if isinstance(index, pd.RangeIndex):
         level["values"] = range(index.start, index.stop, index.step)
         return level
-    if _storage(index.dtype)[0] == "M" and isinstance(index.dtype, pd.ArrowDtype):
-        index = pd.DatetimeIndex(index)
+    if not isinstance(index.dtype, np.dtype) and index.dtype.kind not in "Mm" and index.hasnans:
+        return with_nulls(level_of_index(index.dropna()), np.asarray(index.notna()))  # NumPy has no such null
     if (
         isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex)
         and index.freq is not None
@@ -89,7 +116,7 @@ def level_of_index(index: Foreign) -> Level:
         level["freq"] = index.freqstr
     if getattr(index, "tz", None) is not None:
         level["zone"], index = index.tz, index.tz_convert(None)
-    if not isinstance(index.dtype, np.dtype) and index.dtype.kind in "biuf" and not index.hasnans:
+    if not isinstance(index.dtype, np.dtype) and index.dtype.kind in "biuf" and "Sparse" not in index.dtype.name:
         level["dtype"] = index.dtype.name
     level["values"] = np.asarray(index)
     return level
@@ -105,7 +132,7 @@ def _level(column: Foreign) -> Level:
     name = getattr(column, "name", None)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return Level(name=name, values=np.asarray(column))
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if isinstance(column.dtype, pd.CategoricalDtype) or str(column.dtype).startswith("dictionary"):
         return level_of_index(pd.Index(column, name=name))
     codes, distinct = pd.factorize(column)
     if isinstance(column, pd.DatetimeIndex):  # `groups` has always held the Timestamps of such an index
@@ -114,6 +141,8 @@ def _level(column: Foreign) -> Level:
 
 
 def levels(value: Foreign) -> list[Level]:
+    if not _has_index(value) and not hasattr(type(value), "dtype"):
+        raise TypeError(f"The labels are a pandas {type(value).__name__}; pass a Series or a DataFrame of them.")
     if isinstance(value, pd.MultiIndex):
         return levels_of_index(value)
     return [_level(column) for _, column in value.items()] if value.ndim == 2 else [_level(value)]

@@ -6,27 +6,29 @@ import polars as pl
 from ..._backend import Foreign, HostArray
 from ..labelled import Axis, Labelled
 from ..levels import Level, picked, with_nulls
-from .columns import NULL, Column, Remedies, names_of, precision
+from .columns import NULL, Column, Dummies, names_of, precision
 
-_REMEDIES = Remedies(
-    dummies="{frame}.to_dummies({column}, drop_first=True)",
-    days="({frame}[{column}] - {frame}[{column}].min()).dt.total_seconds() / 86400",
+_DUMMIES = Dummies(
+    of_frame="{name}.to_dummies({column}, drop_first=True)", of_series="{name}.to_dummies(drop_first=True)"
 )
+_AS_NUMBERS = {
+    **dict.fromkeys(["Date", "Datetime"], "{values}.dt.epoch('us') / 86_400e6"),
+    "Duration": "{values}.dt.total_microseconds() / 86_400e6",
+    "Time": "{values}.cast(pl.Int64) / 1e9",
+    "List": "{values}.list.to_array(len({values}[0]))",
+    "Struct": "{values}.struct.unnest()",
+    "Array": "{values}.reshape((len({values}), -1))",
+    "Object": "pl.Series({values}.to_list(), strict=False)",
+}
 _FLOAT_BITS = {"Float16": 16, "Float32": 32}
 
 
 def _column(name: str, dtype: Foreign) -> Column:
     each, width = (dtype.inner, dtype.size) if isinstance(dtype, pl.Array) else (dtype, None)
-    kind = (
-        "f"
-        if each.is_numeric() or each == pl.Boolean
-        else NULL
-        if each == pl.Null
-        else "M"
-        if each.is_temporal()
-        else "U"
-    )
-    return Column(name, dtype, kind, _FLOAT_BITS.get(str(each), 64), width)
+    if each.is_numeric() or each in (pl.Boolean, pl.Null):
+        return Column(name, dtype, NULL if each == pl.Null else "f", _FLOAT_BITS.get(str(each), 64), width)
+    known = _AS_NUMBERS.get(str(each.base_type()), "")
+    return Column(name, dtype, "U", as_numbers=known if width is None or each == pl.Array else "")
 
 
 def _columns(value: Foreign, name: str) -> list[Column]:
@@ -49,7 +51,7 @@ def axes(value: Foreign, name: str) -> Labelled:
 
 def numbers(value: Foreign, name: str) -> Labelled:
     columns, is_frame = _columns(value, name), isinstance(value, pl.DataFrame)
-    dtype, eps = precision(columns, name, _REMEDIES if is_frame else None)
+    dtype, eps = precision(columns, name, _DUMMIES, is_frame)
     kind = pl.Float32 if dtype is np.float32 else pl.Float64
 
     def converted(series: Foreign, column: Column) -> HostArray:
@@ -74,9 +76,12 @@ def _level(series: Foreign) -> Level:
         return picked(level, series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy())
     if getattr(dtype, "time_zone", None):
         level["zone"] = dtype.time_zone
-    level["values"] = series.drop_nulls().to_numpy()
+    present = series.drop_nulls()
+    level["values"] = np.array(present.to_list(), object) if str(dtype).endswith("Int128") else present.to_numpy()
     return with_nulls(level, series.is_not_null().to_numpy())
 
 
 def levels(value: Foreign) -> list[Level]:
+    if getattr(value, "dtype", None) == pl.Struct:
+        value = value.struct.unnest()
     return list(map(_level, value.get_columns() if isinstance(value, pl.DataFrame) else [value]))

@@ -129,3 +129,5 @@ def test_predicting_matches_keys_by_value_across_libraries(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             fit.predict(x, other)
+    with pytest.raises(ValueError, match="no time zone"):
+        gl.grouped_ols(x, y, pd.Index(hours)).predict(x, hours.dt.tz_localize(None))

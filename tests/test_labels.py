@@ -57,6 +57,7 @@ def test_a_default_index_says_nothing_but_hides_nothing():
     with pytest.raises(ValueError, match="weights's coordinate 'time' differs from y's"):
         gl.ols(numbered, y, weights=STEP[::-1])
     years = np.arange(2000, 2000 + N)
+    assert_close(gl.ols(FRAME.set_axis(years), y.assign_coords(time=range(N))).coef, [2, -5])
     with pytest.raises(ValueError, match="differs"):
         gl.ols(FRAME.set_axis(years), y.assign_coords(time=years + 1))
     with pytest.raises(ValueError, match="differs"):
@@ -144,6 +145,12 @@ def test_dimensions_that_x_and_y_share_are_a_batch():
     result = gl.ols(x, y, dim="time", weights=abs(FIELD)).to_xarray().sel(lat=50, lon=30)
     pixel = FIELD.sel(lat=50, lon=30).values
     assert_close(result.coef.sel(term=["own", "step"]), reference_fit(np.c_[pixel**2, STEP], pixel, abs(pixel))[0])
+
+
+def test_one_shared_dimension_is_columns_unless_x_is_a_dataset():
+    x = FIELD.sel(lon=0, drop=True)
+    assert_close(gl.ols(x, 2 * x, dim="time").coef, 2 * np.eye(3), 0, 1e-12)
+    assert_close(gl.ols(x.to_dataset(name="x"), 2 * x, dim="time").coef, [[2]] * 3)
 
 
 def test_groups_and_windows_keep_the_other_dimensions():

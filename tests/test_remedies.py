@@ -102,8 +102,9 @@ def test_encoding_text(kind, dtype, alone):
 
 @pytest.mark.parametrize("first", ["pandas", "xarray"])
 @pytest.mark.parametrize("second", ["pandas", "xarray"])
-def test_aligning_rows(first, second):
-    x, y = INDEXED[first](FRAME), INDEXED[second](SERIES[::-1])
+@pytest.mark.parametrize("index", [DAYS, pd.MultiIndex.from_arrays([CODES, DAYS], names=["firm", "day"])])
+def test_aligning_rows(first, second, index):
+    x, y = INDEXED[first](FRAME.set_axis(index)), INDEXED[second](SERIES.set_axis(index)[::-1])
     assert_close(gl.ols(x, followed(message_of(gl.ols, x, y), X=x, y=y)).coef, [2, -5])
 
 

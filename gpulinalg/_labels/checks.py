@@ -33,7 +33,7 @@ def _say_nothing(first: _Side, other: _Side) -> bool:
         return first.label != other.label and any(side.label != side.axis.dim for side in sides)
     if len(of_frames) == 2:
         return "dask" in (first.given.library, other.given.library) and is_default(a) and is_default(b)
-    return is_default(of_frames[0]) or (of_frames[0].dtype.kind == "i" and a.dtype.kind != b.dtype.kind)
+    return is_default(a) or is_default(b) or (of_frames[0].dtype.kind == "i" and a.dtype.kind != b.dtype.kind)
 
 
 def _remedy(first: _Side, other: _Side, how: Difference) -> str:

@@ -161,6 +161,10 @@ def _comparable(label: Foreign) -> Foreign:
     return label
 
 
+def _zone(level: Level) -> Foreign:
+    return level.get("zone") or next((getattr(each, "tzinfo", None) for each in level["values"][:1]), None)
+
+
 def _is_local(level: Level) -> bool:
     """Whether it holds times that are in no zone."""
     return np.asarray(level["values"]).dtype.kind == "M" and "zone" not in level and "bare" not in level
@@ -175,8 +179,8 @@ def _check_like(given: list[Level], fitted: list[Level]) -> None:
     ):
         raise ValueError(f"groups has {len(own)} key columns, but the fit had {len(names)}; pass the same keys.")
     for a, b in zip(given, fitted, strict=False):
-        if ("zone" in a and _is_local(b)) or ("zone" in b and _is_local(a)):
-            zones = [level.get("zone", "no time zone") for level in (a, b)]
+        if (_zone(a) and _is_local(b)) or (_zone(b) and _is_local(a)):
+            zones = [_zone(level) or "no time zone" for level in (a, b)]
             raise ValueError(f"groups has times in {zones[0]}, but the fit's were in {zones[1]}; localise them alike.")
 
 

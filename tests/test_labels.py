@@ -64,6 +64,17 @@ def test_a_default_index_says_nothing_but_hides_nothing():
         gl.ols(numbered, INDEXED["dask"](SERIES.set_axis(range(1, N + 1))))
 
 
+def test_default_column_labels_pass_where_they_say_nothing():
+    array = xr.DataArray(X, dims=("row", "column"), coords={"column": np.arange(X.shape[1])})
+    expected, named = gl.ols(X, Y).predict(X), pd.DataFrame(X).add_prefix("x")
+    assert_close(gl.ols(named, Y).predict(array), expected)
+    assert_close(gl.ols(array, Y).predict(named), expected)
+    with pytest.warns(UserWarning, match="feature names"):
+        assert_close(gl.LinearRegression().fit(named, Y).predict(pd.DataFrame(X)), expected)
+    with pytest.raises(ValueError, match="has the columns"):
+        gl.LinearRegression().fit(pd.DataFrame(X).iloc[:, ::-1], Y).predict(array)
+
+
 def test_members_of_a_batch_of_frames_are_checked():
     assert_close(gl.ols([FRAME, FRAME], [SERIES, -SERIES]).coef, [[2, -5], [-2, 5]])
     with pytest.raises(ValueError, match=r"y\[1\]'s index"):

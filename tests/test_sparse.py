@@ -104,6 +104,13 @@ def test_wide_components_beyond_the_row_products_are_found_or_warned_of(sparse, 
     monkeypatch.setattr("gpulinalg._pca.row_products._MOST_DENSIFIED", 0)
     with pytest.warns(gl.ConvergenceWarning, match="standardize"):
         gl.pca(sparse(x), 3)
+    with pytest.warns(gl.ConvergenceWarning, match="svd_solver='full'"):
+        gl.PCA(3).fit(sparse(x))
+    for found in (
+        gl.pca(sparse(x), 3, solver="svd").explained_variance,
+        gl.PCA(3, svd_solver="full").fit(sparse(x)).explained_variance_,
+    ):
+        assert_close(found, reference_pca(x)[0][:3], 1e-6)
 
 
 def test_a_column_with_a_large_mean_survives_implicit_centring(sparse, rng):

@@ -124,7 +124,7 @@ def checked(
     if reset:
         estimator._columns, estimator._targets, estimator._dims = given.column_names, y.column_names, given.dims
     else:
-        check_columns_as_fitted("X", given, estimator._columns)
+        check_columns_as_fitted("X", given, estimator._columns, fitted_dims=estimator._dims or ())
         if given.dims[::-1] == (dims := estimator._dims) != given.dims:
             raise ValueError(f"X has the dimensions {given.dims}, but the fit had {dims}; pass X.T.")
         check_targets(estimator, y)

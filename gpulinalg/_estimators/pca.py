@@ -1,12 +1,14 @@
 """Principal component analysis as a scikit-learn estimator."""
 
 import re
+import warnings
 from typing import Literal, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .._backend import Foreign, to_host
+from .._backend.errors import ConvergenceWarning
 from .._backend.interrupts import interruptibly
 from .._backend.noise import DOUBLE
 from .._backend.validation import check_flag, check_non_negative, check_option
@@ -142,10 +144,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
             settings = self.n_components, self.standardize, _SOLVERS[self.svd_solver]
             with entered(self, data) as call:
                 try:
-                    axes, new._summary = running.fit_and_keep(call, *settings, lambda: seed_of(self.random_state))
+                    axes, new._summary, shortfall = running.fit_and_keep(
+                        call, *settings, lambda: seed_of(self.random_state)
+                    )
                 except ValueError as error:
                     error.args = (_in_own_words(str(error)),)
                     raise
+            if shortfall:
+                warnings.warn(_in_own_words(shortfall), ConvergenceWarning, stacklevel=2)
             new.n_samples_ = call.first.shape[0]
             new._note_settings()
             new._set_results(axes)

@@ -144,8 +144,20 @@ def check_same_order(
             raise ValueError(f"{name}'s {what} {fault}; select those of the fit, in that order.")
 
 
-def check_columns_as_fitted(name: str, given: Labelled, names: Names | None, fitted: Saved | None = None) -> None:
-    own = given.column_names
+def _are_positions(names: Names | None, others: Names | None) -> bool:
+    """Whether these are the default labels, and the others not just the same ones reordered."""
+    return names is not None and tuple(names) == tuple(range(len(names))) and set(names) != set(others or ())
+
+
+def check_columns_as_fitted(
+    name: str, given: Labelled, names: Names | None, fitted: Saved | None = None, fitted_dims: Sequence[Hashable] = ()
+) -> None:
+    """An estimator has `fitted_dims` and no `fitted`. As in scikit-learn, it takes a frame with default labels."""
+    own, fitted_dims = given.column_names, [axis["dim"] for axis in fitted["columns"]] if fitted else fitted_dims
+    if given.library == "xarray" or any(dim is not None for dim in fitted_dims):
+        own = None if _are_positions(own, names) or _are_positions(names, own) else own
+    elif fitted is None and _are_positions(own, names):
+        own = None
     if names is not None and own not in (None, tuple(names)) and comparable(own) != comparable(names):
         remedy = "select those, in that order"
         if not given.columns:  # a series, whose name is that of its one column

@@ -53,7 +53,7 @@ def _attempt(rows: Reader, request: Request) -> Attempt | None:
         shortfall = (
             f"The randomized solver stopped after {_MOST_ITERATIONS} passes with a relative residual of "
             f"{worst * _RESIDUAL_TOLERANCE:.0e}, above {_RESIDUAL_TOLERANCE:.0e}. Ask for fewer components, "
-            "or use solver='covariance' or 'gram'."
+            f"or use solver={'covariance' if rows.n >= p else 'gram'!r}."
         )
     values = xp.where(values[:count] > floor, values[:count], 0.0) * columns.total
     return Attempt(columns.spectrum(values, basis @ best[:, :count]), shortfall=shortfall)

@@ -1,12 +1,10 @@
 """PCA for an estimator, which keeps a summary of its rows so that more can follow."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 
 from .._backend import Foreign, map_fields, to_host
-from .._backend.errors import ConvergenceWarning
 from .._backend.interrupts import interruptibly
 from .._sources import Call, Reader, posed
 from .._summaries import (
@@ -52,20 +50,19 @@ def _kept_from(rows: Reader, request: Request, method: Method) -> Kept:
 
 def fit_and_keep(
     call: Call, count: Components, standardize: bool, solver: str, draw_seed: Callable[[], Foreign]
-) -> tuple[Axes, Kept | None]:
-    """What `pca` does, on the host; and a summary, if the route leaves one that is accurate."""
+) -> tuple[Axes, Kept | None, str]:
+    """What `pca` does, on the host; a summary, if the route leaves one that is accurate; and any shortfall."""
     with posed(call, batched=False) as problem:
         ladder, weighted = ladder_for(solver, problem.x, count), problem.weights is not None
         (rows,) = problem.table().stacks()
         request = request_for(count, rows.n, rows.p, standardize, problem.precision)
         if solver == "svd":  # its triangle is wanted for keeping, and by Cholesky that may cost a tenth
             kept = keep(call.run(cheapest_summary, rows, True, problem.precision), rows.n, problem.precision)
-            return call.run(decompose, ladder, request, weighted, reader_of(kept)).axes, kept
+            return call.run(decompose, ladder, request, weighted, reader_of(kept)).axes, kept, ""
         request = request if ladder is TALL else ladder.seeded(request, draw_seed())
         axes, method, shortfall = call.run(decompose, ladder, request, weighted, rows)
-        if shortfall:
-            warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
-        return map_fields(to_host, axes), call.run(_kept_from, rows, request, method) if ladder is TALL else None
+        summary = call.run(_kept_from, rows, request, method) if ladder is TALL else None
+        return map_fields(to_host, axes), summary, shortfall
 
 
 def axes_of_kept(kept: Kept, count: Components, standardize: bool) -> Axes:

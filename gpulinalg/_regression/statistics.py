@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backend import Array, Foreign, HostArray, cast, is_on_host, namespace
 from .._backend.arrays import to_numpy
-from .._backend.errors import FAILED, RANK_DEFICIENT, RankWarning
+from .._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT, RankWarning
 from .._labels import Names
 from .._sources import Problem, constant_columns, describe_column
 from .covariance.estimator import Sample
@@ -63,7 +63,7 @@ def statistics(fits: Fits, method: Method) -> dict[str, Array]:
 def report(status: Array, problem: Problem, method: Method, stacklevel: int) -> None:
     """Tell the caller of statuses that are not OK."""
     where, constant = problem.call.where, []
-    if problem.weights and not where.xp.any(where.put(problem.weights.read())):
+    if problem.weights and where.xp.all(status == NO_DATA) and not where.xp.any(where.put(problem.weights.read())):
         raise ValueError("weights are all zero, which leaves no rows; give some row a positive weight.")
     if method.options.centre and where.xp.any((status == RANK_DEFICIENT) | (status == FAILED)):
         constant = constant_columns(where, problem.x, problem.precision.column_noise)
@@ -83,7 +83,8 @@ def warn_of(status: Array, method: Method, constant: list[int], names: Names | N
         cause = f" {describe_column('X', constant, names)} constant, as the intercept is; leave that out"
         cause += ", or pass fit_intercept=False." if len(constant) == 1 else "."
     if notes:
-        message = f"{', and '.join(notes)}. See the result's status.{cause}"
+        which = " See the result's status." * (total > 1)
+        message = f"{', and '.join(notes)}.{which}{cause}"
         warnings.warn(message, RankWarning, stacklevel=stacklevel + 1)
 
 

@@ -86,6 +86,16 @@ def test_a_wide_fit_in_mixed_units_equals_the_dense_one(sparse, rng, monkeypatch
 
 
 @pytest.mark.filterwarnings("ignore:.*rank-deficient")
+def test_a_wide_fit_is_exact_even_where_its_minimum_norm_is_out_of_reach(sparse):
+    for rng in map(np.random.default_rng, range(4)):
+        x, y = mostly_zero(rng, 40, 300), rng.normal(size=40)
+        x[39] = x[38]
+        x *= 10 ** rng.choice([-30.0, -15, 0, 12, 24, 40], 300, p=[0.6, 0.2, 0.08, 0.04, 0.04, 0.04])
+        for design in (x, sparse(x)):
+            assert_close(host(gl.ols(design, y).predict(x))[:38], y[:38], 0, 1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:.*rank-deficient")
 def test_a_wide_fit_beyond_the_bands_is_made_dense_or_fails_aloud(sparse, rng, monkeypatch):
     x, y = mostly_zero(rng, 40, 300), rng.normal(size=40)
     x[:, :2], x[:20, 2:] = rng.normal(size=(40, 2)), 0

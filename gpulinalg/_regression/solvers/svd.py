@@ -59,7 +59,8 @@ def solve(rows: Reader, system: System, factored: _Decomposed, options: Options)
     xp, (u, inverse, vt), r = namespace(system.r), factored.parts, system.r / system.noise[:, None, :]
     coordinates = (u.mT @ system.rhs) * inverse[:, :, None]
     scaled, coef = vt.mT @ coordinates, _shortest(system, factored, coordinates)
-    fits = norms(r @ (coef - scaled), 1) <= _MISFIT * norms(xp.abs(r) @ xp.abs(scaled), 1)
+    misfit = xp.where(inverse[:, :, None] > 0, u.mT @ (r @ (coef - scaled)), 0.0)
+    fits = norms(misfit, 1) <= _MISFIT * norms(xp.abs(r) @ xp.abs(scaled), 1)
     coef = xp.where(fits[:, None, :], coef, scaled)
     # A column with a large offset is small in these units, which costs the others digits. One step wins them back.
     step = vt.mT @ ((u.mT @ (system.rhs - r @ coef)) * inverse[:, :, None])

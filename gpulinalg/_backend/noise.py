@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .array_types import Array
-from .namespaces import from_host, namespace
+from .namespaces import from_host, full, namespace
 
 EPS = sys.float_info.epsilon
 SMALLEST_NORMAL = sys.float_info.min
@@ -91,14 +91,20 @@ class Precision(NamedTuple):
 
         `coef` is (members, p, k). The centred `squares` and the `mean` are those of [x | y].
         """
+        xp, p = namespace(coef), coef.shape[1]
 
         def squared(columns: slice, noise: Array | float) -> Array:
-            of_offset = weight[:, None] * (mean[:, columns] * (noise * OFFSET_NOISE_SHARE)) ** 2
-            return (of_offset + squares[:, columns] * (noise * noise + DEPENDENT**2))[:, None, :]
+            total = mean[:, columns] * (noise * OFFSET_NOISE_SHARE)
+            total *= total
+            total *= weight[:, None]
+            total += xp.abs(squares[:, columns]) * (noise * noise + DEPENDENT**2)
+            return total
 
-        xp, p = namespace(coef), coef.shape[1]
-        of_terms = xp.sum((xp.sqrt(squared(slice(p), self._by_column(coef))).mT * coef) ** 2, axis=1)
-        return xp.sqrt(of_terms + squared(slice(p, None), self.target_noise)[:, 0, :])
+        of_columns, total = squared(slice(p), self._by_column(coef)), squared(slice(p, None), self.target_noise)
+        of_terms = xp.sqrt(of_columns)[:, :, None] * coef  # whose own square may overflow
+        of_terms *= of_terms
+        total += (full((1, p), 1, coef) @ of_terms)[:, 0, :]
+        return xp.sqrt(total)
 
 
 _SINGLE_NOISE = noise_of(_SINGLE_EPS)

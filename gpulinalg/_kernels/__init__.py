@@ -2,5 +2,5 @@
 
 from . import stamp  # now, before an upgrade can change the files
 from .block import Block
-from .gram.contract import LEAST_PRODUCT_ROWS, Scatter, Sums, plus_outer, scatter_from_sums
+from .gram.contract import LEAST_PRODUCT_ROWS, Scatter, Sums, Whitening, plus_outer, scatter_from_sums
 from .normal_equations.contract import Factor, Fit, Options, as_fit

@@ -3,39 +3,23 @@
 The second is well-conditioned, so the product of the two factors is as accurate as QR's, from matrix products alone.
 """
 
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
-from .._backend import Array, block_entries, map_fields, namespace, spans
+from .._backend import Array, map_fields, namespace
 from .._backend.linalg import diagonal, scaled_cholesky, solve_factored, solve_upper
-from .._backend.threads import run_beside
-from .._kernels import LEAST_PRODUCT_ROWS, Block, Scatter, gram
+from .._kernels import Whitening, gram
 from .._sources import Reader
 from .scatter import merge, scatter_of
 from .triangle import Triangle
 
 # Up to this error in the first factor, the whitened rows have a condition number near 1.
 _LARGEST_FIRST_ERROR = 1e-2
-_HELD_BLOCKS = 4  # the room for the threads' scatters, in temporaries
 
 
 class Whitened(NamedTuple):
     triangle: Triangle | None  # means nothing for members that are not usable; None if all are so
     usable: Array  # (members,)
-
-
-def _scatter_of_whitened(shift: Array, inverse: Array, coef: Array, centre: bool, block: Block) -> Scatter:
-    """The targets become residuals, so that a close fit loses nothing."""
-    p = coef.shape[1]
-
-    def of_rows(span: slice) -> Scatter:
-        rows = block.rows(span)
-        x = rows.zero_unused(rows.x - shift[:, None, :p])
-        return gram.scatter(Block(x @ inverse, rows.y - shift[:, None, p:] - x @ coef, rows.weights), centre, True)
-
-    pieces = block.row_spans(LEAST_PRODUCT_ROWS)
-    few = max(block_entries(coef) * _HELD_BLOCKS // (coef.shape[0] * p * block.width), 1)
-    return reduce(merge, (each for some in spans(len(pieces), few) for each in run_beside(coef, of_rows, pieces[some])))
 
 
 def whitened_triangle_of(rows: Reader, centre: bool) -> Whitened:
@@ -49,7 +33,8 @@ def whitened_triangle_of(rows: Reader, centre: bool) -> Whitened:
         return Whitened(None, usable)
     coef = xp.where(usable[:, None, None], first.products[:, :, p:], 0.0)
     coef = solve_factored(upper, coef) if coef.shape[2] else coef
-    second = rows.fold(partial(_scatter_of_whitened, first.shift, inverse, coef, centre), merge, least_rows=rows.n)
+    whitening = Whitening(first.mean, inverse, coef)  # the targets become residuals, so that a close fit loses nothing
+    second = rows.fold(partial(gram.whitened_scatter, centre=centre, whitening=whitening), merge, least_rows=rows.n)
     usable = usable & xp.all(xp.isfinite(second.rounding), axis=1)
     again, _, exists = scaled_cholesky(second.products[:, :, :p], usable)
     r, rhs = again @ upper, xp.where(usable[:, None, None], second.products[:, :, p:], 0.0)

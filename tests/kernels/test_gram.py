@@ -3,7 +3,7 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from gpulinalg._kernels import gram, launch
+from gpulinalg._kernels import Whitening, gram, launch
 from gpulinalg._summaries.scatter import merge
 
 from ..support import LAYOUTS, assert_close, assert_equal, host
@@ -41,6 +41,20 @@ SHAPES = [
     (1, 600, 33, 2),
     (1, 35, 128, 7),
 ]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("shape", [(2, 1100, 70, 1), (1, 2100, 5, 0), (9, 30, 3, 2), (1, 1100, 3, 20)], ids=str)
+def test_whitened(on, block, rng, shape, weighted):
+    """Small integers, whose whitened rows are exact."""
+    members, n, p, k = shape
+    x, y, shift = (rng.integers(-9, 9, (members, *size)) * 1.0 for size in [(n, p), (n, k), (p + k,)])
+    inverse, coef = np.triu(rng.integers(1, 5, (members, p, p))) * 1.0, rng.integers(-3, 3, (members, p, k)) * 1.0
+    weights = rng.integers(0, 3, (members, n)) * 1.0 if weighted else None
+    whitening = Whitening(*map(on, (shift, inverse, coef)))
+    scatter = gram.whitened_scatter(block(x.astype("f4"), y.astype("f4"), weights), True, whitening)
+    x, y = x - shift[:, None, :p], y - shift[:, None, p:]
+    assert_within_rounding(scatter._replace(shift=scatter.shift * 0), x @ inverse, y - x @ coef, weights, True, 2e-15)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -11,7 +11,7 @@ from ..._backend.noise import SMALLEST_NORMAL, blocked_summation_error
 from ..block import Block
 from ..dispatch import use_cpu_twin, use_cuda_twin
 from . import portable
-from .contract import Scatter, Sums, scatter_from_sums
+from .contract import Scatter, Sums, Whitening, scatter_from_sums
 
 _SAMPLE_COLUMNS = 2048  # at a time, so that the sample of a very wide table stays small
 
@@ -26,6 +26,15 @@ def scatter(block: Block, centre: bool, double: bool = False) -> Scatter:
 
         return cpu.scatter(block, centre, double)
     return portable.scatter(block, centre)
+
+
+def whitened_scatter(block: Block, centre: bool, whitening: Whitening) -> Scatter:
+    """In float64. Its `offset` is the whitened rows' mean, and its `shift` the whitening's."""
+    if use_cpu_twin(block.x):
+        from . import cpu
+
+        return cpu.scatter(block, centre, True, whitening)
+    return portable.scatter(block, centre, whitening)
 
 
 def moments(block: Block) -> Scatter:

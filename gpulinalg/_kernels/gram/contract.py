@@ -23,6 +23,17 @@ class Sums(NamedTuple):
     target_squares: Array  # (members, k)
 
 
+class Whitening(NamedTuple):
+    """Once `shift` is taken off [x | y], y becomes `y - x @ coef` and x becomes `x @ inverse`. All are float64."""
+
+    shift: Array  # (members, m)
+    inverse: Array  # (members, p, p), upper triangular
+    coef: Array  # (members, p, k)
+
+    def members(self, span: slice) -> "Whitening":
+        return Whitening(*(array[span, ...] for array in self))
+
+
 class Scatter(NamedTuple):
     """Count, mean and centred scatter of [x | y], in float64.
 

@@ -11,7 +11,7 @@ from ..._backend.threads import run_blas_in_threads, thread_count
 from ..block import Block
 from ..dispatch import suits_lanes
 from . import portable
-from .contract import SINGLE_RUN_ROWS, Scatter, Sums, scatter_from_sums
+from .contract import SINGLE_RUN_ROWS, Scatter, Sums, Whitening, scatter_from_sums
 from .single import Forecast, forecast
 
 # Above this many columns one product keeps all of BLAS's own threads busy, and a sum for each of ours is large.
@@ -21,16 +21,30 @@ _MOST_TARGETS = 16
 _RUNS_PER_TASK = 16
 # A few columns need longer runs to repay the calls; only float64 sums can afford them.
 _RUN_ENTRIES = 2**15
+_PANEL_COLUMNS, _MOST_PANELS = 32, 8  # a triangle is multiplied by panels, which leave out most of its zeros
+
+_Panels = list[tuple[slice, HostArray]]
 
 
-def _sum_span(block: Block, shift: HostArray, single: Forecast | None, run_rows: int, span: slice) -> HostArray:
+def _panels(whitening: Whitening) -> _Panels:
+    """Of the upper triangle that whitens [x | y | 1]: some columns, and their rows down to the diagonal."""
+    p, size = whitening.inverse.shape[1], whitening.shift.shape[1] + 1
+    upper = np.eye(size)
+    upper[:p, :-1] = np.c_[whitening.inverse[0], -whitening.coef[0]]
+    width = -(-size // min(max(size // _PANEL_COLUMNS, 1), _MOST_PANELS))
+    return [(span, upper[: span.stop, span].copy()) for span in spans(size, width)]
+
+
+def _sum_span(
+    block: Block, shift: HostArray, single: Forecast | None, panels: _Panels, run_rows: int, span: slice
+) -> HostArray:
     """The products of [x | y | 1] - shift over these rows of the one member, and below them the forecast's excess."""
     x, y, weights = to_host(block.x), to_host(block.y), None if block.weights is None else to_host(block.weights)
     p, m, dtype = x.shape[2], block.width, shift.dtype
     # Following the input's order keeps the copy's inner loop contiguous. So do columns, when they are few.
     by_column = abs(x.strides[1]) < abs(x.strides[2]) or m < 16
     buffer = np.empty((min(run_rows, span.stop - span.start), m + 1), dtype, order="F" if by_column else "C")
-    buffer[:, m] = 1
+    buffer[:, m], whitened = 1, np.empty_like(buffer if panels else buffer[:0])
     total, product = np.zeros((m + 2, m + 1)), np.empty((m + 1, m + 1), dtype)
     for start in range(span.start, span.stop, run_rows):
         check_wanted()
@@ -42,19 +56,23 @@ def _sum_span(block: Block, shift: HostArray, single: Forecast | None, run_rows:
             run[:, m] = 1
             run[weights[0, rows] == 0] = 0
             run *= np.sqrt(weights[0, rows, None])
+        if panels:
+            for columns, panel in panels:
+                np.matmul(run[:, : columns.stop], panel, out=whitened[: len(run), columns])
+            run = whitened[: len(run)]
         total[:-1] += np.matmul(run.T, run, out=product)
         if single:
             total[-1, :m] += to_host(single.excess(product.diagonal()[:m]))
     return total
 
 
-def _scatter_of_member(block: Block, centre: bool, double: bool) -> Scatter:
+def _scatter_of_member(block: Block, centre: bool, double: bool, whitening: Whitening | None) -> Scatter:
     (_, n, p), m = block.x.shape, block.width
-    shift = portable.rough_mean(block, centre)
+    shift, panels = (whitening.shift, _panels(whitening)) if whitening else (portable.rough_mean(block, centre), [])
     single = forecast(block, shift) if block.x.dtype.itemsize == 4 and not double else None
     dtype = block.x.dtype if single else np.float64
     run_rows = SINGLE_RUN_ROWS if single else max(SINGLE_RUN_ROWS, _RUN_ENTRIES // m)
-    sum_span = partial(_sum_span, block, to_host(shift)[0].astype(dtype), single, run_rows)
+    sum_span = partial(_sum_span, block, to_host(shift)[0].astype(dtype), single, panels, run_rows)
     if m > _MOST_THREADED_COLUMNS:
         total = sum_span(slice(0, n))
     else:
@@ -69,13 +87,14 @@ def _scatter_of_member(block: Block, centre: bool, double: bool) -> Scatter:
     return scatter_from_sums(sums, centre, blocked_summation_error(n), SMALLEST_NORMAL)
 
 
-def scatter(block: Block, centre: bool, double: bool) -> Scatter:
+def scatter(block: Block, centre: bool, double: bool, whitening: Whitening | None = None) -> Scatter:
     members, n, _ = block.x.shape
     few_targets = block.y.shape[2] <= _MOST_TARGETS
-    if few_targets and suits_lanes(block.x):
+    if few_targets and suits_lanes(block.x) and not whitening:
         from . import cpu_lanes
 
         return cpu_lanes.scatter(block, centre)
     if not few_targets or n < SINGLE_RUN_ROWS:
-        return portable.scatter(block, centre)
-    return concat_members([_scatter_of_member(block.members(span), centre, double) for span in spans(members, 1)])
+        return portable.scatter(block, centre, whitening)
+    parts = ((block.members(span), whitening and whitening.members(span)) for span in spans(members, 1))
+    return concat_members([_scatter_of_member(member, centre, double, own) for member, own in parts])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ..._backend import Array, DType, as_float64, cast, concat_members, full, namespace
 from ..._backend.noise import SMALLEST_NORMAL, blocked_summation_error
 from ..block import Block
-from .contract import LEAST_PRODUCT_ROWS, Scatter, Sums, scatter_from_sums
+from .contract import LEAST_PRODUCT_ROWS, Scatter, Sums, Whitening, scatter_from_sums
 
 # The mean of this many evenly spaced rows is well within a standard deviation of the true one, also in
 # sorted data. `rounding` shows it if it is not.
@@ -23,17 +23,25 @@ def rough_mean(block: Block, centre: bool) -> Array:
     return as_float64(cast(sample_of(block).mean(), block.x.dtype))
 
 
-def shifted_sums(block: Block, centre: bool, dtype: DType, product: Callable[[Array, Array], Array]) -> Sums:
+def shifted_sums(
+    block: Block,
+    centre: bool,
+    dtype: DType,
+    product: Callable[[Array, Array], Array],
+    whitening: Whitening | None = None,
+) -> Sums:
     """Shift a run of rows at a time in `dtype`, and add up `product(a, b)`: `a.mT @ b` as float64."""
     xp = namespace(block.x)
     p, k = block.x.shape[2], block.y.shape[2]
-    shift = rough_mean(block, centre)
+    shift = whitening.shift if whitening else rough_mean(block, centre)
     x_shift, y_shift = cast(shift[:, None, :p], dtype), cast(shift[:, None, p:], dtype)
     totals: list[Array] = []
     for span in block.row_spans(LEAST_PRODUCT_ROWS if k <= p else 1):
         part = block.rows(span)
         x = part.zero_unused(part.x - x_shift if centre else cast(part.x, dtype))
         y = part.zero_unused(part.y - y_shift)
+        if whitening:
+            x, y = x @ whitening.inverse, y - x @ whitening.coef
         if part.weights is None:
             root = full((*x.shape[:2], 1), 1, x, dtype)
         else:
@@ -50,10 +58,11 @@ def shifted_sums(block: Block, centre: bool, dtype: DType, product: Callable[[Ar
     return Sums(*block.count_and_weight(), shift, linear[:, 0, :], products, target_squares[:, 0, :])
 
 
-def scatter(block: Block, centre: bool) -> Scatter:
+def scatter(block: Block, centre: bool, whitening: Whitening | None = None) -> Scatter:
     parts, unit_error = [], blocked_summation_error(block.x.shape[1])
     for span in block.member_spans():
-        sums = shifted_sums(block.members(span), centre, namespace(block.x).float64, lambda a, b: a.mT @ b)
+        own = whitening and whitening.members(span)
+        sums = shifted_sums(block.members(span), centre, namespace(block.x).float64, lambda a, b: a.mT @ b, own)
         parts.append(scatter_from_sums(sums, centre, unit_error, SMALLEST_NORMAL))
     return concat_members(parts)
 

@@ -134,7 +134,7 @@ class Estimate:
             at_origin = at_origin + float(self._options.centre) / scatter.weight[:, None]
             spread = xp.sqrt(xp.concat([self._cholesky.variance, at_origin], axis=1))
             floats += [intercept[:, 0, :], xp.sqrt(xp.maximum(scatter.target_squares, 0.0)), spread]
-            squares = xp.maximum(xp.concat([diagonal(scatter.products), scatter.target_squares], axis=1), 0.0)
+            squares = xp.concat([diagonal(scatter.products), scatter.target_squares], axis=1)
             floats.append(self._options.precision.residual_noise(self.coef, squares, scatter.weight, scatter.mean))
         return as_fit(like, status, floats, scatter.count, self._all_solved)
 

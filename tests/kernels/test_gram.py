@@ -44,7 +44,9 @@ SHAPES = [
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("shape", [(2, 1100, 70, 1), (1, 2100, 5, 0), (9, 30, 3, 2), (1, 1100, 3, 20)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(2, 1025, 70, 1), (1, 2100, 5, 0), (1, 32_769, 1, 0), (9, 30, 3, 2), (1, 1100, 3, 20)], ids=str
+)
 def test_whitened(on, block, rng, shape, weighted):
     """Small integers, whose whitened rows are exact."""
     members, n, p, k = shape

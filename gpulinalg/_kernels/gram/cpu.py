@@ -1,5 +1,6 @@
 """The CPU twin of the scatter kernel: each thread shifts a run of rows into its cache and calls BLAS on it."""
 
+from collections.abc import Callable
 from functools import partial, reduce
 
 import numpy as np
@@ -21,22 +22,15 @@ _MOST_TARGETS = 16
 _RUNS_PER_TASK = 16
 # A few columns need longer runs to repay the calls; only float64 sums can afford them.
 _RUN_ENTRIES = 2**15
-_PANEL_COLUMNS, _MOST_PANELS = 32, 8  # a triangle is multiplied by panels, which leave out most of its zeros
-
-_Panels = list[tuple[slice, HostArray]]
-
-
-def _panels(whitening: Whitening) -> _Panels:
-    """Of the upper triangle that whitens [x | y | 1]: some columns, and their rows down to the diagonal."""
-    p, size = whitening.inverse.shape[1], whitening.shift.shape[1] + 1
-    upper = np.eye(size)
-    upper[:p, :-1] = np.c_[whitening.inverse[0], -whitening.coef[0]]
-    width = -(-size // min(max(size // _PANEL_COLUMNS, 1), _MOST_PANELS))
-    return [(span, upper[: span.stop, span].copy()) for span in spans(size, width)]
 
 
 def _sum_span(
-    block: Block, shift: HostArray, single: Forecast | None, panels: _Panels, run_rows: int, span: slice
+    block: Block,
+    shift: HostArray,
+    single: Forecast | None,
+    whiten: Callable[[HostArray], None] | None,
+    run_rows: int,
+    span: slice,
 ) -> HostArray:
     """The products of [x | y | 1] - shift over these rows of the one member, and below them the forecast's excess."""
     x, y, weights = to_host(block.x), to_host(block.y), None if block.weights is None else to_host(block.weights)
@@ -44,7 +38,7 @@ def _sum_span(
     # Following the input's order keeps the copy's inner loop contiguous. So do columns, when they are few.
     by_column = abs(x.strides[1]) < abs(x.strides[2]) or m < 16
     buffer = np.empty((min(run_rows, span.stop - span.start), m + 1), dtype, order="F" if by_column else "C")
-    buffer[:, m], whitened = 1, np.empty_like(buffer if panels else buffer[:0])
+    buffer[:, m] = 1
     total, product = np.zeros((m + 2, m + 1)), np.empty((m + 1, m + 1), dtype)
     for start in range(span.start, span.stop, run_rows):
         check_wanted()
@@ -56,10 +50,8 @@ def _sum_span(
             run[:, m] = 1
             run[weights[0, rows] == 0] = 0
             run *= np.sqrt(weights[0, rows, None])
-        if panels:
-            for columns, panel in panels:
-                np.matmul(run[:, : columns.stop], panel, out=whitened[: len(run), columns])
-            run = whitened[: len(run)]
+        if whiten:
+            whiten(run)
         total[:-1] += np.matmul(run.T, run, out=product)
         if single:
             total[-1, :m] += to_host(single.excess(product.diagonal()[:m]))
@@ -68,11 +60,15 @@ def _sum_span(
 
 def _scatter_of_member(block: Block, centre: bool, double: bool, whitening: Whitening | None) -> Scatter:
     (_, n, p), m = block.x.shape, block.width
-    shift, panels = (whitening.shift, _panels(whitening)) if whitening else (portable.rough_mean(block, centre), [])
+    shift, whiten = whitening.shift if whitening else portable.rough_mean(block, centre), None
+    if whitening:
+        from .cpu_whitening import in_place
+
+        whiten = in_place(whitening)
     single = forecast(block, shift) if block.x.dtype.itemsize == 4 and not double else None
     dtype = block.x.dtype if single else np.float64
     run_rows = SINGLE_RUN_ROWS if single else max(SINGLE_RUN_ROWS, _RUN_ENTRIES // m)
-    sum_span = partial(_sum_span, block, to_host(shift)[0].astype(dtype), single, panels, run_rows)
+    sum_span = partial(_sum_span, block, to_host(shift)[0].astype(dtype), single, whiten, run_rows)
     if m > _MOST_THREADED_COLUMNS:
         total = sum_span(slice(0, n))
     else:

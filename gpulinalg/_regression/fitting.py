@@ -1,6 +1,5 @@
 """Every regression: summarise the rows, factor, solve, and pass over the rows again if that is asked for."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import dropwhile
@@ -9,8 +8,8 @@ from typing import NamedTuple
 from .._backend import Array, cast, concat_members, full, namespace, nan_unless, overwrite_members
 from .._backend.errors import FAILED, NO_DATA, OK, RANK_DEFICIENT, TRY_NEXT, UnusableValueError
 from .._backend.interrupts import check_wanted
-from .._backend.noise import Precision
-from .._sources import Reader, Table
+from .._backend.threads import run_beside
+from .._sources import Reader
 from .._summaries import all_usable
 from .method import Method
 from .row_pass import RowPass
@@ -46,7 +45,7 @@ def fit_stack(method: Method, rows: Reader, ladder: Solvers | None = None) -> So
     fused = solver.fused if solver.fused and solver.fused.suits(rows, options) else None
     needs_temporaries = fused is None or options.keep_factor
     if needs_temporaries and (parts := rows.split()):
-        return join([fit_stack(method, part, ladder) for part in parts])
+        return join(list(run_beside(rows.like, partial(fit_stack, method, ladder=ladder), list(parts))))
 
     steps = fused or solver
     summary = steps.summarise(rows, options)
@@ -113,14 +112,3 @@ def join(parts: Sequence[Solved]) -> Solved:
         return parts[0]
     fits, solvers, all_ok = zip(*parts, strict=True)
     return Solved(concat_members(fits), most_careful(solvers), all(all_ok))
-
-
-def fit_table(table: Table, method: Method, precision: Precision) -> Solved:
-    """All members, flattened. Bad values raise `UnusableValueError`."""
-    if math.prod(table.batch):
-        return join(table.map_stacks(partial(fit_stack, method.for_table(table, precision))))
-    xp, p, k = table.where.xp, table.p, table.k
-    shapes = [(0,), (0, k, p), (0, k), (0, k), (0, k), (0,), (0, p + 1), (0, k), (0,)]
-    dtypes = [xp.int8, *[table.dtype] * 4, xp.int64, table.dtype, table.dtype, xp.int32]
-    nothing = Fits(*(full(shape, 0, table.like, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)))
-    return Solved(nothing, "cholesky", all_ok=True)

@@ -8,8 +8,8 @@ from .._backend.errors import OK, RANK_DEFICIENT
 from .._backend.results import Result
 from .._kernels import Options
 from .._sources import Problem, Shown, enter, posed, raise_for_bad_value
-from .fitting import fit_table
 from .method import Method, check_rcond
+from .shared import fit_table
 from .solvers import SolverName, ladder_of, most_careful
 from .statistics import report
 

@@ -6,9 +6,9 @@ from .._backend import Foreign
 from .._backend.validation import Missing
 from .._sources import enter, posed
 from .covariance import CovType
-from .fitting import fit_table
 from .method import check_method
 from .result import RegressionResult, build_result
+from .shared import fit_table
 from .solvers import SolverName
 from .statistics import report, statistics
 

@@ -61,6 +61,7 @@ class Table:
         self._ready = [source.is_ready(where, dtype) for source, dtype in zip(self._sources, self._dtypes, strict=True)]
         axes = zip(*(source.shape[: x.ndim - 2] for source in self._sources), strict=True)
         self.batch = tuple(0 if 0 in lengths else max(lengths) for lengths in axes)
+        self.shares_design = all(math.prod(each.shape[: x.ndim - 2]) == 1 for each in (x, *self._sources[2:]))
         self.like = xp.empty((0,), dtype=dtype, device=where.device)
 
     @property

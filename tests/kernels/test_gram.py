@@ -61,7 +61,7 @@ def test_whitened(on, block, rng, shape, weighted):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
-@pytest.mark.parametrize("shape", [*SHAPES, (2, 21, 70, 0), (1, 40, 129, 1), (1, 40, 3, 20)], ids=str)
+@pytest.mark.parametrize("shape", [*SHAPES, (2, 21, 70, 0), (1, 40, 129, 1), (1, 40, 3, 20), (2, 2100, 3, 40)], ids=str)
 def test_centred(block, rng, shape, dtype, weighted):
     x, y = table(rng, *shape, dtype)
     weights = None

@@ -11,8 +11,9 @@ from ..._backend.noise import SMALLEST_NORMAL, blocked_summation_error
 from ..block import Block
 from ..dispatch import use_cpu_twin, use_cuda_twin
 from . import portable
-from .contract import Scatter, Sums, Whitening, scatter_from_sums
+from .contract import FEW_TARGETS, Scatter, Sums, Whitening, scatter_from_sums
 
+_COST_PER_TARGET = 8  # the twin for many targets needs no compile, so it pays sooner
 _SAMPLE_COLUMNS = 2048  # at a time, so that the sample of a very wide table stays small
 
 
@@ -21,7 +22,7 @@ def scatter(block: Block, centre: bool, double: bool = False) -> Scatter:
         from . import cuda
 
         return cuda.scatter(block, centre, double)
-    if use_cpu_twin(block.x):
+    if use_cpu_twin(block.x) or (block.y.shape[2] > FEW_TARGETS and use_cpu_twin(block.y, _COST_PER_TARGET)):
         from . import cpu
 
         return cpu.scatter(block, centre, double)

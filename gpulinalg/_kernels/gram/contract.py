@@ -10,6 +10,8 @@ from ..._backend.noise import EPS, SMALLEST_NORMAL
 SINGLE_RUN_ROWS = 1024
 # Each product must be long enough to repay writing its p x p result.
 LEAST_PRODUCT_ROWS = 1024
+# One product of all columns, with more targets than this, would spend most on the targets' own products.
+FEW_TARGETS = 16
 
 
 class Sums(NamedTuple):

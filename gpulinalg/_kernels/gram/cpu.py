@@ -11,14 +11,12 @@ from ..._backend.noise import SINGLE, SMALLEST_NORMAL, SMALLEST_NORMAL_SINGLE, b
 from ..._backend.threads import run_blas_in_threads, thread_count
 from ..block import Block
 from ..dispatch import suits_lanes
-from . import portable
-from .contract import SINGLE_RUN_ROWS, Scatter, Sums, Whitening, scatter_from_sums
+from . import cpu_targets, portable
+from .contract import FEW_TARGETS, SINGLE_RUN_ROWS, Scatter, Sums, Whitening, scatter_from_sums
 from .single import Forecast, forecast
 
 # Above this many columns one product keeps all of BLAS's own threads busy, and a sum for each of ours is large.
 _MOST_THREADED_COLUMNS = 768
-# Products with more targets than this would spend more on the targets' own products than on the design's.
-_MOST_TARGETS = 16
 _RUNS_PER_TASK = 16
 # A few columns need longer runs to repay the calls; only float64 sums can afford them.
 _RUN_ENTRIES = 2**15
@@ -85,11 +83,13 @@ def _scatter_of_member(block: Block, centre: bool, double: bool, whitening: Whit
 
 def scatter(block: Block, centre: bool, double: bool, whitening: Whitening | None = None) -> Scatter:
     members, n, _ = block.x.shape
-    few_targets = block.y.shape[2] <= _MOST_TARGETS
+    few_targets = block.y.shape[2] <= FEW_TARGETS
     if few_targets and suits_lanes(block.x) and not whitening:
         from . import cpu_lanes
 
         return cpu_lanes.scatter(block, centre)
+    if not few_targets and n * block.y.shape[2] >= cpu_targets.TILE_ENTRIES and not whitening:
+        return concat_members([cpu_targets.scatter(block.members(span), centre) for span in spans(members, 1)])
     if not few_targets or n < SINGLE_RUN_ROWS:
         return portable.scatter(block, centre, whitening)
     parts = ((block.members(span), whitening and whitening.members(span)) for span in spans(members, 1))

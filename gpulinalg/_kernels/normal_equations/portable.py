@@ -10,7 +10,7 @@ from ..._backend.noise import EPS, LARGEST_NOISE_SHARE
 from ..._backend.threads import run_beside
 from ..block import Block
 from ..gram import portable as gram
-from ..gram.contract import Scatter
+from ..gram.contract import FEW_TARGETS, Scatter
 from .contract import Factor, Fit, Options, as_fit
 
 
@@ -76,11 +76,14 @@ class Estimate:
     def __init__(self, scatter: Scatter, cholesky: Cholesky, options: Options) -> None:
         xp, p = namespace(scatter.products), scatter.products.shape[1]
         self._scatter, self._cholesky, self._options, self._usable = scatter, cholesky, options, cholesky.usable
+        self._by_inverse = scatter.target_squares.shape[1] > max(p, FEW_TARGETS)  # whose products are far faster
         self.coef, self._squares = self._step(0.0, scatter.products[:, :, p:], scatter.target_squares[:, None, :])
         self._level = scatter.offset[:, None, p:] - scatter.offset[:, None, :p] @ self.coef
 
         # The residual found by subtraction is lost when the fit is close, or when the target's squares vanish.
         lost = scatter.rounding[:, None, p:] + scatter.rounding[:, None, :p] @ (self.coef * self.coef)
+        if self._by_inverse:  # which, unlike substitution, costs the residual a factor of the condition number
+            lost *= xp.sqrt(1 + xp.abs(cholesky.solve_error) / EPS)[:, None, None]
         self._faint = ~scatter.in_range()[:, None, p:]
         is_lost = xp.any(self._faint | ~(lost < options.precision.residual_error * self._squares), axis=(1, 2))
         self._error = cholesky.solve_error
@@ -95,7 +98,8 @@ class Estimate:
         alpha = self._options.alpha
         gradient = gradient - alpha * coef if alpha else gradient
         gradient = namespace(gradient).where(self._usable[:, None, None], gradient, 0.0)
-        change = solve_factored(self._cholesky.upper, gradient)
+        upper, root, *_ = self._cholesky
+        change = root @ (root.mT @ gradient) if self._by_inverse else solve_factored(upper, gradient)
         gain = gradient + alpha * (2 * coef + change) if alpha else gradient
         return change, squares - sum_rows(change * gain)[:, None, :]
 

@@ -1,0 +1,149 @@
+"""A table's members, of which those with the same design and the same gaps become the targets of one fit."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from .._backend import Array, HostArray, block_entries, full, is_on_host, map_fields, spans, to_host
+from .._backend.errors import FAILED
+from .._backend.noise import Precision
+from .._backend.threads import run_beside, thread_count
+from .._kernels import Block
+from .._sources import Loaded, Reader, Table
+from .fitting import Fits, Solved, fit_stack, join
+from .method import Method
+from .solvers import most_careful
+
+_BY_TARGET = "coef", "residual_norm", "intercept", "total_norm", "residual_noise", "sandwich"
+# A run of targets takes this many temporaries, and has this many targets for each column, to repay its own factor.
+_RUN_SIZE, _TARGETS_PER_COLUMN = 4, 8
+# The products of a design that one more fit must save, to repay the fixed cost of that fit.
+_LEAST_SAVING = 2**22
+_SAMPLE_MEMBERS = 128
+
+
+def _run_length(n: int, p: int, like: Array) -> int:
+    return max(_RUN_SIZE * block_entries(like) // (n + _TARGETS_PER_COLUMN * p), _TARGETS_PER_COLUMN * p)
+
+
+def _even_spans(total: int, most: int) -> list[slice]:
+    """As many for each thread, unless one holds all."""
+    count = -(-total // most)
+    return spans(total, -(-total // (-(-count // thread_count()) * thread_count())) if count > 1 else total)
+
+
+def _fit_targets(method: Method, rows: Reader) -> Solved:
+    """Of one member on the host, a run of targets at a time."""
+    assert isinstance(rows, Loaded)
+    block, runs = rows.whole, _even_spans(rows.whole.y.shape[2], _run_length(rows.n, rows.p, rows.like))
+    if len(runs) == 1:
+        return fit_stack(method, rows)
+    parts = [Loaded(block._replace(y=block.y[:, :, run]), rows.drops) for run in runs]
+    fits, solvers, all_ok = zip(*run_beside(rows.like, partial(fit_stack, method), parts), strict=True)
+    if len({(int(each.status[0]), int(each.rank[0])) for each in fits}) > 1:  # a member has only one of each
+        return fit_stack(method, rows)
+    joined = {
+        name: np.concatenate([getattr(each, name) for each in fits], axis=1)
+        for name in _BY_TARGET
+        if getattr(fits[0], name) is not None
+    }
+    return Solved(fits[0]._replace(**joined), most_careful(solvers), all(all_ok))
+
+
+def _gaps(y: HostArray) -> HostArray:
+    """(members, any): the bits of each member's rows that hold a NaN."""
+    runs = spans(len(y), block_entries(y) // y[0].size)
+    return np.concatenate([np.packbits(np.isnan(y[run]).any(axis=2), axis=1) for run in runs])
+
+
+def _alike(y: HostArray, least: int) -> list[HostArray]:
+    """The sets of at least this many members that have the same gaps."""
+    gaps = np.ascontiguousarray(_gaps(y))
+    _, kinds, counts = np.unique(gaps.view(f"S{gaps.shape[1]}")[:, 0], return_inverse=True, return_counts=True)
+    order, stops = np.argsort(kinds, kind="stable"), np.cumsum(counts)
+    return [
+        order[stop - count : stop] for count, stop in zip(counts[counts >= least], stops[counts >= least], strict=True)
+    ]
+
+
+def _sharing(block: Block, drop: bool) -> list[HostArray]:
+    """The sets of members that are worth a fit of their own. A sample shows whether to look for them."""
+    (members, n, p), y = block.x.shape, to_host(block.y)
+    least = 2 + _LEAST_SAVING // (n * p * (p + _TARGETS_PER_COLUMN))
+    if members < least or not drop:
+        return [np.arange(members)] * (members >= least)
+    return (
+        _alike(y, least) if _alike(y[:: max(members // _SAMPLE_MEMBERS, 1)], 2) or members < 2 * _SAMPLE_MEMBERS else []
+    )
+
+
+def _as_members(fits: Fits, members: int) -> Fits:
+    """Of one member whose targets are those of so many members in turn. The rest is left to broadcast."""
+    fields = ((name, getattr(fits, name)) for name in _BY_TARGET)
+    return fits._replace(
+        **{name: a.reshape(members, a.shape[1] // members, *a.shape[2:]) for name, a in fields if a is not None}
+    )
+
+
+def _some(a: Array, indices: HostArray) -> Array:
+    """A view if they are consecutive."""
+    return a[indices[0] : indices[-1] + 1] if indices[-1] - indices[0] < len(indices) else a[indices]
+
+
+def _parts(block: Block, sets: list[HostArray]) -> Iterator[tuple[HostArray, bool]]:
+    """Runs of members, and whether they share a fit."""
+    (members, n, p), k = block.x.shape, block.y.shape[2]
+    alone = np.ones(members, bool)
+    for indices in sets:
+        alone[indices] = False
+        yield from ((indices[run], True) for run in _even_spans(len(indices), max(_run_length(n, p, block.x) // k, 1)))
+    (rest,) = np.nonzero(alone)
+    most = max(_RUN_SIZE * block_entries(block.x) // (n * k), 1)
+    yield from ((rest[run], False) for run in spans(len(rest), most) if len(rest))
+
+
+def _fit_part(method: Method, rows: Loaded, part: tuple[HostArray, bool]) -> Solved:
+    (indices, is_shared), block = part, rows.whole
+    y = _some(block.y, indices)
+    alone = Loaded(block.members(slice(len(indices)))._replace(y=y), rows.drops)
+    if not is_shared:
+        return fit_stack(method, alone)
+    first = block.members(slice(indices[0], indices[0] + 1))
+    first = first.without_gaps() if rows.drops else first
+    joint = first._replace(y=to_host(y).transpose(1, 0, 2).reshape(1, rows.n, -1))
+    solved = fit_stack(method.with_options(drop=False), Loaded(joint))
+    if solved.fits.status[0] == FAILED:  # perhaps for one target's sake
+        return fit_stack(method, alone)
+    return solved._replace(fits=_as_members(solved.fits, len(indices)))
+
+
+def _fit_shared(method: Method, rows: Reader) -> Solved:
+    """For a stack whose members have the same design and weights."""
+    if not (isinstance(rows, Loaded) and is_on_host(rows.like)):
+        return fit_stack(method, rows)
+    if rows.members == 1:
+        return _fit_targets(method, rows)
+    if not (sets := _sharing(rows.whole, rows.drops)):
+        return fit_stack(method, rows)
+    parts = list(_parts(rows.whole, sets))
+    fits, solvers, all_ok = zip(*run_beside(rows.like, partial(_fit_part, method, rows), parts), strict=True)
+    whole = map_fields(lambda a: np.empty((rows.members, *a.shape[1:]), a.dtype), fits[0])
+    for (indices, _), some in zip(parts, fits, strict=True):
+        for array, values in zip(whole, some, strict=True):
+            if array is not None:
+                array[indices] = values
+    return Solved(whole, most_careful(solvers), all(all_ok))
+
+
+def fit_table(table: Table, method: Method, precision: Precision) -> Solved:
+    """All members, flattened. Bad values raise `UnusableValueError`."""
+    if math.prod(table.batch):
+        fit = _fit_shared if table.shares_design else fit_stack
+        return join(table.map_stacks(partial(fit, method.for_table(table, precision))))
+    xp, p, k = table.where.xp, table.p, table.k
+    shapes = [(0,), (0, k, p), (0, k), (0, k), (0, k), (0,), (0, p + 1), (0, k), (0,)]
+    dtypes = [xp.int8, *[table.dtype] * 4, xp.int64, table.dtype, table.dtype, xp.int32]
+    nothing = Fits(*(full(shape, 0, table.like, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)))
+    return Solved(nothing, "cholesky", all_ok=True)

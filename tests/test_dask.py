@@ -141,4 +141,4 @@ def test_a_frame_from_parquet_files(x, tmp_path):
     lazy = dd.read_parquet(tmp_path)  # Dask joins more files into a partition, the fewer columns are read
     fit = gl.ols(lazy[list("abcd")], lazy.y)
     assert_close(fit.to_frame()[list("abcd")], [[1, -1, 0, 0]], 0, 1e-11)
-    assert_close(fit.predict(lazy[list("abcd")]).compute(), frame.y, 0, 1e-10)
+    assert_close(fit.predict(lazy[list("abcd")]).tolist(), frame.y, 0, 1e-10)

@@ -75,6 +75,26 @@ def test_default_column_labels_pass_where_they_say_nothing():
         gl.LinearRegression().fit(pd.DataFrame(X).iloc[:, ::-1], Y).predict(array)
 
 
+@pytest.mark.parametrize("written", [lambda t: t.to_period("D"), lambda t: t.tz_localize("Asia/Tokyo")])
+def test_a_coordinate_matches_the_same_days_written_otherwise(written):
+    days = pd.date_range("2020", periods=N)
+    frame, y = pd.DataFrame(X, written(days)), xr.DataArray(Y, {"time": days})
+    assert_close(gl.ols(frame, y).coef, reference_fit(X, Y)[0])
+    with pytest.raises(ValueError, match="differs"):
+        gl.ols(frame[::-1], y)
+
+
+def test_a_stream_keeps_the_first_names_that_it_sees():
+    frame = pl.DataFrame(X)
+    model = gl.LinearRegression().partial_fit(X, Y).partial_fit(frame, Y)
+    with pytest.raises(ValueError, match="has the columns"):
+        model.partial_fit(frame[frame.columns[::-1]], Y)
+
+
+def test_polars_text_keys_are_numpy_text():
+    assert np.char.upper(gl.grouped_ols(X, Y, pl.Series(["a", "b"] * (N // 2))).groups).tolist() == ["A", "B"]
+
+
 def test_members_of_a_batch_of_frames_are_checked():
     assert_close(gl.ols([FRAME, FRAME], [SERIES, -SERIES]).coef, [[2, -5], [-2, 5]])
     with pytest.raises(ValueError, match=r"y\[1\]'s index"):

@@ -1,5 +1,7 @@
 """How much of a Dask input is made at once, and how often. These run in one process, where that can be counted."""
 
+import threading
+
 import dask
 import dask.array as da
 import numpy as np
@@ -55,6 +57,20 @@ def test_each_chunk_is_made_once_and_no_task_holds_more(call, expected, chunks, 
     assert_close(call(field.copy(data=field.data.map_blocks(make, meta=FIELD.values[:0]))), expected, 0, 1e-10)
     assert sum(made) == FIELD.size
     assert max(held) == max(made) == 1200
+
+
+def test_dask_computes_on_the_callers_thread_where_it_sees_an_interrupt(rng):
+    threads, x = set(), rng.normal(size=(20_000, 4))
+    lazy = da.from_array(x, 9000).map_blocks(lambda chunk: threads.add(threading.get_ident()) or chunk, meta=x[:0])
+    assert_close(gl.ols(lazy, x.sum(1)).coef, 1)
+    assert threads == {threading.get_ident()}
+
+
+def test_a_data_array_gives_numpy_results_unless_dim_is_named():
+    table, y = xr.DataArray(FLAT[:, :3]).chunk(50), FLAT[:, :3].sum(1)
+    for found in (gl.ols(table, y).predict(table), gl.LinearRegression().fit(table, y).predict(table)):
+        assert_close(found.tolist(), y, 0, 1e-12)
+    assert type(gl.CURSelector(2).fit_transform(table)) is type(gl.pca(table).transform(table)) is np.ndarray
 
 
 def test_unknown_chunk_sizes_in_every_argument():

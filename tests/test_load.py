@@ -89,7 +89,7 @@ else:
 def test_an_interrupt_does_not_wait_for_lapack():
     """The step never ends, so the main thread must be free of it."""
     run_python("""
-import os, signal, threading, numpy as np, gpulinalg as gl
+import os, signal, threading, dask.array, numpy as np, gpulinalg as gl
 x, released = np.random.default_rng(0).normal(size=(3000, 30)), threading.Event()
 def endless(*arguments, **options):
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
@@ -105,6 +105,7 @@ for call in [
     lambda: gl.grouped_ols(x, x, np.arange(3000) // 1500, solver="svd"),
     lambda: gl.rolling_ols(x, x[:, 0], 50, solver="qr"),
     lambda: gl.cur(x, 3),
+    lambda: gl.pca(dask.array.from_array(x, (1500, 30))),
 ]:
     try:
         call()

@@ -110,6 +110,18 @@ def test_constant_and_shifted_columns_are_not_signal(on, rng, n, dtype):
     assert_close(fit.coef, [1, 0, 1, 3], 5000 * np.finfo(dtype).eps)
 
 
+def test_a_column_that_is_constant_only_within_each_fit_is_named(on, rng):
+    x, y, half = rng.normal(size=(60, 2)), rng.normal(size=60), np.arange(60) // 30
+    for fit in [
+        lambda a: gl.ols(on(a), on(y), weights=on(half * 1.0)),
+        lambda a: gl.grouped_ols(on(a), on(y), half),
+        lambda a: gl.ols(on(a.reshape(2, 30, -1)), on(y.reshape(2, 30))),
+    ]:
+        with pytest.warns(gl.RankWarning, match="column 2 is constant in the rows of those fits; leave that out"):
+            fit(np.c_[x, half + 1])
+        assert_equal(fit(x).status, 0)
+
+
 def test_zero_weight_leaves_the_row_out(on):
     w = walsh(16, 2)
     x, y = np.r_[w[:, 0], np.arange(16.0)], np.r_[1 + 2 * w[:, 0] + w[:, 1] / 2, np.full(16, np.nan)]

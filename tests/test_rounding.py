@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 
 import gpulinalg as gl
 from gpulinalg._kernels import launch
@@ -58,6 +59,13 @@ def test_each_column_of_a_frame_has_its_own_precision(rng, monkeypatch, library,
     assert np.count_nonzero(gl.pca(make(columns | {"fahrenheit": fahrenheit})).explained_variance) == 2
 
 
+def test_so_it_has_in_a_list_of_frames(rng):
+    x, y = temperatures(rng, 500)
+    frame = pd.DataFrame(x.astype("f4"), columns=["celsius", "fahrenheit"]).assign(time=1.7e9 + rng.random(500))
+    with pytest.warns(gl.RankWarning):
+        assert_equal(gl.ols([frame, frame], [y, y]).rank, [2, 2])
+
+
 def repeating(kind, rng, n, p):
     if kind == "steps":
         return np.arange(n)[:, None] > n * rng.uniform(0.05, 0.95, p)
@@ -105,6 +113,23 @@ def test_they_hold_for_the_error_of_cur(on, rng, shape):
     column, row = (host(part).astype(float).ravel() for part in (fit.C, fit.R))
     kept = (column @ exact @ row) ** 2 / (column @ column) / (row @ row)
     assert_close(fit.relative_error, (1 - kept / (exact**2).sum()) ** 0.5, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("unit", [1e3, 1e5, 1e7, 1e9])
+@pytest.mark.parametrize("shape", [(20, 50), (200, 3)], ids=str)
+def test_pca_solvers_agree_beside_a_column_in_other_units(on, rng, shape, unit, dtype):
+    x = (rng.normal(size=shape) * np.r_[unit, np.ones(shape[1] - 1)]).astype(dtype)
+    for solver in PCA_SOLVERS:
+        assert_close(
+            gl.pca(on(x), 3, solver=solver).explained_variance, reference_pca(x)[0][:3], 1e-6 if dtype == "f8" else 1e-5
+        )
+
+
+def test_iteration_warns_of_such_a_column_where_the_svd_is_out_of_reach(rng):
+    x = sp.hstack([1e6 * rng.normal(size=(8200, 1)), sp.random_array((8200, 8200), density=0.001, rng=rng)])
+    with pytest.warns(gl.ConvergenceWarning, match="far larger columns"):
+        gl.pca(x, 3)
 
 
 @pytest.mark.parametrize("standardize", [False, True])

@@ -32,6 +32,7 @@ def test_nor_does_a_running_one(rng, weight):
     model = gl.LinearRegression().fit(x[:30], y[:30], weights).partial_fit(x[:30], y[:30], 0 * weights)
     model.partial_fit(x[30:60], y[30:60], weights).partial_fit(x[60:], y[60:], weights)
     assert_close(model.coef_, gl.ols(x, y).coef)
+    assert_close(model.score(x, y, np.full(90, weight)), gl.ols(x, y).rsquared)
     assert_close(model.singular_, np.linalg.svdvals(x - x.mean(0)) * weight**0.5)
 
 

@@ -9,7 +9,10 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, wait
+from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
+from functools import partial
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 Outcome = TypeVar("Outcome")
@@ -24,6 +27,7 @@ _LEAST_ENTRIES = 2**15
 _THREAD_NAME = "gpulinalg call"
 
 _abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("gpulinalg_abandoned", default=())
+_to_main: ContextVar[SimpleQueue[Callable[[], None]] | None] = ContextVar("gpulinalg_to_main", default=None)
 
 
 def check_wanted() -> None:
@@ -36,6 +40,24 @@ def check_wanted() -> None:
 def outcome_of(future: Future[Outcome]) -> Outcome:
     while not future.done():
         wait([future], _WAKE_SECONDS)
+    return future.result()
+
+
+def _settle(future: Future[Outcome], work: Callable[[], Outcome], caught: type[BaseException]) -> None:
+    try:
+        if future.set_running_or_notify_cancel():
+            future.set_result(work())
+    except caught as error:
+        future.set_exception(error)
+
+
+def on_callers_thread(work: Callable[[], Outcome]) -> Outcome:
+    """For work that must see an interrupt itself, as Dask must to cancel its tasks."""
+    if (jobs := _to_main.get()) is None:
+        return work()
+    jobs.put(partial(_settle, future := Future[Outcome](), work, Exception))
+    while not wait([future], _WAKE_SECONDS).done:
+        check_wanted()
     return future.result()
 
 
@@ -59,18 +81,16 @@ def interruptibly(work: Callable[[], Outcome], entries: int) -> Outcome:
     """`work()`, on arrays of about this size. It must not warn, since a warning's line would not be the caller's."""
     if entries < _LEAST_ENTRIES or threading.current_thread() is not threading.main_thread():
         return work()
-    errand, future = Errand(), Future[Outcome]()
-
-    def run() -> None:
-        try:
-            if future.set_running_or_notify_cancel():
-                future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
+    errand, future, jobs = Errand(), Future[Outcome](), SimpleQueue[Callable[[], None]]()
+    future.add_done_callback(lambda _: jobs.put(lambda: None))
+    (context := errand.context()).run(_to_main.set, jobs)
     try:
-        threading.Thread(target=errand.context().run, args=(run,), name=_THREAD_NAME, daemon=True).start()
-        return outcome_of(future)
+        arguments = _settle, future, work, BaseException
+        threading.Thread(target=context.run, args=arguments, name=_THREAD_NAME, daemon=True).start()
+        while not future.done():
+            with suppress(Empty):
+                jobs.get(timeout=_WAKE_SECONDS)()
+        return future.result()
     except BaseException:
         errand.abandon([future])
         raise

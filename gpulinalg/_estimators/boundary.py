@@ -54,6 +54,14 @@ def numbers_on_host(value: Labelled, name: str) -> Foreign:
     return array
 
 
+def weights_for_score(weights: Labelled) -> Foreign:
+    """In a unit whose sum cannot overflow."""
+    if weights.values is None:
+        return None
+    values = np.asarray(numbers_on_host(weights, "sample_weight"), float)
+    return values / (np.abs(values).max(initial=0) or 1)
+
+
 class Data(NamedTuple):
     """A method's arguments, with their labels checked against one another."""
 
@@ -128,6 +136,8 @@ def checked(
         if given.dims[::-1] == (dims := estimator._dims) != given.dims:
             raise ValueError(f"X has the dimensions {given.dims}, but the fit had {dims}; pass X.T.")
         check_targets(estimator, y)
+        if fitting and estimator._columns is None and all(isinstance(name, str) for name in given.column_names or [0]):
+            estimator._columns = given.column_names  # of the first chunk that has any
     return Data(given, y, data.weights)
 
 
@@ -236,5 +246,5 @@ class ScoredByR2:
         """The coefficient of determination of the predictions for `X` (n, p) against `y`, on any device."""
         _, y, weights = unlabelled(X, y, sample_weight)
         check_targets(self, y)
-        y, weights = numbers_on_host(y, "y"), numbers_on_host(weights, "sample_weight")
+        y, weights = numbers_on_host(y, "y"), weights_for_score(weights)
         return float(r2_score(y, on_host(self.predict(X)), sample_weight=weights))

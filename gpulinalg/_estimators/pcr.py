@@ -27,6 +27,7 @@ from .boundary import (
     numbers_on_host,
     on_host,
     unlabelled,
+    weights_for_score,
 )
 
 # Up to this many candidates, all 1,023 subsets are tried. Above it, the search goes forward.
@@ -190,9 +191,7 @@ class PCRClassifier(ClassifierMixin, _PCR):
     def score(self, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> float:
         """The share of labels predicted rightly, on any device."""
         _, y, weights = unlabelled(X, y, sample_weight, classes=True)
-        return float(
-            accuracy_score(on_host(y), self.predict(X), sample_weight=numbers_on_host(weights, "sample_weight"))
-        )
+        return float(accuracy_score(on_host(y), self.predict(X), sample_weight=weights_for_score(weights)))
 
 
 class PCRRegressor(ScoredByR2, RegressorMixin, _PCR):

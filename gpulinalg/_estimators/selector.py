@@ -89,7 +89,8 @@ class CURSelector(SelectorMixin, Estimator):
             if not isinstance(picked, np.ndarray) or picked.dtype != object:  # as decimals would be
                 return picked
         source = as_source(given, "X")
-        return (source.as_column() if source.ndim == 1 else source).keep_columns(np.sort(self.indices_))
+        source = source.as_column() if source.ndim == 1 else source
+        return given.like_its_own(source.keep_columns(np.sort(self.indices_)))
 
     def inverse_transform(self, X: Foreign) -> Foreign:
         """`X` (m, k) with columns of zeros in the place of those that were not picked, (m, p)."""

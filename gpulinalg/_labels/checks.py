@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from .._backend import Foreign
-from .differences import Difference, comparable, difference, is_default, is_displaced
+from .differences import Difference, are_same_times, comparable, difference, is_default, is_displaced
 from .exits import as_index
 from .labelled import Axis, Labelled, Names
 from .saved import Saved, SavedAxis, in_memory, saved_coords
@@ -25,7 +25,7 @@ class _Side(NamedTuple):
 
 
 def _say_nothing(first: _Side, other: _Side) -> bool:
-    """Whether two sets of labels that differ need not be of the same things."""
+    """Whether two sets of labels that differ need not be of the same things, or are only written differently."""
     sides = first, other
     a, b = indexes = [in_memory(side.axis.index) for side in sides]
     of_frames = [index for side, index in zip(sides, indexes, strict=True) if side.axis.dim is None]
@@ -33,6 +33,8 @@ def _say_nothing(first: _Side, other: _Side) -> bool:
         return first.label != other.label and any(side.label != side.axis.dim for side in sides)
     if len(of_frames) == 2:
         return "dask" in (first.given.library, other.given.library) and is_default(a) and is_default(b)
+    if are_same_times(a, b) or are_same_times(b, a):
+        return True
     return is_default(a) or is_default(b) or (of_frames[0].dtype.kind == "i" and a.dtype.kind != b.dtype.kind)
 
 

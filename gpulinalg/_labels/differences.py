@@ -42,6 +42,15 @@ def difference(a: Foreign, b: Foreign) -> Difference:
     return None if a.astype(object).equals(b.astype(object)) else "order"  # only their dtypes may differ
 
 
+def are_same_times(index: Foreign, naive: Foreign) -> bool:
+    """Whether periods, or times with a zone, are those of a coordinate that has neither."""
+    if naive.dtype.kind != "M" or getattr(naive, "tz", "") is not None:
+        return False
+    if getattr(index, "tz", None) is not None:
+        return any(naive.equals(each) for each in (index.tz_convert(None), index.tz_localize(None)))
+    return hasattr(index, "to_timestamp") and bool(naive.to_period(index.freq).equals(index))
+
+
 def is_displaced(a: Foreign, b: Foreign) -> bool:
     """Whether a name that both have is in another place in each. Numbers may only be positions."""
     places = {name: j for j, name in enumerate(a) if isinstance(name, str)}

@@ -24,6 +24,10 @@ class Labelled(NamedTuple):
     row: int = 0  # the axes before this one are a batch, and those after it are the last axis of `values`
     given_dims: Names = ()  # in the caller's order, if `dim=` has rearranged them
 
+    def like_its_own(self, result: Foreign) -> Foreign:
+        """A labelled container's results are in memory, even if they were worked out lazily."""
+        return result.compute() if self.library and hasattr(type(result), "compute") else result
+
     @property
     def dims(self) -> Names:
         return tuple(axis.dim for axis in self.axes)

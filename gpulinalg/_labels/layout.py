@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Foreign
-from .._backend.arrays import as_array
+from .._backend.arrays import as_array, eps_of
 from .checks import check_same_coords, check_same_rows
 from .containers import is_container, labels_of, take_off
 from .differences import difference
@@ -130,12 +130,24 @@ def _check_members(values: Mapping[str, Foreign]) -> None:
                 raise ValueError(f"{name}[{i}] has {name}[0]'s columns in another order; select them in that order.")
 
 
+def _numbers(value: Foreign, name: str) -> Labelled:
+    """In a list of frames, each column is as coarse as it is in any member."""
+    if not (isinstance(value, list | tuple) and value and is_container(value[0])):
+        return take_off(value, name)
+    members = [take_off(each, name) for each in value]
+    arrays = [as_array(each.values, name) for each in members]
+    eps = {each.eps or (eps_of(array, array),) for each, array in zip(members, arrays, strict=True)}
+    if len({array.shape for array in arrays}) > 1:  # which is refused with the other faults of shape
+        return Labelled(arrays)
+    return Labelled(arrays, eps=tuple(np.max(np.broadcast_arrays(*eps), axis=0).tolist()))
+
+
 def lay_out(
     values: Mapping[str, Foreign], keys: Mapping[str, Foreign], dim: Hashable = None, fitted: Saved | None = None
 ) -> Labels:
     """Take the labels off, and check them. A `fitted` model's `dim` holds for its later inputs too."""
     lead = next(iter(values))
-    inputs = {name: take_off(value, name) for name, value in values.items() if value is not None or name == lead}
+    inputs = {name: _numbers(value, name) for name, value in values.items() if value is not None or name == lead}
     if isinstance(values[lead], list | tuple):
         _check_members(values)
     dim = fitted["dim"] if fitted else dim

@@ -11,7 +11,7 @@ from .._kernels.eigh import eigh
 from .._kernels.eigh.portable import with_fixed_signs
 from .._sources import Reader
 from .._summaries import Scales, merge, scales_of, scatter_of
-from .noise import is_lost, is_real, squared_noise
+from .noise import is_dwarfed, is_lost, is_real, squared_noise
 from .request import Attempt, Method, Request, Spectrum
 
 # From this many rows QR is so much slower that a second, scaled float64 covariance is worth trying first.
@@ -123,12 +123,15 @@ def _scaled_if_long(rows: Reader, request: Request) -> Attempt | None:
 
 
 def _scaled(rows: Reader, request: Request) -> Attempt:
-    """The same, and final unless a column's own variance is lost, as when the shift misses an overwhelming row."""
-    scatter, scales = rows.once(scaled_scatter_of, request.standardize)
-    squares = diagonal(scatter.products)
+    """The same, and final unless a column is lost: beside a far larger one, or as the shift missed a heavy row."""
+    xp, (scatter, scales) = namespace(rows.like), rows.once(scaled_scatter_of, request.standardize)
+    squares, goal = diagonal(scatter.products), request.precision.variance_error
     noise = squared_noise(rows, scatter, squares, request.precision, scales)
-    lost = scatter.rounding > namespace(noise).maximum(squares * request.precision.variance_error, noise)
-    return Attempt(_by_eigenvalues(rows, scatter, request, scales)[0], ~namespace(lost).any(lost, axis=1))
+    spectrum, accurate = _by_eigenvalues(rows, scatter, request, scales)
+    lost = xp.any(scatter.rounding > xp.maximum(squares * goal, noise), axis=1)
+    if not request.standardize:
+        lost |= is_dwarfed(xp.where(squares > noise, squares, 0.0), sum_last(scatter.rounding)[:, None] / goal)
+    return Attempt(spectrum, accurate | ~lost)
 
 
 ONE_PASS = Method("covariance", _in_one_pass, checks_weight=True)

@@ -9,6 +9,7 @@ from .._backend.noise import PRODUCT_NOISE
 from .._kernels.eigh import eigh
 from .._sources import Reader
 from .columns import Columns
+from .noise import is_dwarfed
 from .request import Attempt, Method, Request
 
 # Iteration ends when each residual is within this share of its variance. The variance's own relative error
@@ -18,6 +19,11 @@ _MOST_ITERATIONS = 100
 _SPARE_DIRECTIONS = 10
 # The basis grows to this many blocks, and then restarts from the best two.
 _MOST_BLOCKS, _KEPT_BLOCKS = 8, 2
+_LARGEST_SVD_SIDE = 4096  # up to which the SVD takes a minute at most, and so may stand in
+_UNRESOLVED = (
+    "The smallest components asked for are lost in the rounding of far larger columns. "
+    "Ask for fewer, pass standardize=True, or use solver='svd' if it fits in memory when dense."
+)
 
 
 def _attempt(rows: Reader, request: Request) -> Attempt | None:
@@ -48,7 +54,11 @@ def _attempt(rows: Reader, request: Request) -> Attempt | None:
         for _ in range(2):  # twice is enough to stay orthogonal
             new = orthonormalize(new - basis @ (basis.T @ new))[0]
         basis, image = xp.concat([basis, new], axis=1), xp.concat([image, times(new)], axis=1)
-    shortfall = ""
+    shortfall, least = "", float(floor) / _RESIDUAL_TOLERANCE
+    if values[count - 1] < least and is_dwarfed(columns.squares, least * columns.total):
+        if min(rows.n, p) <= _LARGEST_SVD_SIDE and (rows.sparse is None or p <= _LARGEST_SVD_SIDE):
+            return None
+        shortfall = _UNRESOLVED
     if worst > 1 and basis.shape[1] < p:
         shortfall = (
             f"The randomized solver stopped after {_MOST_ITERATIONS} passes with a relative residual of "

@@ -23,6 +23,11 @@ def is_lost(squares: Array, noise: Array, rounding: Array) -> Array:
     return (rounding > noise) & ~is_above_rounding(squares, rounding)
 
 
+def is_dwarfed(squares: Array, error: Array | float) -> Array:
+    """Whether this error swamps any column that varies, so that only units hide the small components."""
+    return namespace(squares).any((squares > 0) & (squares < error), axis=-1)
+
+
 def is_real(values: Array, components: Array, noise: Array) -> Array:
     """Which squared singular values, (..., k), are above the columns' noise, (..., p), along their components."""
     return values > ((components * components) @ noise[..., None])[..., 0]

@@ -11,6 +11,7 @@ from .._kernels.gram.single import repeats
 from .._kernels.gram.sparse import without_mean
 from .._sources import RUN_COLUMNS, CentredSparse, Reader
 from .columns import Columns
+from .noise import is_dwarfed
 from .request import Attempt, Method, Request
 
 _CACHED_COLUMNS = 512  # for a thin product, which does best on a run that is still in the cache
@@ -101,7 +102,9 @@ def _attempt(rows: Reader, request: Request, must_resolve: bool) -> Attempt | No
         smallest = float(values[real - 1])
         if resolved := smallest * request.precision.variance_error > error and smallest > float(xp.sum(columns.noise)):
             break
-    falls_short = must_resolve and not resolved
+    falls_short = not resolved and (
+        must_resolve or bool(is_dwarfed(columns.squares, error / request.precision.variance_error))
+    )
     if falls_short and (rows.sparse is None or rows.n * rows.p <= _MOST_DENSIFIED):
         return None
     values, right = values[:kept], matrix.transposed_times(left[:kept, :].T, dtype) / (columns.total or 1.0) ** 0.5

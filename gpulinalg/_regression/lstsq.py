@@ -108,7 +108,7 @@ def lstsq(
         else:
             fits, used, all_ok = call.run(fit_table, table := problem.table(), method, problem.precision)
             if not all_ok:
-                report(fits.status, problem, method, stacklevel=2)
+                report(fits.status, fits.coef[:, 0, :], fits.spread, problem, method, stacklevel=2)
             solution, rank = fits.coef.mT, fits.rank
             if table.is_complex:
                 parts = cast(solution, xp.result_type(table.dtype, xp.complex64))

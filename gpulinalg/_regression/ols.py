@@ -89,5 +89,5 @@ def ols(
     ):
         fits, used, all_ok = call.run(fit_table, problem.table(may_part_targets=True), method, problem.precision)
         if not all_ok:
-            report(fits.status, problem, method, stacklevel=2)
+            report(fits.status, fits.coef[:, 0, :], fits.spread, problem, method, stacklevel=2)
         return build_result(problem, method, statistics(fits, method), problem.batch, used, call.labels.saved())

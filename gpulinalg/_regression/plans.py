@@ -48,5 +48,5 @@ def fit_plan(
         if plan.positions is not None:
             arrays[name] = take(array, plan.positions)
     if xp.any(arrays["status"]):
-        report(arrays["status"], problem, method, stacklevel=3)
+        report(arrays["status"], arrays["coef"], arrays["stderr"], problem, method, stacklevel=3)
     return build_result(problem, method, arrays, (plan.size,), used, labels, **extras)

@@ -51,7 +51,7 @@ def _predicted(fit: "RegressionResult", call: Call, same_rows: bool) -> Foreign:
 
 def predicted(fit: "RegressionResult", call: Call) -> Foreign:
     values = _predicted(fit, call, same_rows=False)
-    return call.first.give(values if fit.multi_target else values[..., 0])
+    return call.give_rows(values if fit.multi_target else values[..., 0])
 
 
 def residuals(fit: "RegressionResult", call: Call) -> Foreign:
@@ -67,4 +67,9 @@ def residuals(fit: "RegressionResult", call: Call) -> Foreign:
         raise ValueError(f"y has shape {y.shape}, but the predictions for X have {values.shape}; give it that shape.")
     dtype = working_dtype(call.where.xp, y.like, call.first.like, call.where.put(fit.intercept))
     difference = y.whole(call.where, dtype) - values
-    return (y if y.is_spread else call.first).give(as_given(given, difference))
+    difference = as_given(given, difference)
+    return (
+        y.give(given.like_its_own(difference) if call.labels.dim is None else difference)
+        if y.is_spread
+        else call.give_rows(difference)
+    )

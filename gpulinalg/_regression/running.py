@@ -20,7 +20,7 @@ def fit_and_keep(call: Call, method: Method) -> tuple[Fits, Kept | None]:
         precision, kept = problem.precision, None
         fits, _, all_ok = call.run(fit_stack, method.for_table(table, precision), rows)
         if not all_ok:
-            report(fits.status, problem, method, stacklevel=3)
+            report(fits.status, fits.coef[:, 0, :], fits.spread, problem, method, stacklevel=3)
         if not (problem.x.is_sparse and rows.n < rows.p):
             kept = keep(call.run(cheapest_summary, rows, method.options.centre, precision), rows.n, precision)
         return map_fields(to_host, fits), kept

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -60,18 +61,34 @@ def statistics(fits: Fits, method: Method) -> dict[str, Array]:
     }
 
 
-def report(status: Array, problem: Problem, method: Method, stacklevel: int) -> None:
-    """Tell the caller of statuses that are not OK."""
-    where, constant = problem.call.where, []
+def _left_out(status: Array, coef: Array, errors: Array) -> list[int]:
+    """The columns that the solver found constant in every rank-deficient fit: it gives those 0, and no error."""
+    xp, p = namespace(status), coef.shape[-1]
+    is_out = (coef == 0) & xp.isnan(errors[..., :p])
+    is_out = xp.all(xp.reshape(is_out | (status != RANK_DEFICIENT)[..., None], (-1, p)), axis=0)
+    return np.flatnonzero(to_numpy(is_out & xp.any(status == RANK_DEFICIENT))).tolist()
+
+
+def report(status: Array, coef: Array, errors: Array, problem: Problem, method: Method, stacklevel: int) -> None:
+    """Tell the caller of statuses that are not OK. The others have one more axis, of the columns."""
+    where, constant, left_out = problem.call.where, [], []
     if problem.weights and where.xp.all(status == NO_DATA) and not where.xp.any(where.put(problem.weights.read())):
         raise ValueError("weights are all zero, which leaves no rows; give some row a positive weight.")
     if method.options.centre and where.xp.any((status == RANK_DEFICIENT) | (status == FAILED)):
         constant = constant_columns(where, problem.x, problem.precision.column_noise)
-    warn_of(status, method, constant, problem.call.columns, stacklevel + 1)
+        left_out = _left_out(status, coef, errors)
+    warn_of(status, method, constant, problem.call.columns, stacklevel + 1, left_out)
 
 
-def warn_of(status: Array, method: Method, constant: list[int], names: Names | None, stacklevel: int) -> None:
-    """`constant` are the design's columns that repeat the intercept."""
+def warn_of(
+    status: Array,
+    method: Method,
+    constant: list[int],
+    names: Names | None,
+    stacklevel: int,
+    left_out: Sequence[int] = (),
+) -> None:
+    """`constant` are the design's columns that repeat the intercept; `left_out`, those that do in some fits."""
     deficient, failed = (int(namespace(status).count_nonzero(status == kind)) for kind in (RANK_DEFICIENT, FAILED))
     total, notes, cause = math.prod(status.shape), [], ""
     if deficient:
@@ -82,6 +99,8 @@ def warn_of(status: Array, method: Method, constant: list[int], names: Names | N
     if constant:
         cause = f" {describe_column('X', constant, names)} constant, as the intercept is; leave that out"
         cause += ", or pass fit_intercept=False." if len(constant) == 1 else "."
+    elif left_out:
+        cause = f" {describe_column('X', list(left_out), names)} constant in the rows of those fits; leave that out."
     if notes:
         which = " See the result's status." * (total > 1)
         message = f"{', and '.join(notes)}.{which}{cause}"

@@ -64,9 +64,9 @@ class Call:
         return self.labels.first.column_names
 
     def run(self, work: Callable[..., Value], *arguments: Foreign) -> Value:
-        """`work(*arguments)`, such that Ctrl-C need not wait for it. A GPU's stream and Dask need this thread."""
+        """`work(*arguments)`, such that Ctrl-C need not wait for it. A GPU's stream needs this thread."""
         inputs = self.inputs.values()
-        if self.where.name != "cpu" or any(source.is_spread for source in inputs):
+        if self.where.name != "cpu":
             return work(*arguments)
         entries = sum(math.prod(source.shape) for source in inputs) + math.prod(self.first.shape[-1:]) ** 2
         return interruptibly(partial(work, *arguments), entries)
@@ -107,7 +107,11 @@ class Call:
     ) -> Foreign:
         """The same, for the caller."""
         result = self.mapped(model, matrix, before, after)
-        return self.first.give(result[..., 0] if squeeze else result)
+        return self.give_rows(result[..., 0] if squeeze else result)
+
+    def give_rows(self, result: Foreign) -> Foreign:
+        """A result with a row for each of the first input's. It stays lazy for a Dask array, and with `dim=`."""
+        return self.first.give(self.labels.first.like_its_own(result) if self.labels.dim is None else result)
 
 
 def _common_location(inputs: dict[str, Source]) -> str:

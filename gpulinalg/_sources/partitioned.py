@@ -12,6 +12,7 @@ import numpy as np
 
 from .._backend import Array, DType, Foreign, cast, spans
 from .._backend.arrays import as_array, is_sparse
+from .._backend.interrupts import on_callers_thread
 from .._backend.placement import Placement
 from .._backend.threads import on_one_core
 from .reader import Merge, Reader, Value
@@ -48,6 +49,12 @@ def _merge_on_worker(merge: Merge[Value], a: Value, b: Value) -> Value:
         return merge(a, b)
 
 
+def _computed(*lazy: Foreign) -> list[Foreign]:
+    import dask
+
+    return list(on_callers_thread(partial(dask.compute, *lazy)))
+
+
 class _Partitions(Streamed):
     """One problem. Its `blocks` come to the client, so every pass that can goes through `reduce`."""
 
@@ -69,7 +76,7 @@ class _Partitions(Streamed):
         join = dask.delayed(partial(_merge_on_worker, merge))
         while len(tasks) > 1:
             tasks = [join(*tasks[i : i + 2]) if i + 1 < len(tasks) else tasks[i] for i in range(0, len(tasks), 2)]
-        merged: Value = tasks[0].compute()
+        merged: Value = _computed(tasks[0])[0]
         return merged
 
 
@@ -110,7 +117,7 @@ class Partitioned(Stored):
         return self.open(dask.array.from_array(other.read(), (self.data.chunks[0], -1)))
 
     def fetch(self, index: tuple[Foreign, ...]) -> Foreign:
-        piece = self.data[index].compute()
+        (piece,) = _computed(self.data[index])
         return piece.toarray() if is_sparse(piece) else piece
 
     def _lengths(self, where: Placement, sources: Sequence[Source]) -> tuple[int, ...]:
@@ -142,22 +149,18 @@ class Partitioned(Stored):
         return [task(run)(*chunks) for run, *chunks in zip(runs, *map(parts, sources), strict=True)]
 
     def map_parts(self, where: Placement, function: Callable[..., Value], sources: Sequence[Source]) -> list[Value]:
-        import dask
-
         if self.shape[0] == 1:  # all of it would be one task's
             return super().map_parts(where, function, sources)
-        return list(dask.compute(*self.tasks(where, function, sources)))
+        return _computed(*self.tasks(where, function, sources))
 
     def reader(self, table: Table, index: Index) -> Reader:
         return super().reader(table, index) if table.batch else _Partitions(table, self)
 
     def map_runs(self, where: Placement, dtype: DType, function: Callable[..., Value], *beside: Array) -> list[Value]:
-        import dask
-
         def of_part(here: Placement, _: slice, part: Source, *rest: Source) -> list[Value]:
             return part.map_runs(here, dtype, function, *(here.put(source.read()) for source in rest))
 
-        parts = dask.compute(*self.tasks(where, of_part, [self, *map(Source, beside)]))
+        parts = _computed(*self.tasks(where, of_part, [self, *map(Source, beside)]))
         return [value for part in parts for value in part]
 
     def map_rows(self, where: Placement, function: Callable[..., Array], width: int, dtype: DType) -> Foreign:

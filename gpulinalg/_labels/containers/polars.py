@@ -72,7 +72,7 @@ def _level(series: Foreign) -> Level:
             level["ordered"] = dtype == pl.Enum
         if dtype != pl.Enum:
             series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String).sort()))
-        level["values"] = series.dtype.categories.to_numpy()
+        level["values"] = series.dtype.categories.to_numpy().astype(str if dtype == pl.String else object)
         return picked(level, series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy())
     if getattr(dtype, "time_zone", None):
         level["zone"] = dtype.time_zone

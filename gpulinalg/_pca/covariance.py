@@ -91,8 +91,8 @@ def _by_graded_factor(scatter: Scatter, request: Request) -> Spectrum | None:
     return Spectrum(scatter.weight, xp.sqrt(scatter.weight - 1), mean, None, values, shares, components)
 
 
-def _in_one_pass(rows: Reader, request: Request) -> Attempt:
-    scatter = rows.once(scatter_of, True, False)
+def _in_one_pass(rows: Reader, request: Request, double: bool = False) -> Attempt:
+    scatter = rows.once(scatter_of, True, double)
     xp, squares = namespace(rows.like), diagonal(scatter.products)
     # The least eigenvalue is not above the diagonal's least entry, which may already rule out the eigensolver.
     hopeless = is_on_host(squares) and squares.shape == (1, request.wanted)
@@ -102,6 +102,10 @@ def _in_one_pass(rows: Reader, request: Request) -> Attempt:
         return Attempt(spectrum, full((1,), True, squares, xp.bool))
     spectrum, accurate = judged or _by_eigenvalues(rows, scatter, request)
     return Attempt(spectrum, accurate & (spectrum.weight > request.precision.least_weight))
+
+
+def _again_in_double(rows: Reader, request: Request) -> Attempt | None:
+    return _in_one_pass(rows, request, double=True) if rows.once(scatter_of, True, False).is_single else None
 
 
 def _scatter_of_block(scales: Scales, block: Block) -> Scatter:
@@ -135,5 +139,6 @@ def _scaled(rows: Reader, request: Request) -> Attempt:
 
 
 ONE_PASS = Method("covariance", _in_one_pass, checks_weight=True)
+IN_DOUBLE = Method("covariance", _again_in_double, checks_weight=True)
 SCALED = Method("covariance", _scaled)
 SCALED_IF_LONG = Method("covariance", _scaled_if_long)

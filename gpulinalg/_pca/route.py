@@ -29,11 +29,12 @@ class Ladder(NamedTuple):
         return request._replace(rng=generator(rng)) if self.one_at_a_time else request
 
 
-TALL = Ladder((covariance.ONE_PASS, covariance.SCALED_IF_LONG, svd.METHOD))
+_UNSCALED = covariance.ONE_PASS, covariance.IN_DOUBLE
+TALL = Ladder((*_UNSCALED, covariance.SCALED_IF_LONG, svd.METHOD))
 _WIDE = Ladder((row_products.IF_RESOLVED, svd.METHOD), one_at_a_time=True)
 LADDERS = {
     "auto": TALL,
-    "covariance": Ladder((covariance.ONE_PASS, covariance.SCALED, svd.METHOD), lambda n, p: p),
+    "covariance": Ladder((*_UNSCALED, covariance.SCALED, svd.METHOD), lambda n, p: p),
     "gram": Ladder((row_products.METHOD, svd.METHOD), lambda n, p: n, one_at_a_time=True),
     "svd": Ladder((svd.METHOD,)),
     "randomized": Ladder((iteration.METHOD, svd.METHOD), None, one_at_a_time=True),

@@ -34,8 +34,8 @@ def _kept_from(rows: Reader, request: Request, method: Method) -> Kept:
     A scatter is known to resolve only the components that were asked for, so its "rounding" is kept too.
     """
     precision, like = request.precision, np.empty(0, "f8")
-    if method is covariance.ONE_PASS:
-        scatter = rows.once(scatter_of, True, False)
+    if method in (covariance.ONE_PASS, covariance.IN_DOUBLE):
+        scatter = rows.once(scatter_of, True, method is covariance.IN_DOUBLE)
         triangle = resolved_triangle(scatter)
         if rows.is_weighted and not is_clear_of_noise(triangle, precision):
             triangle = triangle._replace(free_weight=to_host(rows.fold(weights_of, merge_weights).free))

@@ -40,13 +40,14 @@ def _centred_runs(x, rows=2**16):
 
 
 def check_tall_fit(x, y):
-    """The residual of a least-squares fit is orthogonal to the centred columns."""
+    """The step from the coefficients to the exact ones, which their residual gives. A small gradient shows less."""
 
     def check(fit):
-        gradient = scale = 0
+        gradient = scatter = 0
         for x_run, y_run in zip(_centred_runs(x), _centred_runs(y), strict=True):
-            gradient, scale = gradient + (y_run - x_run @ fit.coef) @ x_run, scale + y_run @ x_run
-        assert_near(scale - gradient, scale, _TOLERANCE[x.itemsize])
+            gradient, scatter = gradient + (y_run - x_run @ fit.coef) @ x_run, scatter + x_run.T @ x_run
+        coef = to_numpy(fit.coef)
+        assert_near(coef, coef + np.linalg.solve(to_numpy(scatter), to_numpy(gradient)), _TOLERANCE[x.itemsize])
 
     return check
 

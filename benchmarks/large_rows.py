@@ -62,6 +62,20 @@ def streamed(bench):
     return Case(lambda: stream(gl.PCA(10)), check, {"IncrementalPCA, approximate": lambda: stream(IncrementalPCA(10))})
 
 
+@row("C15", "PCA(50).fit_transform, 100,000 x 768 float32, spectrum 1/i", within=1)
+def embeddings(bench):
+    x = answers.slowly_decaying(bench, bench.long(100_000), 768, "f4")
+    x *= len(x) ** 0.5
+    x += 1
+    on_host = to_numpy(x)
+
+    def check(scores):
+        exact = np.linalg.eigvalsh(np.cov(on_host, rowvar=False))[::-1][:50]
+        assert_near(to_numpy(scores).var(0, ddof=1, dtype=float) / exact, np.ones(50), 1e-5)
+
+    return Case(lambda: gl.PCA(50).fit_transform(x), check, {"scikit-learn": lambda: PCA(50).fit_transform(on_host)})
+
+
 @row("sparse", "standardised pca(X, 50), 200,000 x 5,000 at 2%", within=1)
 def sparse(bench):
     x = scipy.sparse.random_array((bench.long(200_000), bench.long(5000)), density=0.02, format="csr", rng=0)

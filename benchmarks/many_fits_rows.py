@@ -46,6 +46,34 @@ def gaps(bench):
     )
 
 
+def _many_targets(bench):
+    x = bench.normal(600, 200)
+    return x, x @ bench.normal(200, bench.long(1000)) + 0.1 * bench.normal(600, bench.long(1000))
+
+
+@row("targets", "ols, 600 x 200, 1,000 targets", within=1)
+def targets(bench):
+    x, y = _many_targets(bench)
+
+    def pseudoinverse():
+        return ((y - x @ (bench.xp.linalg.pinv(x) @ y)) ** 2).sum(0)
+
+    return Case(lambda: gl.ols(x, y), lambda fit: _assert_fit(fit.coef[-1], x, y[:, -1]), {"pinv": pseudoinverse})
+
+
+@row("targets-gap", "The same with one NaN", within=3)
+def one_gap(bench):
+    x, complete = _many_targets(bench)
+    y = complete.copy()
+    y[5, -1] = np.nan
+
+    def check(fit):
+        for target in (0, -1):
+            _assert_fit(fit.coef[target], x, y[:, target])
+
+    return Case(lambda: gl.ols(x, y, missing="drop"), check, {"no NaN": lambda: gl.ols(x, complete)})
+
+
 @row("C9", "grouped_ols, 2,000,000 x 5, 20,000 groups", faster=15)
 def groups(bench):
     x, y = bench.regression(bench.long(2_000_000), 5)

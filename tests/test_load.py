@@ -149,6 +149,16 @@ def test_omp_num_threads_caps_the_pool(monkeypatch):
     assert thread_count() == 1
 
 
+def test_the_parts_of_a_batch_do_not_keep_their_summaries(rng):
+    x, y = rng.normal(size=(2000, 80, 70)), rng.normal(size=(2000, 80))
+    gl.lstsq(x[:99], y[:99])
+    tracemalloc.start()
+    gl.lstsq(x, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.1 * x.nbytes + 32e6 * thread_count()
+
+
 @pytest.mark.parametrize("kernels", ["tuned", "portable"])
 @pytest.mark.parametrize("layout", ["fortran", "reversed", "integers"])
 @pytest.mark.parametrize("shape", [(400_000, 40), (10_000, 200, 8)], ids=str)

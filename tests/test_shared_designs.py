@@ -1,5 +1,7 @@
 """Targets and members that share a design, with the same gaps or their own."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -83,6 +85,20 @@ def test_one_gap_costs_one_more_factor(rng, monkeypatch):
     fit = gl.ols(x, y, missing="drop")
     assert sum(factored) == 2
     for j in (76, 77):
+        assert_close(fit.coef[j], reference_fit(x, y[:, j], np.isfinite(y[:, j]))[0], 0, 1e-13)
+
+
+def test_tall_targets_are_not_copied(rng, monkeypatch):
+    monkeypatch.undo()
+    x, y = rng.normal(size=(300_000, 8)), rng.normal(size=(300_000, 60))
+    y[5, 30] = np.nan
+    gl.ols(x, y, missing="drop")
+    tracemalloc.start()
+    fit = gl.ols(x, y, missing="drop")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < y.nbytes / 2
+    for j in (29, 30, 31):
         assert_close(fit.coef[j], reference_fit(x, y[:, j], np.isfinite(y[:, j]))[0], 0, 1e-13)
 
 

@@ -1,7 +1,6 @@
 """Every regression: summarise the rows, factor, solve, and pass over the rows again if that is asked for."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import dropwhile
 from typing import NamedTuple
 
@@ -45,7 +44,8 @@ def fit_stack(method: Method, rows: Reader, ladder: Solvers | None = None) -> So
     fused = solver.fused if solver.fused and solver.fused.suits(rows, options) else None
     needs_temporaries = fused is None or options.keep_factor
     if needs_temporaries and (parts := rows.split()):
-        return join(list(run_beside(rows.like, partial(fit_stack, method, ladder=ladder), list(parts))))
+        held = [[part] for part in parts]  # each is let go once it is fitted, and with it its summaries
+        return join(list(run_beside(rows.like, lambda one: fit_stack(method, one.pop(), ladder), held)))
 
     steps = fused or solver
     summary = steps.summarise(rows, options)

@@ -74,9 +74,8 @@ def _sharing(block: Block, drop: bool) -> list[HostArray]:
     least = 2 + _LEAST_SAVING // (n * p * (p + _TARGETS_PER_COLUMN))
     if members < least or not drop:
         return [np.arange(members)] * (members >= least)
-    return (
-        _alike(y, least) if _alike(y[:: max(members // _SAMPLE_MEMBERS, 1)], 2) or members < 2 * _SAMPLE_MEMBERS else []
-    )
+    is_promising = members < 2 * _SAMPLE_MEMBERS or _alike(y[:: members // _SAMPLE_MEMBERS], 2)
+    return _alike(y, least) if is_promising else []
 
 
 def _as_members(fits: Fits, members: int) -> Fits:
@@ -95,13 +94,17 @@ def _some(a: Array, indices: HostArray) -> Array:
 def _parts(block: Block, sets: list[HostArray]) -> Iterator[tuple[HostArray, bool]]:
     """Runs of members, and whether they share a fit."""
     (members, n, p), k = block.x.shape, block.y.shape[2]
-    alone = np.ones(members, bool)
+    alone, run = np.ones(members, bool), max(_run_length(n, p, block.x) // k, 1)
+    most = max(_RUN_SIZE * block_entries(block.x) // (n * k), 1)  # to copy at once
     for indices in sets:
-        alone[indices] = False
-        yield from ((indices[run], True) for run in _even_spans(len(indices), max(_run_length(n, p, block.x) // k, 1)))
+        alone[indices], pieces, length = False, [indices], run
+        if run > _RUN_SIZE * most:  # too much to copy, and only consecutive members of one target each are a view
+            pieces, length = (
+                (np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1), run) if k == 1 else (pieces, most)
+            )
+        yield from ((piece[span], True) for piece in pieces for span in _even_spans(len(piece), length))
     (rest,) = np.nonzero(alone)
-    most = max(_RUN_SIZE * block_entries(block.x) // (n * k), 1)
-    yield from ((rest[run], False) for run in spans(len(rest), most) if len(rest))
+    yield from ((rest[span], False) for span in spans(len(rest), most) if len(rest))
 
 
 def _fit_part(method: Method, rows: Loaded, part: tuple[HostArray, bool]) -> Solved:

@@ -112,14 +112,13 @@ def test_state_does_not_grow_and_results_wait_until_read(rng):
     assert model.components_.shape == (8, 8)
 
 
-@pytest.mark.filterwarnings("error::gpulinalg.ConvergenceWarning")
-def test_more_components_than_a_fit_resolved_come_with_a_warning(rng):
+def test_more_components_than_a_fit_resolved_are_refused(rng):
     x = with_singular_values(rng, 200, 3, [1, 0.5, 1e-6])
     expected = reference_pca(x)[0]
     assert_close(
         gl.PCA(1).fit(x[:100]).set_params(n_components=2).partial_fit(x[100:]).explained_variance_, expected[:2]
     )
-    with pytest.warns(gl.ConvergenceWarning, match="component 3.*partial_fit from the start"):
+    with pytest.raises(ValueError, match=r"component 3.*partial_fit from the start"):
         gl.PCA(1).fit(x[:100]).set_params(n_components=3).partial_fit(x[100:])
     model = gl.PCA(1).partial_fit(x[:100]).set_params(n_components=3).partial_fit(x[100:])
     assert_close(model.explained_variance_, expected, 1e-8)

@@ -82,7 +82,7 @@ class RankWarning(UserWarning):
 
 
 class ConvergenceWarning(UserWarning):
-    """`pca` fell short of its accuracy, by iteration, on wide sparse data or from a summary. The message says why.
+    """`pca` fell short of its accuracy, by iteration or on wide sparse data. The message says why.
 
     Examples
     --------

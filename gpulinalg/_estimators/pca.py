@@ -169,7 +169,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
             new.n_samples_ = new._summary["rows"]
             before = vars(self).get("_fitted_with", {})
             if any(before.get(name) != getattr(self, name) for name in ("n_components", "standardize")):
-                running.warn_if_unresolved(new._summary, self.n_components, self.standardize)
+                running.check_resolves(new._summary, self.n_components, self.standardize)
             new._note_settings()
         return self
 

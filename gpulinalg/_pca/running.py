@@ -1,12 +1,10 @@
 """PCA for an estimator, which keeps a summary of its rows so that more can follow."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 
 from .._backend import Foreign, map_fields, to_host
-from .._backend.errors import ConvergenceWarning
 from .._backend.interrupts import interruptibly
 from .._sources import Call, Reader, posed
 from .._summaries import (
@@ -75,8 +73,8 @@ def axes_of_kept(kept: Kept, count: Components, standardize: bool) -> Axes:
         return interruptibly(lambda: decompose(LADDERS["svd"], request, weighted, rows).axes, rows.p**2)
 
 
-def warn_if_unresolved(kept: Kept, count: Components, standardize: bool) -> None:
-    """The scatter of an earlier fit was judged for other components, and may not hold these."""
+def check_resolves(kept: Kept, count: Components, standardize: bool) -> None:
+    """That the scatter of an earlier fit, which was judged for other components, holds these too."""
     if "rounding" not in kept:
         return
     components, _, _, _, singular_values, _, scale, _ = map_fields(
@@ -84,9 +82,7 @@ def warn_if_unresolved(kept: Kept, count: Components, standardize: bool) -> None
     )
     error = components**2 @ (kept["rounding"] if scale is None else kept["rounding"] / scale**2)
     if (lost := error > precision_of_kept(kept).variance_error * singular_values**2).any():
-        warnings.warn(
+        raise ValueError(
             f"The last fit kept too few digits for component {lost.argmax() + 1}, which it was not asked for; "
-            "fit again on all the rows, or use partial_fit from the start.",
-            ConvergenceWarning,
-            stacklevel=3,
+            "fit again on all the rows, or use partial_fit from the start."
         )

@@ -24,6 +24,7 @@ from .._labels import (
     check_same_order,
     check_same_rows,
     class_labels,
+    in_memory,
     is_container,
     is_displaced,
     labels_of,
@@ -39,8 +40,7 @@ _PRIVATE_STATE = "_summary", "_deviation", "_columns", "_targets", "_dims", "_fi
 
 def on_host(value: Foreign) -> Foreign:
     """Targets, labels or predictions as a NumPy array."""
-    value = value.values if isinstance(value, Labelled) else value
-    value = value.compute() if hasattr(type(value), "compute") else value  # which keeps Dask's masks and devices
+    value = in_memory(value.values if isinstance(value, Labelled) else value)
     if np.ma.is_masked(value):
         raise ValueError("y has masked entries, which count as NaN; leave their rows out.")
     if is_foreign_array(value):

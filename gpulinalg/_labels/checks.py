@@ -7,8 +7,8 @@ from typing import NamedTuple
 from .._backend import Foreign
 from .differences import Difference, are_same_times, comparable, difference, is_default, is_displaced
 from .exits import as_index
-from .labelled import Axis, Labelled, Names
-from .saved import Saved, SavedAxis, in_memory, saved_coords
+from .labelled import Axis, Labelled, Names, in_memory
+from .saved import Saved, SavedAxis, saved_coords
 
 
 class _Side(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 from .._backend import Foreign
 from .._backend.arrays import is_null
 from .exits import as_index
-from .labelled import Axis, Names
-from .saved import in_memory, saved_axis
+from .labelled import Axis, Names, in_memory
+from .saved import saved_axis
 
 Difference: TypeAlias = Literal["order", "labels"] | None
 

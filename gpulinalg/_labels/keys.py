@@ -10,6 +10,7 @@ from .._backend import Foreign, HostArray
 from .._backend.arrays import is_null, to_numpy
 from .containers import levels_of
 from .differences import is_displaced
+from .labelled import in_memory
 from .levels import Level, picked, with_nulls
 from .saved import SavedAxis
 
@@ -86,7 +87,7 @@ def key_columns(keys: Foreign) -> list[Foreign]:
 def _plain_level(column: Foreign, name: str) -> Level:
     if isinstance(column, str):
         raise TypeError(f"{name} is {column!r}; pass the column of labels itself, not its name.")
-    column = column.compute() if hasattr(type(column), "compute") else column  # which keeps Dask's masks and devices
+    column = in_memory(column)
     labels = np.asarray(to_numpy(column))
     if isinstance(column, list | tuple) and labels.dtype.kind in "Uf" and labels.tolist() != list(column):
         labels = np.array(column, object)  # NumPy made one type of them, and changed some

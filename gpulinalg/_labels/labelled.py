@@ -8,6 +8,11 @@ from .._backend import Foreign
 Names: TypeAlias = tuple[Hashable, ...]
 
 
+def in_memory(value: Foreign) -> Foreign:
+    """Computed if it is lazy. Unlike a conversion, that keeps Dask's masks and devices."""
+    return value.compute() if hasattr(type(value), "compute") else value
+
+
 class Axis(NamedTuple):
     size: int
     index: Foreign = None  # column `Names`, a pandas Index, or a `LazyIndex`
@@ -26,7 +31,7 @@ class Labelled(NamedTuple):
 
     def like_its_own(self, result: Foreign) -> Foreign:
         """A labelled container's results are in memory, even if they were worked out lazily."""
-        return result.compute() if self.library and hasattr(type(result), "compute") else result
+        return in_memory(result) if self.library else result
 
     @property
     def dims(self) -> Names:

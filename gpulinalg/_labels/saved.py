@@ -7,7 +7,7 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from .._backend import Foreign, HostArray
-from .labelled import Axis, Labelled
+from .labelled import Axis, Labelled, in_memory
 from .levels import Level, level_of_names
 
 
@@ -30,10 +30,6 @@ class Saved(TypedDict):
 
 
 NOTHING = Saved(dim=None, batch=[], rows=[], columns=[], targets=[], target=None, coords={})
-
-
-def in_memory(index: Foreign) -> Foreign:
-    return index.compute() if hasattr(type(index), "compute") else index
 
 
 def saved_axis(axis: Axis) -> SavedAxis:

@@ -10,13 +10,13 @@ from .._backend import Array, HostArray, block_entries, full, is_on_host, map_fi
 from .._backend.errors import FAILED
 from .._backend.noise import Precision
 from .._backend.threads import run_beside, thread_count
-from .._kernels import Block
+from .._kernels import BY_TARGET, Block
 from .._sources import Loaded, Reader, Table
 from .fitting import Fits, Solved, fit_stack, join
 from .method import Method
 from .solvers import most_careful
 
-_BY_TARGET = "coef", "residual_norm", "intercept", "total_norm", "residual_noise", "sandwich"
+_BY_TARGET = *BY_TARGET, "sandwich"
 # A run of targets takes this many temporaries, and has this many targets for each column, to repay its own factor.
 _RUN_SIZE, _TARGETS_PER_COLUMN = 4, 8
 # The products of a design that one more fit must save, to repay the fixed cost of that fit.

@@ -13,7 +13,7 @@ from ..._backend import namespace
 from ..block import Block
 from ..dispatch import suits_lanes, use_cpu_twin, use_cuda_twin
 from . import portable
-from .contract import Factor, Fit, Options
+from .contract import BY_TARGET, Factor, Fit, Options
 
 _Version: TypeAlias = Callable[[Block, Options], tuple[Fit, Factor]]
 
@@ -42,7 +42,7 @@ def _target_by_target(twin: _Version, block: Block, options: Options) -> tuple[F
     fits, factors = zip(*(twin(block._replace(y=block.y[:, :, t : t + 1]), options) for t in range(k)), strict=True)
     status = xp.max(xp.stack([fit.status for fit in fits]), axis=0)
     by_target, factor = {}, factors[0]
-    for name in ["coef", "residual_norm", *["intercept", "total_norm", "residual_noise"] * options.statistics]:
+    for name in BY_TARGET if options.statistics else BY_TARGET[:2]:
         by_target[name] = xp.concat([getattr(fit, name) for fit in fits], axis=1)
         by_target[name][status != 0] = xp.nan
     if options.keep_factor:

@@ -49,6 +49,10 @@ class Fit(NamedTuple):
     residual_noise: Array  # (members, k), the `residual_norm` that rounding alone can leave
 
 
+# The fields of a `Fit` that have an axis of targets. The last three are there only with statistics.
+BY_TARGET = "coef", "residual_norm", "intercept", "total_norm", "residual_noise"
+
+
 class Factor(NamedTuple):
     """What a later pass over the rows needs, in float64. It means nothing for members that were not solved."""
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpulinalg._backend.arrays import to_numpy
 
-ROWS = {}
+ROWS, FAMILIES = {}, {}
 
 
 @dataclass
@@ -22,6 +22,7 @@ class Case:
     others: dict[str, Callable] = field(default_factory=dict)
     inputs: tuple = ()  # given where the row has the usual memory limit
     memory_limit: float | None = None  # in bytes, where it has another
+    limit: Callable = lambda seconds: 1  # in a family: the most for our time over the baseline's, given the latter
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,25 @@ def row(name, title, **targets):
         return build
 
     return register
+
+
+@dataclass(frozen=True)
+class Family:
+    title: str
+    baseline: str
+    cells: Callable  # yields a title, and a function from a `Bench` to a `Case`
+
+
+def family(name, title, baseline):
+    def register(cells):
+        FAMILIES[name] = Family(title, baseline, cells)
+        return cells
+
+    return register
+
+
+def shape_of(*lengths):
+    return " x ".join(f"{length:,}" for length in lengths)
 
 
 class Bench:

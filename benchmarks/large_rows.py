@@ -64,9 +64,7 @@ def streamed(bench):
 
 @row("C15", "PCA(50).fit_transform, 100,000 x 768 float32, spectrum 1/i", within=1)
 def embeddings(bench):
-    x = answers.slowly_decaying(bench, bench.long(100_000), 768, "f4")
-    x *= len(x) ** 0.5
-    x += 1
+    x = answers.embeddings(bench, bench.long(100_000), 768, "f4")
     on_host = to_numpy(x)
 
     def check(scores):

@@ -4,15 +4,9 @@ import numpy as np
 import pytest
 
 import gpulinalg as gl
-from gpulinalg._backend.arrays import to_numpy
 
-from .case import Case, assert_near, row
-
-
-def _assert_fit(coef, x, y):
-    x, y = to_numpy(x), to_numpy(y)
-    used = np.isfinite(y)
-    assert_near(coef, np.linalg.lstsq(np.c_[x, np.ones(len(x))][used], y[used])[0][:-1], 1e-10)
+from .answers import assert_fit
+from .case import Case, row
 
 
 def _polars_frame(bench, x, **columns):
@@ -40,7 +34,7 @@ def gaps(bench):
 
     return Case(
         lambda: gl.ols(x, y, missing="drop"),
-        lambda fit: _assert_fit(fit.coef[-1], x, y[:, -1]),
+        lambda fit: assert_fit(fit.coef[-1], x, y[:, -1]),
         {"NumPy, coefficients only": masked_products},
         inputs=(x, y),
     )
@@ -58,7 +52,7 @@ def targets(bench):
     def pseudoinverse():
         return ((y - x @ (bench.xp.linalg.pinv(x) @ y)) ** 2).sum(0)
 
-    return Case(lambda: gl.ols(x, y), lambda fit: _assert_fit(fit.coef[-1], x, y[:, -1]), {"pinv": pseudoinverse})
+    return Case(lambda: gl.ols(x, y), lambda fit: assert_fit(fit.coef[-1], x, y[:, -1]), {"pinv": pseudoinverse})
 
 
 @row("targets-gap", "The same with one NaN", within=3)
@@ -69,7 +63,7 @@ def one_gap(bench):
 
     def check(fit):
         for target in (0, -1):
-            _assert_fit(fit.coef[target], x, y[:, target])
+            assert_fit(fit.coef[target], x, y[:, target])
 
     return Case(lambda: gl.ols(x, y, missing="drop"), check, {"no NaN": lambda: gl.ols(x, complete)})
 
@@ -86,7 +80,7 @@ def groups(bench):
 
     return Case(
         lambda: gl.grouped_ols(x, y, labels),
-        lambda fit: _assert_fit(fit.coef[7], x[labels == 7], y[labels == 7]),
+        lambda fit: assert_fit(fit.coef[7], x[labels == 7], y[labels == 7]),
         {"polars-ols": peer},
     )
 
@@ -105,7 +99,7 @@ def windows(bench):
 
     return Case(
         lambda: gl.rolling_ols(x, y, 252),
-        lambda fit: _assert_fit(fit.coef[-1, -1], x[-252:], y[-252:, -1]),
+        lambda fit: assert_fit(fit.coef[-1, -1], x[-252:], y[-252:, -1]),
         {"polars-ols, coefficients only": peer},
     )
 
@@ -116,6 +110,6 @@ def long_windows(bench):
     window = bench.long(25_200)
     return Case(
         lambda: gl.rolling_ols(x, y, window),
-        lambda fit: _assert_fit(fit.coef[-1], x[-window:], y[-window:]),
+        lambda fit: assert_fit(fit.coef[-1], x[-window:], y[-window:]),
         {"window 252": lambda: gl.rolling_ols(x, y, 252)},
     )

@@ -1,0 +1,68 @@
+"""`python -m benchmarks.families [FAMILY ...]` times a grid of shapes in each family, and prints its worst cell.
+
+A cell's ratio is our time over the baseline's. A wrong answer fails; a cell above its limit is only reported.
+"""
+
+import argparse
+import time
+import warnings
+
+import gpulinalg as gl
+
+from . import grids_decomposition, grids_regression  # noqa: F401  (they register their families)
+from .case import FAMILIES, Bench
+
+_SECONDS_PER_CELL, _MOST_ROUNDS = 1.5, 200
+
+
+def _seconds(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def best_times(calls, rounds):
+    """Each in a run of its own, since BLAS's threads go on spinning for a while after a call."""
+    best = []
+    for call in calls:
+        times = [_seconds(call)]
+        while len(times) < rounds and (sum(times) < _SECONDS_PER_CELL / 2 or len(times) < 2):
+            times.append(_seconds(call))
+        best.append(min(times))
+    return best
+
+
+def run_family(name, tiny, match):
+    family, cells = FAMILIES[name], []
+    for title, build in family.cells():
+        if match not in title:
+            continue
+        case = build(Bench("cpu", tiny))
+        case.check(case.ours())
+        ours, *others = best_times([case.ours, *case.baselines.values()], 1 if tiny else _MOST_ROUNDS)
+        ratio, limit = ours / min(others), case.limit(min(others))
+        cells.append((ratio / limit, ratio, limit, title))
+        verdict = "" if ratio <= limit else "  SHORT"
+        print(f"{name:<9}{title:<58}{ours * 1e3:10.2f} ms {ratio:7.2f} of at most {limit:.3g}{verdict}", flush=True)
+    if not cells:
+        return None
+    ratios, (_, ratio, limit, title) = [cell[1] for cell in cells], max(cells)
+    within = f"{sum(cell[0] <= 1 for cell in cells)} of {len(cells)}"
+    worst = f"{title}: {ratio:.2f}, limit {limit:.3g}"
+    return f"| {family.title} | {family.baseline} | {min(ratios):.2f} to {max(ratios):.2f} | {within} | {worst} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="FAMILY", help=f"of {', '.join(FAMILIES)}; by default all")
+    parser.add_argument("--match", default="", help="only the cells with this in their title")
+    parser.add_argument("--tiny", action="store_true", help="a rehearsal, whose timings mean nothing")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", gl.RankWarning)
+    rows = [run_family(name, options.tiny, options.match) for name in options.names or FAMILIES]
+    print("\n| Family | Baseline | Our time over its | Cells within their limit | Worst cell |\n|---|---|---|---|---|")
+    print("\n".join(filter(None, rows)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""The families of PCA and CUR, each a grid of shapes beside what a user would install."""
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg import interpolative
+from sklearn.decomposition import PCA
+
+import gpulinalg as gl
+
+from . import answers
+from .case import Case, assert_near, family, shape_of
+
+_SHORT_CUR = 0.05  # seconds, under which `cur` may take twice SciPy's time
+_TYPES = {"f4": "float32", "f8": "float64"}
+
+
+def _pca(n, p, count, dtype, estimator, bench):
+    x = answers.embeddings(bench, bench.long(n), bench.long(p), dtype)
+    centred = x - x.mean(0, dtype=float)
+    exact = np.linalg.eigvalsh(centred.T @ centred if n >= p else centred @ centred.T)[::-1][:count] / (len(x) - 1)
+
+    def ours():
+        return gl.PCA(count).fit(x).explained_variance_ if estimator else gl.pca(x, count).explained_variance
+
+    def peer():
+        """The estimator keeps a summary of tall data for `partial_fit`, which may cost one more product."""
+        return PCA(count).fit(x), x.T @ x if estimator and n >= p else None
+
+    def check(variances):
+        assert abs(variances / exact - 1).max() < {"f4": 1e-5, "f8": 1e-9}[dtype]
+
+    return Case(ours, check, {"": peer})
+
+
+@family("pca", "`pca` and `PCA.fit`, spectrum 1/i plus noise", "scikit-learn's default")
+def truncated():
+    tall = (200_000, 100, 10), (50_000, 300, 100), (100_000, 768, 50), (20_000, 2000, 10), (20_000, 2000, 100)
+    others = (1000, 100, 10), (1000, 1000, 10), (2500, 2500, 50), (5000, 5000, 10), (1000, 5000, 10), (300, 5000, 100)
+    for n, p, count in (*tall, *others):
+        for dtype, name in _TYPES.items():
+            for call in "pca", "PCA":
+                yield f"{call}, {count} of {shape_of(n, p)} {name}", partial(_pca, n, p, count, dtype, call == "PCA")
+
+
+def _transform(n, p, count, dtype, bench):
+    x = answers.embeddings(bench, bench.long(n), p, dtype)
+    ours, peer = gl.PCA(count).fit(x), PCA(count).fit(x)
+    expected = (x[-1] - ours.mean_.astype(float)) @ ours.components_.T
+    return Case(
+        lambda: ours.transform(x),
+        lambda scores: assert_near(scores[-1], expected, answers.TOLERANCE[x.itemsize]),
+        {"": lambda: peer.transform(x)},
+    )
+
+
+@family("project", "`PCA.transform`", "scikit-learn")
+def transform():
+    for n, p, count in (500_000, 100, 10), (100_000, 768, 50), (5000, 2000, 100):
+        for dtype, name in _TYPES.items():
+            yield f"{count} of {shape_of(n, p)} {name}", partial(_transform, n, p, count, dtype)
+
+
+def _batched_pca(members, n, p, bench):
+    x = bench.normal(bench.long(members), n, p)
+    return Case(lambda: gl.pca(x), answers.check_batched_variances(x), {"": lambda: answers.covariance_pca(np, x)})
+
+
+@family("pca-many", "Batched `pca`", "NumPy: centre, multiply, `eigh`")
+def batched_pca():
+    for shape in (500_000, 16, 2), (20_000, 64, 8), (5000, 100, 16), (2000, 100, 24), (1000, 128, 32), (300, 256, 64):
+        yield shape_of(*shape), partial(_batched_pca, *shape)
+
+
+def _cur(m, n, rank, picks, dtype, columns_only, bench):
+    a = answers.slowly_decaying(bench, bench.long(m), bench.long(n), dtype)
+    if rank:
+        a = (bench.normal(len(a), rank) @ bench.normal(rank, a.shape[1])).astype(dtype)
+    picks = min(picks, min(a.shape) - 1)
+
+    def pivots(matrix):
+        return interpolative.interp_decomp(matrix.astype(float), picks, rng=0)[0][:picks]  # it takes only float64
+
+    def peer():
+        return pivots(a), np.arange(len(a)) if columns_only else pivots(a.T)
+
+    def ours():
+        if columns_only:
+            return gl.CURSelector(picks).fit(a).indices_, None
+        return (fit := gl.cur(a, picks)).column_indices, fit.row_indices
+
+    def check(found):
+        errors = [answers.projection_error(np, a, c, None if columns_only else r) for c, r in (found, peer())]
+        assert errors[0] <= 1.05 * errors[1] + 1e-6
+
+    return Case(ours, check, {"": peer}, limit=lambda seconds: 2 if seconds < _SHORT_CUR else 1)
+
+
+@family("cur", "`cur` and `CURSelector`", "SciPy's interpolative")
+def cur():
+    small = (200, 50, 0, 10, "f8"), (569, 30, 0, 10, "f8"), (500, 500, 0, 20, "f8"), (2000, 300, 0, 50, "f8")
+    many = (3000, 1000, 0, 200, "f8"), (2000, 2000, 0, 500, "f8"), (3000, 1000, 100, 150, "f8")
+    for m, n, rank, picks, dtype in (*small, *many, (3000, 1000, 100, 300, "f8"), (50_000, 200, 0, 20, "f4")):
+        title = f"{picks} of {shape_of(m, n)} {_TYPES[dtype]}{f', rank {rank}' if rank else ''}"
+        for call in "cur", "CURSelector":
+            yield f"{call}, {title}", partial(_cur, m, n, rank, picks, dtype, call != "cur")
+    yield "CURSelector, 64 of 100,000 x 768 float32", partial(_cur, 100_000, 768, 0, 64, "f4", True)

@@ -32,13 +32,14 @@ def best_times(calls, rounds):
     return best
 
 
-def run_family(name, tiny, match):
+def run_family(name, tiny, match, unchecked):
     family, cells = FAMILIES[name], []
     for title, build in family.cells():
         if match not in title:
             continue
         case = build(Bench("cpu", tiny))
-        case.check(case.ours())
+        if not unchecked:
+            case.check(case.ours())
         ours, *others = best_times([case.ours, *case.baselines.values()], 1 if tiny else _MOST_ROUNDS)
         ratio, limit = ours / min(others), case.limit(min(others))
         cells.append((ratio / limit, ratio, limit, title))
@@ -57,9 +58,10 @@ def main():
     parser.add_argument("names", nargs="*", metavar="FAMILY", help=f"of {', '.join(FAMILIES)}; by default all")
     parser.add_argument("--match", default="", help="only the cells with this in their title")
     parser.add_argument("--tiny", action="store_true", help="a rehearsal, whose timings mean nothing")
+    parser.add_argument("--unchecked", action="store_true", help="leave out the answers' checks, while tuning")
     options = parser.parse_args()
     warnings.simplefilter("ignore", gl.RankWarning)
-    rows = [run_family(name, options.tiny, options.match) for name in options.names or FAMILIES]
+    rows = [run_family(name, options.tiny, options.match, options.unchecked) for name in options.names or FAMILIES]
     print("\n| Family | Baseline | Our time over its | Cells within their limit | Worst cell |\n|---|---|---|---|---|")
     print("\n".join(filter(None, rows)))
 

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from scipy.linalg import interpolative
+from scipy.sparse.linalg import eigsh
 from sklearn.decomposition import PCA
 
 import gpulinalg as gl
@@ -17,8 +18,7 @@ _TYPES = {"f4": "float32", "f8": "float64"}
 
 def _pca(n, p, count, dtype, estimator, bench):
     x = answers.embeddings(bench, bench.long(n), bench.long(p), dtype)
-    centred = x - x.mean(0, dtype=float)
-    exact = np.linalg.eigvalsh(centred.T @ centred if n >= p else centred @ centred.T)[::-1][:count] / (len(x) - 1)
+    count = min(count, min(x.shape) // 2)
 
     def ours():
         return gl.PCA(count).fit(x).explained_variance_ if estimator else gl.pca(x, count).explained_variance
@@ -28,6 +28,9 @@ def _pca(n, p, count, dtype, estimator, bench):
         return PCA(count).fit(x), x.T @ x if estimator and n >= p else None
 
     def check(variances):
+        centred = x - x.mean(0, dtype=float)
+        products = centred.T @ centred if n >= p else centred @ centred.T
+        exact = eigsh(products, count, return_eigenvectors=False)[::-1] / (len(x) - 1)
         assert abs(variances / exact - 1).max() < {"f4": 1e-5, "f8": 1e-9}[dtype]
 
     return Case(ours, check, {"": peer})

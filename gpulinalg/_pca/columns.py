@@ -15,7 +15,7 @@ class Columns:
     """Each column's mean, and the factor that it is multiplied by once centred."""
 
     def __init__(self, rows: Reader, request: Request) -> None:
-        xp, moments = namespace(rows.like), moments_of(rows)
+        xp, moments = namespace(rows.like), rows.once(moments_of)
         squares, rounding = moments.target_squares[0, :], moments.rounding[0, :]
         self.moments, self.mean = moments, moments.mean[0, :]
         noise = squared_noise(rows, moments, moments.target_squares, request.precision)[0, :]

@@ -7,12 +7,13 @@ from .._backend import Array, as_float64, full, is_on_host, namespace
 from .._backend.linalg import diagonal, scaled_cholesky, sum_last, svd
 from .._backend.noise import is_above_rounding, varies
 from .._kernels import LEAST_PRODUCT_ROWS, Block, Scatter, gram
-from .._kernels.eigh import eigh
 from .._kernels.eigh.portable import with_fixed_signs
 from .._sources import Reader
 from .._summaries import Scales, merge, scales_of, scatter_of
+from .krylov import leading_pairs, with_spare
 from .noise import is_dwarfed, is_lost, is_real, squared_noise
 from .request import Attempt, Method, Request, Spectrum
+from .ritz import independent_errors, projected, squared_error
 
 # From this many rows QR is so much slower that a second, scaled float64 covariance is worth trying first.
 _LEAST_ROWS_TO_RETRY = 1024
@@ -21,6 +22,39 @@ _LEAST_ROWS_TO_RETRY = 1024
 class ScaledScatter(NamedTuple):
     scatter: Scatter  # in these units
     scales: Scales
+
+
+class _Pairs(NamedTuple):
+    """Of one member's scatter, with each column multiplied by any factor."""
+
+    matrix: Array
+    rounding: Array  # (p,)
+    values: Array
+    components: Array
+    error: float  # in any of the values
+    kept: int
+
+
+def _resolved(
+    rows: Reader, scatter: Scatter, request: Request, pairs: _Pairs, factor: Array | None
+) -> tuple[Array, Array] | None:
+    """The values and components, if those to be kept are better than `error` shows, or one thin product makes them."""
+    matrix, rounding, values, components, error, kept = pairs
+    xp, goal, size = namespace(values), request.precision.variance_error, with_spare(kept, rows.p)
+    if scatter.is_single:
+        errors = independent_errors(matrix, rounding, values[: min(kept + 1, values.shape[0])], components[:kept, :])
+        if xp.all(errors < goal * values[:kept]):
+            return values, components
+    # A projection on more than half of the columns costs more than float64 sums of all.
+    if request.keeps_scatter or (scatter.is_single and 2 * size > rows.p) or rows.sparse is not None:
+        return None
+    if not squared_error(error, values[:size], kept, rows.p) < goal * float(values[kept - 1]):
+        return None
+    directions = components[:size, :]
+    if not (again := projected(rows, scatter.mean[0, :], (directions if factor is None else directions * factor).T)):
+        return None
+    rotated = with_fixed_signs(again[1] @ directions)
+    return xp.concat([again[0], values[size:]]), xp.concat([rotated, components[size:, :]])
 
 
 def _by_eigenvalues(
@@ -48,14 +82,19 @@ def _by_eigenvalues(
     if factor is not None:
         matrix = matrix * factor[:, :, None] * factor[:, None, :]
         squares, rounding, noise = diagonal(matrix), rounding * factor**2, noise * factor**2
-    total, rounding = sum_last(squares), sum_last(rounding)
-    values, components = eigh(matrix, request.wanted)
-
+    total, by_column, rounding = sum_last(squares), rounding, sum_last(rounding)
+    values, components = leading_pairs(matrix, request.wanted, precision)
     error = rounding * xp.abs(values[:, 0] / total)  # a total that is all rounding may be negative
+    kept = request.keep(values / total[:, None])
+    sound &= (rounding > floor) & (values[:, kept - 1] > sum_last(noise))
+    accurate = sound & (values[:, kept - 1] * precision.variance_error > error)
+    if rows.members == 1 and scales is None and not accurate[0] and sound[0]:
+        judged = _Pairs(matrix[0, ...], by_column[0, :], values[0, :], components[0, ...], float(error[0]), kept)
+        if better := _resolved(rows, scatter, request, judged, factor):
+            (values, components), accurate, error = (a[None, ...] for a in better), sound, error * 0
+
+    values, components = values[:, : request.wanted], components[:, : request.wanted, :]
     shares = values / total[:, None]
-    smallest = values[:, request.keep(shares) - 1]
-    accurate = sound & (rounding > floor) & (smallest * precision.variance_error > error) & (smallest > sum_last(noise))
-    values, shares = values[:, : request.wanted], shares[:, : request.wanted]
     real = is_above_rounding(values, error[:, None])
     if not (is_on_host(real) and xp.all(values[:, -1] > sum_last(noise))):
         real &= is_real(values, components, noise)

@@ -12,7 +12,7 @@ from .._backend.validation import Missing, check_flag, check_missing, check_opti
 from .._sources import enter, posed
 from .request import Components, request_for
 from .result import Axes, PCAResult
-from .route import LADDERS, SolverName, decompose, ladder_for
+from .route import LADDERS, SolverName, decompose, iterating_first, ladder_for
 
 
 def pca(
@@ -46,8 +46,8 @@ def pca(
         With "drop", rows that hold NaN or masked entries are left out.
     solver : {"auto", "covariance", "gram", "svd", "randomized"}
         "auto" uses the p x p covariance matrix, or for wide data the n x n one, and the SVD if the
-        components asked for are too small for those to resolve. It iterates ("randomized") only if both
-        sides exceed 8,192 and few components are wanted.
+        components asked for are too small for those to resolve. For a few components of a large matrix it
+        iterates ("randomized"), to a checked residual.
     rng : seed or numpy.random.Generator, optional
         For the start of the iteration. The default is a fixed seed.
     device : {"cpu", "cuda", "cuda:N", "auto"}, optional
@@ -77,6 +77,7 @@ def pca(
             raise ValueError(f"n_components is {n_components!r}; a batch needs a count, the same for every member.")
         n, p, ladder = table.n, table.p, ladder_for(solver, table.x, n_components)
         request = request_for(n_components, n, p, standardize, problem.precision)
+        ladder = iterating_first(ladder, call, n_components)
         of_stack = partial(decompose, ladder, ladder.seeded(request, rng), None if table.batch else weights is not None)
         most = max(call.where.load_entries() // (p * min(n, p)), 1)
         if ladder.one_at_a_time:

@@ -22,6 +22,7 @@ class Request(NamedTuple):
     standardize: bool
     precision: Precision
     rng: Foreign = None  # a NumPy generator, for the methods that draw
+    keeps_scatter: bool = False  # so the scatter itself must resolve the components, with no help from the rows
 
 
 class Spectrum(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from .._backend import Array, Foreign, cast, concat_members, full, map_fields, namespace, nan_unless, overwrite_members
 from .._backend.errors import NO_DATA, OK, TooFewRowsError
 from .._backend.validation import check_workspace, generator
-from .._sources import Reader, Source
+from .._sources import Call, Reader, Source
 from . import covariance, iteration, row_products, svd
 from .request import Attempt, Components, Method, Request
 from .result import Axes
@@ -58,6 +58,20 @@ def ladder_for(solver: str, x: Source, count: Components) -> Ladder:
         check_workspace(ladder.workspace(n, p), what, "ask for a count of components with solver='randomized'")
     elif not isinstance(count, Integral | None):
         raise ValueError(f"n_components is {count!r}; solver='randomized' needs a count.")
+    return ladder
+
+
+def iterating_first(ladder: Ladder, call: Call, count: Components) -> Ladder:
+    """For one matrix in the host's memory, a few passes may cost less than "auto"'s dense matrix."""
+    x = call.first
+    is_at_hand = x.ndim == 2 and not x.is_stored and call.where.name == "cpu"
+    if (
+        ladder in (TALL, _WIDE)
+        and is_at_hand
+        and isinstance(count, Integral)
+        and iteration.may_pay(x.shape, int(count))
+    ):
+        return Ladder((iteration.IF_CHEAPER, *ladder.methods), one_at_a_time=True)
     return ladder
 
 

@@ -5,14 +5,16 @@ from functools import partial
 
 from .._backend import Array, DType, as_float64, cast, full, is_on_host, namespace
 from .._backend.bases import orthonormalize
+from .._backend.linalg import svd
 from .._backend.noise import SINGLE, SMALLEST_NORMAL_SINGLE, is_above_rounding, summation_error
-from .._kernels.eigh import eigh
 from .._kernels.gram.single import repeats
 from .._kernels.gram.sparse import without_mean
 from .._sources import RUN_COLUMNS, CentredSparse, Reader
 from .columns import Columns
+from .krylov import leading_pairs, with_spare
 from .noise import is_dwarfed
 from .request import Attempt, Method, Request
+from .ritz import squared_error
 
 _CACHED_COLUMNS = 512  # for a thin product, which does best on a run that is still in the cache
 # The SVD of wide data holds all of it in dense form, so a sparse matrix gets it only up to this many entries.
@@ -91,25 +93,37 @@ def _attempt(rows: Reader, request: Request, must_resolve: bool) -> Attempt | No
     if not columns.usable:
         return None
     matrix = _ByColumnRuns(rows, columns) if rows.sparse is None else _Implicit(rows.sparse, columns)
+    goal = request.precision.variance_error
     for dtype in matrix.dtypes:
         products, trace = matrix.products(dtype)
-        values, left = (part[0, ...] for part in eigh(products[None, ...], request.wanted))
+        values, left = (part[0, ...] for part in leading_pairs(products[None, ...], request.wanted, request.precision))
         unit_error = summation_error(RUN_COLUMNS) if dtype == xp.float64 else SINGLE.eps
         error = unit_error * (float(values[0]) + trace - columns.total)
         kept = request.keep(values[None, :] / (columns.total or 1.0))
         # Centring takes one dimension away, so the last component is null whatever the data.
-        real = max(min(kept, int(columns.moments.count[0]) - 1), 1)
+        most = max(int(columns.moments.count[0]) - 1, 1)
+        real, size, spare = min(kept, most), kept, with_spare(kept, most)
         smallest = float(values[real - 1])
-        if resolved := smallest * request.precision.variance_error > error and smallest > float(xp.sum(columns.noise)):
+        is_signal = smallest > float(xp.sum(columns.noise))
+        if resolved := is_signal and smallest * goal > error:
             break
-    falls_short = not resolved and (
-        must_resolve or bool(is_dwarfed(columns.squares, error / request.precision.variance_error))
-    )
+        if (
+            resolved := is_signal
+            and kept < spare
+            and smallest * goal > squared_error(error, values[:spare], kept, most)
+        ):
+            size = spare
+            break
+    falls_short = not resolved and (must_resolve or bool(is_dwarfed(columns.squares, error / goal)))
     if falls_short and (rows.sparse is None or rows.n * rows.p <= _MOST_DENSIFIED):
         return None
-    values, right = values[:kept], matrix.transposed_times(left[:kept, :].T, dtype) / (columns.total or 1.0) ** 0.5
-    is_real = is_above_rounding(values, error) & (xp.arange(kept, device=values.device) < real)
-    spectrum = columns.spectrum(xp.where(is_real, values, 0.0), orthonormalize(right)[0])
+
+    right, r = orthonormalize(matrix.transposed_times(left[:size, :].T, dtype) / (columns.total or 1.0) ** 0.5)
+    if size > kept:  # that product has the rows' own digits, so its SVD squares the error
+        rotation, singular_values, _ = (part[0, ...] for part in svd(r[None, ...]))
+        return Attempt(columns.spectrum(singular_values[:kept] ** 2 * columns.total, right @ rotation[:, :kept]))
+    is_real = is_above_rounding(values[:kept], error) & (xp.arange(kept, device=values.device) < real)
+    spectrum = columns.spectrum(xp.where(is_real, values[:kept], 0.0), right)
     return Attempt(spectrum, shortfall=_UNRESOLVED * falls_short)
 
 

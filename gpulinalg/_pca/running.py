@@ -10,22 +10,19 @@ from .._sources import Call, Reader, posed
 from .._summaries import (
     Kept,
     ScaledTriangle,
-    Summarised,
     cheapest_summary,
     is_clear_of_noise,
     keep,
-    merge_weights,
+    keep_scatter,
     precision_of_kept,
     reader_of,
-    resolved_triangle,
     scatter_of,
     triangle_of_scatter,
-    weights_of,
 )
 from . import covariance
 from .request import Components, Method, Request, request_for
 from .result import Axes
-from .route import LADDERS, TALL, decompose, ladder_for
+from .route import LADDERS, TALL, decompose, iterating_first, ladder_for
 
 
 def _kept_from(rows: Reader, request: Request, method: Method) -> Kept:
@@ -35,11 +32,8 @@ def _kept_from(rows: Reader, request: Request, method: Method) -> Kept:
     """
     precision, like = request.precision, np.empty(0, "f8")
     if method in (covariance.ONE_PASS, covariance.IN_DOUBLE):
-        scatter = rows.once(scatter_of, True, method is covariance.IN_DOUBLE)
-        triangle = resolved_triangle(scatter)
-        if rows.is_weighted and not is_clear_of_noise(triangle, precision):
-            triangle = triangle._replace(free_weight=to_host(rows.fold(weights_of, merge_weights).free))
-        return keep(Summarised(triangle, like), rows.n, precision) | {"rounding": to_host(scatter.rounding)[0]}
+        scatter = map_fields(to_host, rows.once(scatter_of, True, method is covariance.IN_DOUBLE))
+        return keep_scatter(rows, scatter, precision) | {"rounding": scatter.rounding[0]}
     if method is covariance.SCALED_IF_LONG:
         scatter, scales = map_fields(to_host, rows.once(covariance.scaled_scatter_of, request.standardize))
         scaled = triangle_of_scatter(scatter, precision.summary_error)
@@ -59,7 +53,11 @@ def fit_and_keep(
         if solver == "svd":  # its triangle is wanted for keeping, and by Cholesky that may cost a tenth
             kept = keep(call.run(cheapest_summary, rows, True, problem.precision), rows.n, problem.precision)
             return call.run(decompose, ladder, request, weighted, reader_of(kept)).axes, kept, ""
-        request = request if ladder is TALL else ladder.seeded(request, draw_seed())
+        if ladder is TALL:
+            request = request._replace(keeps_scatter=True)
+        else:
+            ladder = iterating_first(ladder, call, count)
+            request = ladder.seeded(request, draw_seed())
         axes, method, shortfall = call.run(decompose, ladder, request, weighted, rows)
         summary = call.run(_kept_from, rows, request, method) if ladder is TALL else None
         return map_fields(to_host, axes), summary, shortfall

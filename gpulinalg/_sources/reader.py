@@ -61,7 +61,7 @@ class Reader:
         return map(gram.moments, self.blocks())
 
     def scatter_times(self, mean: Array, b: Array) -> Array:
-        return self.fold(functools.partial(scatter_times, mean, b), add, least_rows=4 * b.shape[1])
+        return self.fold(functools.partial(scatter_times, mean, b), add, least_rows=8 * b.shape[1])
 
     # Parts of the stack. One that is read in passes has a single member, and so is its own only part.
 

@@ -4,18 +4,16 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from .._backend import Array, DType, Foreign, HostArray, as_float64, block_entries, namespace, spans, take
+from .._backend import Array, DType, Foreign, HostArray, as_float64, namespace, spans, take
 from .._backend.arrays import in_kind_of, move
 from .._backend.placement import Placement, with_progress
 from .._backend.validation import common_batch
+from .._kernels.affine import affine
 from .._kernels.influence import magnitude_sums
 from .reader import Reader, Value
 
 if TYPE_CHECKING:
     from .table import Index, Table
-
-# Fewer rows than this make a batched product much slower than a temporary of their size is worth.
-_LEAST_ROWS = 16
 
 
 class Source:
@@ -142,10 +140,10 @@ class Source:
 
     def affine(self, where: Placement, matrix: Array, before: Array | None, after: Array | None) -> Foreign:
         """`(self - before) @ matrix + after` in the matrix's dtype, with temporaries of bounded size."""
+        if self.is_ready(where, matrix.dtype):
+            return affine(self.read(), matrix, before, after)
         n, batch = self.shape[-2], common_batch(X=self.shape[:-2], matrix=matrix.shape[:-2])
         result = where.xp.empty((*batch, n, matrix.shape[-1]), dtype=matrix.dtype, device=where.device)
-        rows = max(block_entries(matrix) * n // max(math.prod(self.shape), 1), _LEAST_ROWS)
-        for span, run in self.runs(where, matrix.dtype, rows):
-            product = (run if before is None else run - before) @ matrix
-            result[..., span, :] = product if after is None else product + after
+        for span, run in self.runs(where, matrix.dtype):
+            result[..., span, :] = affine(run, matrix, before, after)
         return result

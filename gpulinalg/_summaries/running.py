@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._backend import Foreign, map_fields, to_host
+from .._backend import Foreign, HostArray, map_fields, to_host
 from .._backend.blas import quiet_blas
 from .._backend.linalg import diagonal, norms
 from .._backend.noise import DOUBLE, SINGLE, Precision
@@ -13,11 +13,13 @@ from .._kernels import Scatter
 from .._sources import Call, Reader, posed
 from .scatter import scatter_of
 from .triangle import Summarised, Triangle, merge_triangles, triangle_of, triangle_of_scatter
-from .whitened import whitened_triangle_of
+from .weights import merge_weights, weights_of
+from .whitened import LEAST_WHITENED_ENTRIES, whitened_triangle_of
 
 # What an estimator keeps, and so pickles: the fields of one member's `Triangle`; "single", whether every chunk was
 # float32; "rows", how many were seen, whatever their weights; "root_weight", as in `Summarised`; "noise", the last
 # three fields of `Precision`; and any names of its own. 0.1.0 kept no "free_weight", "root_weight" or "noise".
+# If "r" is None, "scatter" holds the lower triangle of its square, row by row.
 Kept: TypeAlias = dict[str, Foreign]
 
 # A scatter does not tell how much of the weight is one row's, which matters only for a column this near its noise.
@@ -30,11 +32,13 @@ def is_clear_of_noise(triangle: Triangle, precision: Precision) -> bool:
 
 
 def _from_scatters(rows: Reader, centre: bool, precision: Precision) -> Triangle | None:
-    if (whitened := rows.recall(whitened_triangle_of, centre)) and whitened.triangle and whitened.usable[0]:
-        triangle: Triangle | None = map_fields(to_host, whitened.triangle)
-    else:
+    triangle = None
+    if not rows.recall(whitened_triangle_of, centre):
         scatter = map_fields(to_host, rows.recall(scatter_of, centre, True) or rows.once(scatter_of, centre, False))
         triangle = triangle_of_scatter(scatter, precision.summary_error)
+    if triangle is None and rows.n * rows.p >= LEAST_WHITENED_ENTRIES:
+        whitened = rows.once(whitened_triangle_of, centre)
+        triangle = map_fields(to_host, whitened.triangle) if whitened.triangle and whitened.usable[0] else None
     return triangle if triangle and (not rows.is_weighted or is_clear_of_noise(triangle, precision)) else None
 
 
@@ -51,26 +55,41 @@ def cheapest_summary(rows: Reader, centre: bool, precision: Precision) -> Summar
         return map_fields(to_host, rows.once(triangle_of, centre, 0.0)).summarised(like)
 
 
-def resolved_triangle(scatter: Scatter) -> Triangle:
-    """On the host, for a scatter without targets that is known to hold all that matters, even if it is singular."""
-    scatter = map_fields(to_host, scatter)
-    if triangle := triangle_of_scatter(scatter, np.inf):
-        return triangle
-    size = np.sqrt(np.maximum(to_host(diagonal(scatter.products)), 0))[:, None, :]
-    unit = np.where(size > 0, size, 1)
-    values, vectors = np.linalg.eigh(to_host(scatter.products) / unit / unit.mT)
-    root = np.sqrt(np.maximum(values, 0))[:, :, None] * vectors.mT * size
-    return Triangle(*scatter[:4], root, root[:, :, :0], scatter.target_squares, scatter.weight)
-
-
 def keep(summary: Summarised, rows: int, precision: Precision) -> Kept:
     noise = precision.column_noise, precision.target_noise, precision.weight_noise
     about = {"single": precision.eps == SINGLE.eps, "rows": rows, "root_weight": summary.root_weight, "noise": noise}
     return summary.triangle._asdict() | about
 
 
+def keep_scatter(rows: Reader, scatter: Scatter, precision: Precision) -> Kept:
+    """For a scatter on the host, without targets, that holds all that matters. It is factored only if rows follow."""
+    sizes = np.sqrt(np.maximum(diagonal(scatter.products), 0))[:, None, :]
+    stand_in = Triangle(*scatter[:4], sizes, np.empty((1, rows.p, 0)), scatter.target_squares, scatter.weight)
+    if rows.is_weighted and not is_clear_of_noise(stand_in, precision):
+        stand_in = stand_in._replace(free_weight=to_host(rows.fold(weights_of, merge_weights).free))
+    lower = np.concatenate([row[: i + 1] for i, row in enumerate(to_host(scatter.products)[0])])
+    return keep(Summarised(stand_in, sizes), rows.n, precision) | {"r": None, "scatter": lower}
+
+
+def _root_of(lower: HostArray, p: int) -> HostArray:
+    """An r, (1, p, p), whose `r.mT @ r` has this lower triangle, even if that is singular."""
+    products = np.zeros((p, p))
+    products[np.tri(p, dtype=bool)] = lower
+    size = np.sqrt(np.maximum(products.diagonal(), 0))
+    unit = np.where(size > 0, size, 1)
+    products /= unit * unit[:, None]
+    try:
+        root = np.linalg.cholesky(products).T
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(products)
+        root = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
+    return np.asarray(root * size)[None]
+
+
 def reader_of(kept: Kept) -> Summarised:
     fields, like = {"free_weight": kept["weight"]} | kept, np.empty(0, "f4" if kept["single"] else "f8")
+    if kept["r"] is None:
+        fields["r"] = _root_of(kept["scatter"], kept["shift"].shape[1])
     return Summarised(Triangle(*(fields[name] for name in Triangle._fields)), like, kept.get("root_weight", 1.0))
 
 
@@ -107,5 +126,6 @@ def with_rows(kept: Kept | None, call: Call, centre: bool, remedy: str) -> Kept:
             new = call.run(cheapest_summary, rows, centre, precision)
             if kept is None:
                 return keep(new, rows.n, precision)
-            merged = call.run(_merged, reader_of(kept), new)
-    return kept | keep(merged, kept["rows"] + rows.n, _for_both(precision_of_kept(kept), precision))
+            merged = call.run(_merged, call.run(reader_of, kept), new)
+    own = {name: value for name, value in kept.items() if name != "scatter"}
+    return own | keep(merged, kept["rows"] + rows.n, _for_both(precision_of_kept(kept), precision))

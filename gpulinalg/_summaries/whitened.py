@@ -15,6 +15,7 @@ from .triangle import Triangle
 
 # Up to this error in the first factor, the whitened rows have a condition number near 1.
 _LARGEST_FIRST_ERROR = 1e-2
+LEAST_WHITENED_ENTRIES = 2**13  # below which QR is as fast
 
 
 class Whitened(NamedTuple):

@@ -8,6 +8,8 @@ from ..._backend.noise import EPS, SMALLEST_NORMAL
 
 # BLAS sums this many float32 products to about one rounding. Longer sums continue in float64.
 SINGLE_RUN_ROWS = 1024
+# It adds up a few hundred at a time, so this many are still within two. They repay a large result.
+LONG_SINGLE_RUN = 4096
 # Each product must be long enough to repay writing its p x p result.
 LEAST_PRODUCT_ROWS = 1024
 # One product of all columns, with more targets than this, would spend most on the targets' own products.

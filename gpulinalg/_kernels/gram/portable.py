@@ -81,6 +81,7 @@ def shifted_moments(block: Block, shift: Array) -> tuple[Array, Array]:
 
 
 def scatter_times(mean: Array, b: Array, block: Block) -> Array:
-    """For one member: its scatter about the mean times b, (p, any), with no p x p matrix."""
+    """For one member: its scatter about the mean times b, (p, any), in b's dtype and with no p x p matrix."""
     centred = block.zero_unused(block.x - mean)[0, ...]
-    return centred.T @ (centred @ b if block.weights is None else centred @ b * block.weights.T)
+    scores = centred @ b if block.weights is None else cast(centred @ b * block.weights.T, b.dtype)
+    return as_float64((scores.T @ centred).T)

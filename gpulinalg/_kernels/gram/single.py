@@ -38,6 +38,9 @@ class Forecast(NamedTuple):
 
     most_squares: Array  # (m,), to expect of a run of [x | y] - shift
 
+    def for_longer_runs(self, factor: float) -> "Forecast":
+        return Forecast(self.most_squares * factor)
+
     def excess(self, run_squares: Array) -> Array:
         """Of the leading columns, for one run or, along a first axis, for many."""
         return namespace(run_squares).maximum(run_squares - self.most_squares[: run_squares.shape[-1]], 0.0)

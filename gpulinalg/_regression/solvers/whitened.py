@@ -6,11 +6,9 @@ from ..._backend import Array, namespace
 from ..._backend.errors import NO_DATA, TRY_NEXT
 from ..._kernels import Options
 from ..._sources import Reader
-from ..._summaries import Summarised, whitened_triangle_of
+from ..._summaries import LEAST_WHITENED_ENTRIES, Summarised, whitened_triangle_of
 from ..factored import Factored, Solution, Solver
 from . import qr, triangular
-
-_LEAST_ENTRIES = 2**13  # below which QR is as fast
 
 _Summary = tuple[triangular.System | None, Array]
 
@@ -34,7 +32,9 @@ def solve(rows: Reader, summary: _Summary, factored: Factored, options: Options)
 
 
 def _suits(rows: Reader, options: Options) -> bool:
-    return rows.offers == "rows" and rows.n >= rows.p and rows.n * rows.p >= _LEAST_ENTRIES and not options.alpha
+    return (
+        rows.offers == "rows" and rows.n >= rows.p and rows.n * rows.p >= LEAST_WHITENED_ENTRIES and not options.alpha
+    )
 
 
 SOLVER = Solver("cholesky", summarise, factor, solve, _suits)

@@ -19,12 +19,12 @@ def many_small(members, n, p, bench):
     return Case(lambda: gl.lstsq(x, y), answers.check_batched_solution(x, y), baselines, inputs=(x, y))
 
 
-row("C1", "lstsq, 100,000 x 64 x 8", faster=3)(partial(many_small, 100_000, 64, 8))
-row("C2", "lstsq, 1,000,000 x 16 x 3", faster=10)(partial(many_small, 1_000_000, 16, 3))
-row("C3", "lstsq, 5,000 x 256 x 32", faster=2)(partial(many_small, 5_000, 256, 32))
+row("C1", "lstsq, 100,000 x 64 x 8", faster=6)(partial(many_small, 100_000, 64, 8))
+row("C2", "lstsq, 1,000,000 x 16 x 3", faster=15)(partial(many_small, 1_000_000, 16, 3))
+row("C3", "lstsq, 5,000 x 256 x 32", faster=4)(partial(many_small, 5_000, 256, 32))
 
 
-@row("C4", "ols, 1,000,000 x 100", within=1.5)
+@row("C4", "ols, 1,000,000 x 100", within=1.25)
 def tall_ols(bench):
     x, y = bench.regression(bench.long(1_000_000), 100, mean=3)
     return Case(lambda: gl.ols(x, y), answers.check_tall_fit(x, y), {"X.T @ X": lambda: x.T @ x}, inputs=(x, y))
@@ -41,17 +41,17 @@ def tall_pca(n, p, dtype, components, bench):
 
 
 row("C5", "pca(X, 10), 1,000,000 x 100", within=1.25)(partial(tall_pca, 1_000_000, 100, "f8", 10))
-row("C6", "pca(X, 32), 500,000 x 256 float32", within=1.35)(partial(tall_pca, 500_000, 256, "f4", 32))
+row("C6", "pca(X, 32), 500,000 x 256 float32", within=1.25)(partial(tall_pca, 500_000, 256, "f4", 32))
 
 
-@row("C7", "pca, 500,000 x 32 x 3", faster=6)
+@row("C7", "pca, 500,000 x 32 x 3", faster=12)
 def many_small_pca(bench):
     x = bench.normal(bench.long(500_000), 32, 3)
     baselines = {"NumPy": lambda: answers.covariance_pca(np, x)}
     return Case(lambda: gl.pca(x), answers.check_batched_variances(x), baselines, inputs=(x,))
 
 
-@row("C14-ols", "ols, 569 x 30", within=2)
+@row("C14-ols", "ols, 569 x 30", within=1)
 def small_ols(bench):
     x, y = (bench.xp.asarray(a, float) for a in load_breast_cancer(return_X_y=True))
     return Case(
@@ -61,10 +61,17 @@ def small_ols(bench):
     )
 
 
-@row("C14-pca", "pca, 569 x 30", within=2)
+@row("C14-pca", "pca, 569 x 30", within=1)
 def small_pca(bench):
     x = bench.xp.asarray(load_breast_cancer().data)
     return Case(lambda: gl.pca(x), answers.check_tall_variances(x), {"scikit-learn": lambda: PCA().fit(x)})
+
+
+@row("precise", 'ols with solver="precise", 100,000 x 20', within=10)
+def precise(bench):
+    x, y = bench.regression(bench.long(100_000), 20, mean=3)
+    peer = {"scikit-learn": lambda: LinearRegression().fit(x, y)}
+    return Case(lambda: gl.ols(x, y, solver="precise"), answers.check_tall_fit(x, y), peer)
 
 
 @row("C1-singular", "C1 with 1% of its problems singular", within=3)

@@ -136,6 +136,8 @@ def _groups(n, size, keys, bench):
     labels = bench.rng.permutation(len(x)) // min(size, len(x) // 2)
     if keys == "sorted":
         labels.sort()
+    elif keys == "date":
+        labels = np.datetime64("2000-01-01", "ns") + labels.astype("m8[h]")
     elif keys == "text":
         labels = np.array([f"id{i:07}" for i in range(labels.max() + 1)], object)[labels]
 
@@ -156,7 +158,7 @@ def _groups(n, size, keys, bench):
 @family("groups", "Groups, one regressor", "`pandas.factorize` and `bincount`")
 def groups():
     for size in 5, 100, 5000, 100_000:
-        for keys in "integer", "sorted", "text":
+        for keys in "integer", "sorted", "date", "text":
             yield f"2,000,000 rows in groups of {size:,}, {keys} keys", partial(_groups, 2_000_000, size, keys)
 
 

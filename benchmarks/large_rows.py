@@ -1,6 +1,6 @@
 """The rows for CUR, and for wide, sparse, streamed and distributed PCA."""
 
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pytest
@@ -84,7 +84,11 @@ def sparse(bench):
     def check(found):
         assert_near(found.transform(x).var(0, ddof=1), found.explained_variance, 1e-10)
 
-    return Case(fit, check, {"scikit-learn, unstandardised": lambda: PCA(50).fit(x)}, memory_limit=2e9)
+    peers = {
+        f"scikit-learn's {solver}, unstandardised": partial(PCA(50, svd_solver=solver).fit, x)
+        for solver in ("arpack", "covariance_eigh")
+    }
+    return Case(fit, check, peers, memory_limit=2e9)
 
 
 @row("dask", "pca on Dask, 2,000,000 x 100", faster=3)

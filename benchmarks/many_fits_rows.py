@@ -20,7 +20,7 @@ def _polars_frame(bench, x, **columns):
     return pl, pl.DataFrame(design | columns), list(design)
 
 
-@row("C8", "ols, 200 x 6, 200,000 targets, 20% NaN", faster=2.5)
+@row("C8", "ols, 200 x 6, 200,000 targets, 20% NaN", faster=3)
 def gaps(bench):
     x = bench.normal(200, 6)
     y = x @ bench.normal(6, bench.long(200_000))
@@ -68,7 +68,7 @@ def one_gap(bench):
     return Case(lambda: gl.ols(x, y, missing="drop"), check, {"no NaN": lambda: gl.ols(x, complete)})
 
 
-@row("C9", "grouped_ols, 2,000,000 x 5, 20,000 groups", faster=15)
+@row("C9", "grouped_ols, 2,000,000 x 5, 20,000 groups", faster=20)
 def groups(bench):
     x, y = bench.regression(bench.long(2_000_000), 5)
     labels = bench.rng.integers(0, len(x) // 100, len(x))
@@ -85,7 +85,7 @@ def groups(bench):
     )
 
 
-@row("C10", "rolling_ols, 2,520 x 5, 500 targets, window 252", faster=8)
+@row("C10", "rolling_ols, 2,520 x 5, 500 targets, window 252", faster=10)
 def windows(bench):
     x = bench.normal(bench.long(2520), 5)
     y = x @ bench.normal(5, 500) + bench.normal(len(x), 500)

@@ -197,22 +197,23 @@ def to_numpy(value: Foreign) -> Foreign:
     return to_host(as_array(value, "result")) if is_foreign_array(value) else value
 
 
+@lru_cache(typed=True)
+def _traits(xp: Namespace, dtype: DType) -> tuple[bool, float]:
+    """Whether it is complex, and its epsilon, or 0 if it is no float. Asking takes as long as a tiny solve."""
+    return xp.isdtype(dtype, "complex floating"), float(xp.finfo(dtype).eps) if xp.isdtype(dtype, _FLOATS) else 0.0
+
+
 def is_complex(like: Array) -> bool:
-    return bool(namespace(like).isdtype(like.dtype, "complex floating"))
+    return _traits(namespace(like), like.dtype)[0]
 
 
 def eps_of(original: Foreign, like: Array) -> float:
     """The rounding of an input that `as_array` made into `like`, once it is in float64."""
-    xp = namespace(like)
     if original is not like and "bfloat16" in str(getattr(original, "dtype", "")):
         return _BFLOAT16_EPS
-    return max(float(xp.finfo(like.dtype).eps), EPS) if xp.isdtype(like.dtype, _FLOATS) else EPS
+    return max(_traits(namespace(like), like.dtype)[1], EPS)
 
 
 def working_dtype(xp: Namespace, *arrays: Array) -> DType:
     """float32 if every array is a float of at most single precision, else float64."""
-    for array in arrays:
-        own = namespace(array)
-        if not own.isdtype(array.dtype, _FLOATS) or own.finfo(array.dtype).bits > 32:
-            return xp.float64
-    return xp.float32
+    return xp.float32 if all(_traits(namespace(array), array.dtype)[1] > EPS for array in arrays) else xp.float64

@@ -17,7 +17,7 @@ def random_directions(rows: int, columns: int, like: Array, rng: np.random.Gener
     return as_float64(from_host(rng.integers(-(2**15), 2**15, (rows, columns), dtype=np.int16), like)) * 2.0**-15
 
 
-def _by_cholesky(a: Array) -> tuple[Array, Array] | None:
+def _by_cholesky(a: Array, eps: float = EPS) -> tuple[Array, Array] | None:
     """QR from matrix products alone, several times faster than Householder's; None if it would be inexact."""
     xp = namespace(a)
     if a.shape[0] < a.shape[1]:
@@ -33,14 +33,14 @@ def _by_cholesky(a: Array) -> tuple[Array, Array] | None:
             return None
         q = q @ (inverse / size[:, None])
         steps.append(upper[0, ...] * size)
-        if bound < _ONE_ROUND_CONDITION_SQUARED:
+        if bound * EPS < max(_ONE_ROUND_CONDITION_SQUARED * EPS, eps):
             break
     return q, steps[1] @ steps[0] if len(steps) > 1 else steps[0]
 
 
-def orthonormalize(a: Array) -> tuple[Array, Array]:
-    """A reduced QR of a matrix whose norm is not far above 1."""
-    if factors := _by_cholesky(a):
+def orthonormalize(a: Array, eps: float = EPS) -> tuple[Array, Array]:
+    """A reduced QR of a matrix whose norm is not far above 1, for use in a precision with this `eps`."""
+    if factors := _by_cholesky(a, eps):
         return factors
     q, r = qr(a[None, ...])
     return q[0, ...], r[0, ...]

@@ -79,6 +79,8 @@ def spans(length: int, step: int) -> list[slice]:
 
 def take(array: Array, indices: Array, axis: int = 0) -> Array:
     """The standard's `take`. NumPy's own would first make the whole of a strided array contiguous."""
+    if isinstance(array, np.ndarray) and array.flags.c_contiguous:
+        return array.take(to_host(indices), axis)  # which is faster than indexing
     if is_numpy(array) or is_cupy(array):
         with array.device if is_cupy(array) else nullcontext():
             return array[(slice(None),) * axis + (indices,)]

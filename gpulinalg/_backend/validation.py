@@ -88,6 +88,8 @@ def check_columns(array: Shaped, name: str, expected: int) -> None:
 
 
 def common_batch(**shapes: tuple[int, ...]) -> tuple[int, ...]:
+    if len(distinct := set(shapes.values())) == 1:
+        return distinct.pop()
     try:
         return np.broadcast_shapes(*shapes.values())
     except ValueError:

@@ -43,7 +43,8 @@ def _decompose(a: Matrix, columns: Side, rows: Side) -> _Decomposition:
 
 
 def _with_counts(a: Matrix, n_columns: int, n_rows: int, strategy: Strategy) -> _Decomposition:
-    return _decompose(a, *select(a, n_columns, n_rows, strategy))
+    columns, rows = select(a, n_columns, n_rows, strategy)
+    return _decompose(a, columns, rows)
 
 
 def _error_curve(a: Matrix, parts: _Decomposition) -> HostArray:
@@ -138,7 +139,7 @@ def _scored_picks(a: Matrix, count: int, strategy: Strategy) -> tuple[HostArray,
     if strategy.method in SCORE_METHODS:
         scores = shares(a, strategy.method, strategy.rank or min(count, a.shape[0]), strategy.rng)[1]
         return to_host(pick_by_score(scores, count, strategy.rng if strategy.sample else None)), to_host(scores)
-    columns, _ = select(a, count, 1, strategy)
+    columns = next(select(a, count, 1, strategy))
     directions = columns.basis @ nested_directions(columns.coordinates, a.precision)
     indices, gains = to_host(columns.indices), np.zeros(a.shape[1])
     gains[indices] = to_host(a.where.xp.sum(a.transposed_times(directions) ** 2, axis=0)) / (a.squares.total or 1.0)

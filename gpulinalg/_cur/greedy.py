@@ -4,9 +4,7 @@ A candidate is its coordinates in the sketch, plus a part outside the sketch tha
 to everything else. The picks therefore live in `size + count` dimensions: one more for each slot.
 """
 
-import numpy as np
-
-from .._backend import Array, full, identity, namespace, take, to_host
+from .._backend import Array, HostArray, full, identity, namespace, take
 from .._backend.interrupts import check_wanted
 from .._backend.linalg import invert_upper, qr, row_squares
 from .sketch import Candidates
@@ -20,21 +18,23 @@ _SPECTRUM_FALL = 300.0
 _ALWAYS_RECOMPUTE = 2**14
 # Exchanges work with the inverse of the picks, so each pick must be at least this far from the others' span.
 _LEAST_INDEPENDENCE = 1e-7
+_MOVES_PER_PICK = 3  # it comes, it goes, and another comes in its place
 
 
 class _Selection:
     """What the picks so far leave of every candidate, and of the target."""
 
-    def __init__(self, candidates: Candidates, target: Array | None, count: int) -> None:
+    def __init__(self, candidates: Candidates, target: Array | None, count: int, moves: int) -> None:
         self.xp = xp = namespace(candidates.inside)
         self.inside, self.outside, noise = candidates
         total, self.size = self.inside.shape
         self.target = None
         if target is not None:
             self.target = xp.concat([target, full((target.shape[0], count), 0, target)], axis=1)
-        self.slots = identity(count, self.inside)
-        self.complement = identity(self.size + count, self.inside)
-        self.positions = xp.arange(total, device=self.inside.device)
+        self.slots, self.private = identity(count, self.inside), xp.sqrt(self.outside)
+        # The projector on the picks' span is `moved.T @ signed`, with a row for each direction that came or went.
+        self.moved, self.signed = (full((moves, self.size + count), 0, self.inside) for _ in range(2))
+        self.moves, self.positions = 0, xp.arange(total, device=self.inside.device)
         self.taken = full((total,), False, self.inside, xp.bool)
         self.left = row_squares(self.inside) + self.outside  # squared norms outside the picks' span
         self.noise = noise**2 * self.left + (noise**2 / total) ** 2 * xp.max(self.left)
@@ -44,25 +44,31 @@ class _Selection:
         self.reach = self.left if reached is None else row_squares(reached)
         self.floor = self.xp.maximum(self.noise, _DOWNDATE_LIMIT * self.left)
 
-    def recompute(self) -> None:
-        residual = self.inside @ self.complement[: self.size, :]
-        self.left = row_squares(residual) + self.outside
-        self._measure(None if self.target is None else residual @ (self.target @ self.complement).T)
+    def _project(self, rows: Array) -> Array:
+        """Off the picks' span. Twice, because what rounding leaves along it would swamp a small remainder."""
+        moved, signed = self.moved[: self.moves, :].T, self.signed[: self.moves, :]
+        rows = rows - rows @ moved @ signed
+        return rows - rows @ moved @ signed
 
-    def _project(self, vector: Array) -> Array:
-        # Twice, because what rounding leaves along the picks would swamp a small remainder.
-        return self.complement @ (self.complement @ vector)
+    def recompute(self) -> None:
+        complement = (
+            identity(self.moved.shape[1], self.inside) - self.moved[: self.moves, :].T @ self.signed[: self.moves, :]
+        )
+        residual = self.inside @ complement[: self.size, :]
+        self.left = row_squares(residual) + self.outside
+        self._measure(None if self.target is None else residual @ (self.target @ complement).T)
 
     def move_direction(self, q: Array, sign: float) -> None:
         """Add (1) a unit direction to the picks' span, or remove (-1) one."""
-        along = self.inside @ q[: self.size]
-        signed = sign * along
+        along, signed_q = self.inside @ q[: self.size], q if sign > 0 else -q
+        signed = along if sign > 0 else -along
         self.left = self.left - signed * along
         if self.target is not None:
             image = self.target @ q
-            pull = 2 * self._project(image @ self.target) - (sign * (image @ image)) * q
+            pull = 2 * self._project(image @ self.target) - (image @ image) * signed_q
             self.reach = self.reach - signed * (self.inside @ pull[: self.size])
-        self.complement -= (sign * q)[:, None] * q
+        self.moved[self.moves, :], self.signed[self.moves, :] = q, signed_q
+        self.moves += 1
 
     def pick(self, slot: int) -> tuple[Array, Array, Array]:
         """Take the best free candidate. Gives its index (1,), its vector, and that outside the others' span."""
@@ -70,21 +76,19 @@ class _Selection:
         gain = self.left if self.target is None else xp.abs(self.reach) / self.left
         best = xp.argmax(xp.where(self.taken, -2.0, xp.where(self.left > self.floor, gain, -1.0)), keepdims=True)
         self.taken |= self.positions == best
-        private = xp.sqrt(xp.take(self.outside, best)) * self.slots[slot, :]
-        vector = xp.concat([take(self.inside, best)[0, :], private])
+        vector = xp.concat([take(self.inside, best)[0, :], take(self.private, best) * self.slots[slot, :]])
         new = self._project(vector)
         squared = new @ new
-        self.move_direction(xp.where(squared > xp.take(self.noise, best), new / xp.sqrt(squared), 0.0), 1.0)
+        self.move_direction(xp.where(squared > take(self.noise, best), new / xp.sqrt(squared), 0.0), 1.0)
         return best, vector, new
 
     def missed(self) -> Array:
         assert self.target is not None
-        return self.xp.sum((self.target @ self.complement) ** 2)
+        return self.xp.sum(self._project(self.target) ** 2)
 
 
-def recomputation_steps(core: Array) -> set[int]:
-    """The picks before which the norms must be recomputed, from the sketch's spectrum."""
-    values = np.linalg.svd(to_host(core), compute_uv=False)
+def recomputation_steps(values: HostArray) -> set[int]:
+    """The picks before which the norms must be recomputed, from the sketch's singular values."""
     steps, level = {len(values)}, values[0]
     for step, value in enumerate(values):
         if value * _SPECTRUM_FALL < level:
@@ -96,7 +100,7 @@ def recomputation_steps(core: Array) -> set[int]:
 def _forward(
     candidates: Candidates, target: Array | None, count: int, steps: set[int]
 ) -> tuple[_Selection, list[Array], list[Array]]:
-    selection, indices, vectors = _Selection(candidates, target, count), [], []
+    selection, indices, vectors = _Selection(candidates, target, count, _MOVES_PER_PICK * count), [], []
     small = candidates.inside.shape[0] * selection.size <= _ALWAYS_RECOMPUTE
     for slot in range(count):
         check_wanted()

@@ -10,7 +10,7 @@ from .._backend.results import Result
 from .._backend.validation import check_count, check_option, generator
 from .._sources import enter
 from .matrix import Matrix
-from .sketch import sketch
+from .sketch import Sketch
 
 ScoreMethod: TypeAlias = Literal["influence", "norm", "leverage"]
 SCORE_METHODS = get_args(ScoreMethod)
@@ -62,7 +62,7 @@ def shares(a: Matrix, method: str, rank: int, rng: np.random.Generator) -> tuple
     elif method == "norm":
         by_row, by_column, total, _ = a.squares
     else:
-        u, v, numerical_rank = sketch(a, rank, rng, VECTOR_POWER_STEPS).singular_vectors()
+        u, v, numerical_rank = Sketch(a, rank, rng, VECTOR_POWER_STEPS).singular_vectors()
         total = kept = min(rank, numerical_rank)
         by_row, by_column = xp.sum(u[:, :kept] ** 2, axis=1), xp.sum(v[:, :kept] ** 2, axis=1)
     if not total:

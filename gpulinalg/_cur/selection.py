@@ -1,5 +1,6 @@
 """Choosing the columns and rows of a CUR decomposition."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -9,7 +10,7 @@ from .._backend.bases import span_of
 from .greedy import greedy, pivoted, recomputation_steps
 from .matrix import Matrix
 from .scores import SCORE_METHODS, VECTOR_POWER_STEPS, ScoreMethod, pick_by_score, shares
-from .sketch import sketch
+from .sketch import Sketch
 
 PickMethod: TypeAlias = Literal["greedy", "pivoted_qr", "deim", ScoreMethod]
 METHODS = get_args(PickMethod)
@@ -57,23 +58,26 @@ def _deim(vectors: Array, rank: int, count: int, squares: Array) -> Array:
     return xp.concat(picks)
 
 
-def select(a: Matrix, n_columns: int, n_rows: int, strategy: Strategy) -> tuple[Side, Side]:
-    """The columns and the rows."""
+def select(a: Matrix, n_columns: int, n_rows: int, strategy: Strategy) -> Iterator[Side]:
+    """The columns, and then the rows, which cost nothing if they are not asked for."""
     method, rng = strategy.method, strategy.rng
     picks = max(n_columns, n_rows)
     if method in SCORE_METHODS:
         by_row, by_column = shares(a, method, strategy.rank or min(n_columns, n_rows), rng)
         sampler = rng if strategy.sample else None
-        columns, rows = pick_by_score(by_column, n_columns, sampler), pick_by_score(by_row, n_rows, sampler)
+        yield side_of(a, pick_by_score(by_column, n_columns, sampler), axis=1)
+        yield side_of(a, pick_by_score(by_row, n_rows, sampler), axis=0)
     elif method == "deim":
-        u, v, rank = sketch(a, picks, rng, VECTOR_POWER_STEPS).singular_vectors()
-        columns, rows = _deim(v, rank, n_columns, a.squares.by_column), _deim(u, rank, n_rows, a.squares.by_row)
+        u, v, rank = Sketch(a, picks, rng, VECTOR_POWER_STEPS).singular_vectors()
+        yield side_of(a, _deim(v, rank, n_columns, a.squares.by_column), axis=1)
+        yield side_of(a, _deim(u, rank, n_rows, a.squares.by_row), axis=0)
     else:
-        seen = sketch(a, picks, rng)
-        steps = recomputation_steps(seen.core)
+        seen = Sketch(a, picks, rng)
+        steps = recomputation_steps(seen.narrow_to_rank())
         if method == "greedy":
-            chosen = side_of(a, greedy(seen.columns, seen.core, n_columns, steps), axis=1)
+            yield (chosen := side_of(a, greedy(seen.columns, seen.core, n_columns, steps), axis=1))
             # The rows need only capture what the columns kept.
-            return chosen, side_of(a, greedy(seen.rows, chosen.basis.T @ seen.rows.inside, n_rows, steps), axis=0)
-        columns, rows = pivoted(seen.columns, n_columns, steps), pivoted(seen.rows, n_rows, steps)
-    return side_of(a, columns, axis=1), side_of(a, rows, axis=0)
+            yield side_of(a, greedy(seen.rows, chosen.basis.T @ seen.rows.inside, n_rows, steps), axis=0)
+        else:
+            yield side_of(a, pivoted(seen.columns, n_columns, steps), axis=1)
+            yield side_of(a, pivoted(seen.rows, n_rows, steps), axis=0)

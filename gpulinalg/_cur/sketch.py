@@ -1,10 +1,11 @@
 """A matrix seen in its leading subspaces, which is all that the selection methods look at."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, identity, namespace
+from .._backend import Array, HostArray, identity, namespace, to_host
 from .._backend.bases import orthonormalize, random_directions
 from .._backend.linalg import row_squares, svd
 from .._backend.noise import DEPENDENT
@@ -13,9 +14,11 @@ from .matrix import Matrix
 # Directions per pick, and a few more. Past three, greedy picks stop improving.
 _DIRECTIONS_PER_PICK, _EXTRA_DIRECTIONS = 3, 10
 # Up to this many products (m * n * min(m, n)) all directions are kept, so that the picks are exact.
-_EXACT_WORK = 2**28
+_EXACT_WORK = 2**24
 # A squared norm is known to about this many roundings, so less than that outside the sketch is nothing.
 _OUTSIDE_ROUNDINGS = 64
+_LEAST_NARROWED = 64  # directions, below which the picks cost little anyway
+_MOST_UNEVEN = 1e4  # the greatest squared norm over the least
 _PRODUCT_ROUNDINGS = 8  # in the coordinates that one product gives
 
 
@@ -27,40 +30,52 @@ class Candidates(NamedTuple):
     noise: float  # the relative error of the coordinates
 
 
-class Sketch(NamedTuple):
-    columns: Candidates  # A.T @ Q
-    rows: Candidates  # A @ V
-    v: Array  # (n, size), spans `columns.inside`
-    core: Array  # (size, size); A is about Q @ core.T @ V.T
+class Sketch:
+    """A is about `Q @ core.T @ v.T`, where v, (n, size), spans the columns' coordinates `A.T @ Q`."""
+
+    def __init__(self, a: Matrix, picks: int, rng: np.random.Generator, power_steps: int = 0) -> None:
+        (m, n), like, self._a = a.shape, a.squares.by_row, a
+        size = min(m, n)
+        if m * n * size > _EXACT_WORK:
+            size = min(size, _DIRECTIONS_PER_PICK * picks + _EXTRA_DIRECTIONS)
+        self._complete, self._eps = size == min(m, n), a.product_precision.eps
+        self._noise = max(a.precision.eps, _PRODUCT_ROUNDINGS * self._eps, DEPENDENT)
+        self.v = identity(n, like) if size == n else random_directions(n, size, like, rng) if size < m else like
+        for _ in range(1 if self._complete else 1 + power_steps):
+            q = orthonormalize(a.times(self.v), self._eps)[0] if size < m else identity(m, like)
+            self._inside = a.transposed_times(q)
+            self.v, self.core = orthonormalize(self._inside)
+
+    def narrow_to_rank(self) -> HostArray:
+        """Drop the directions that are only rounding, if they are most. Gives the singular values that are left."""
+        values = np.linalg.svd(to_host(self.core), compute_uv=False)
+        rank = max(np.count_nonzero(values > self._noise * values[0]), 1)
+        # A small column may be all that lies in a direction that is small beside the largest.
+        squares = to_host(self._a.squares.by_column), to_host(self._a.squares.by_row)
+        is_even = all(each.min() * _MOST_UNEVEN > each.max() for each in squares)
+        if 2 * rank > len(values) or len(values) < _LEAST_NARROWED or not is_even:
+            return values
+        u, s, vt = (part[0, ...] for part in svd(self.core[None, ...]))
+        self.v, self.core = self.v @ u[:, :rank], identity(rank, s) * s[:rank]
+        self._inside = self._inside @ vt[:rank, :].T
+        return values[:rank]
+
+    def _candidates(self, inside: Array, squares: Array) -> Candidates:
+        outside = squares - row_squares(inside)
+        is_real = (outside > _OUTSIDE_ROUNDINGS * self._eps * squares) & (not self._complete)
+        return Candidates(inside, namespace(inside).where(is_real, outside, 0.0), self._noise)
+
+    @property
+    def columns(self) -> Candidates:
+        return self._candidates(self._inside, self._a.squares.by_column)
+
+    @cached_property
+    def rows(self) -> Candidates:
+        """`A @ v`, which takes one more pass."""
+        return self._candidates(self._a.times(self.v), self._a.squares.by_row)
 
     def singular_vectors(self) -> tuple[Array, Array, int]:
         """Left (m, size) and right (n, size), and the numerical rank."""
-        xp = namespace(self.v)
         q, r = orthonormalize(self.rows.inside)
         u, s, vt = (part[0, ...] for part in svd(r[None, ...]))
-        return q @ u, self.v @ vt.T, int(xp.count_nonzero(s > self.rows.noise * s[0]))
-
-
-def sketch(a: Matrix, picks: int, rng: np.random.Generator, power_steps: int = 0) -> Sketch:
-    xp, (m, n) = a.where.xp, a.shape
-    size = min(m, n)
-    if m * n * size > _EXACT_WORK:
-        size = min(size, _DIRECTIONS_PER_PICK * picks + _EXTRA_DIRECTIONS)
-    complete = size == min(m, n)
-    like = a.squares.by_row
-    rows = a.times(identity(n, like) if size == n else random_directions(n, size, like, rng)) if size < m else None
-    for _ in range(1 if complete else 1 + power_steps):
-        columns = a.transposed_times(identity(m, like) if rows is None else orthonormalize(rows)[0])
-        v, core = orthonormalize(columns)
-        rows = a.times(v)
-
-    assert rows is not None
-    eps = a.product_precision.eps
-    noise = max(a.precision.eps, _PRODUCT_ROUNDINGS * eps, DEPENDENT)
-
-    def candidates(inside: Array, squares: Array) -> Candidates:
-        outside = squares - row_squares(inside)
-        is_real = (outside > _OUTSIDE_ROUNDINGS * eps * squares) & (not complete)
-        return Candidates(inside, xp.where(is_real, outside, 0.0), noise)
-
-    return Sketch(candidates(columns, a.squares.by_column), candidates(rows, a.squares.by_row), v, core)
+        return q @ u, self.v @ vt.T, int(namespace(s).count_nonzero(s > self._noise * s[0]))

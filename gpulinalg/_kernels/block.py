@@ -29,9 +29,9 @@ class Block(NamedTuple):
         members, n, _ = self.x.shape
         return spans(n, max(block_entries(self.x) // max(members * self.width, 1), least_rows))
 
-    def member_spans(self) -> list[slice]:
+    def member_spans(self, size: int = 1) -> list[slice]:
         members, n, p = self.x.shape
-        return spans(members, block_entries(self.x) // (max(n, p) * self.width))
+        return spans(members, size * block_entries(self.x) // (max(n, p) * self.width))
 
     def zero_unused(self, values: Array) -> Array:
         """`values` (members, n, any), with zeros in the rows that are left out."""

@@ -3,15 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 from .._backend import Foreign
 from . import stamp
-
-Function = TypeVar("Function", bound=Callable[..., Foreign])
 
 
 class _Cache(FunctionCache):
@@ -45,11 +42,4 @@ def compiled(function: Callable[..., Foreign], **options: Foreign) -> Foreign:
     with suppress(RuntimeError):  # no folder is writable
         if stamp.of_sources() == stamp.AT_IMPORT:  # otherwise this process holds a mix of two versions
             dispatcher._cache = _Cache(function)
-    return dispatcher
-
-
-def inlined(function: Function) -> Function:
-    """For functions that only compiled code calls."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    dispatcher: Function = numba.njit(function, error_model="numpy", **options)
     return dispatcher

@@ -5,11 +5,15 @@ import os
 
 from .._backend import Array, is_cupy, is_numpy
 from .._backend.validation import check_option
+from .block import Block
 
 # Below this the portable kernels take a few milliseconds, far less than loading or compiling Numba code.
 _LEAST_COMPILED_ENTRIES = 2**18
 # Lanes need members enough for every thread, and sums that stay in the cache.
-_LEAST_LANE_MEMBERS, _MOST_LANE_COLUMNS = 8, 64
+_LEAST_LANE_MEMBERS, MOST_LANE_COLUMNS = 8, 160
+# On so few columns BLAS is so slow that one thread's lanes beat it, even if they are not full.
+_NARROW, _LEAST_NARROW_MEMBERS = 16, 3
+_LANE_GAIN = 4  # the portable kernels take this many times as long on an entry of a small member
 
 
 def _twins_enabled() -> bool:
@@ -27,6 +31,8 @@ def use_cpu_twin(array: Array, cost_per_entry: int = 1) -> bool:
     return is_numpy(array) and work >= _LEAST_COMPILED_ENTRIES and _twins_enabled()
 
 
-def suits_lanes(x: Array) -> bool:
+def use_lanes(block: Block) -> bool:
     """Whether the CPU should put the members of this stack side by side in SIMD lanes, or call BLAS on each."""
-    return bool(x.shape[0] >= _LEAST_LANE_MEMBERS and x.shape[2] <= _MOST_LANE_COLUMNS)
+    members, _, p = block.x.shape
+    least = _LEAST_LANE_MEMBERS if p > _NARROW else _LEAST_NARROW_MEMBERS
+    return members >= least and p <= MOST_LANE_COLUMNS and use_cpu_twin(block.x, _LANE_GAIN * block.width // p)

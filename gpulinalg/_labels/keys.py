@@ -1,7 +1,8 @@
 """Group keys: one or more columns of labels, as each row's position in their sorted combinations."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from datetime import UTC, date, datetime
+from itertools import count, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from .saved import SavedAxis
 
 # Integer labels are counted instead of sorted if their range is at most this many times their number.
 _COUNTED_RANGE = 4
+_SAMPLE = 2**13  # labels; up to so many, how they are told apart makes no difference
+_SPREADER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, which spreads any progression evenly
 
 
 class Keys(NamedTuple):
@@ -31,37 +34,80 @@ class _Distinct(NamedTuple):
     codes: HostArray  # -1 for a null
 
 
-def _distinct_objects(labels: HostArray, name: str) -> _Distinct:
-    """By hashing, since sorting millions of Python objects is slow."""
-    seen: dict[Hashable, int] = {}
+def _distinct_objects(labels: list[Hashable], name: str) -> _Distinct:
+    """By hashing, since sorting millions of Python objects is slow. No step runs Python code for each row."""
+    first_rows: dict[Hashable, int] = {}
     try:
-        codes = np.fromiter((seen.setdefault(label, len(seen)) for label in labels), np.int64, len(labels))
-        distinct = np.fromiter(seen, object, len(seen))
-        present = np.flatnonzero([not is_null(label) for label in seen])
-        order = present[np.argsort(distinct[present])]
+        codes = np.fromiter(map(first_rows.setdefault, labels, count()), np.int64, len(labels))
+        is_text = set(map(type, first_rows)) == {str}
+        present: list[Foreign] = sorted(first_rows if is_text else filterfalse(is_null, first_rows))
     except TypeError:
         kinds = ", ".join(sorted({type(label).__name__ for label in labels}))
         raise ValueError(f"{name} has labels that cannot be sorted ({kinds}); use one kind.") from None
-    ranks = np.full(len(distinct), -1)
-    ranks[order] = np.arange(len(order))
-    return _Distinct(distinct[order], ranks[codes])
+    ranks = np.full(len(labels), -1)
+    ranks[np.fromiter(map(first_rows.get, present), np.int64, len(present))] = np.arange(len(present))
+    return _Distinct(np.fromiter(present, object, len(present)), ranks[codes])
+
+
+def _counted(codes: HostArray, size: int) -> _Distinct:
+    """Of integers from 0 to below this size."""
+    present = np.zeros(size, bool)
+    present[codes] = True
+    distinct = np.flatnonzero(present)
+    if len(distinct) < size:
+        ranks = np.empty(size, np.int64)
+        ranks[distinct] = np.arange(len(distinct))
+        codes = ranks[codes]
+    return _Distinct(distinct, codes)
+
+
+def _slots(words: HostArray) -> tuple[HostArray, HostArray, int]:
+    """For uint64: a row that stands for each distinct value, each row's slot, and the number of slots."""
+    bits = len(words).bit_length()
+    slots = words * _SPREADER
+    slots >>= np.uint64(64 - bits)
+    slots, table = slots.view(np.int64), np.empty(2**bits, np.uint64)
+    table[slots] = words
+    (lost,) = np.nonzero(table[slots] != words)  # to another value, so these are sorted
+    others, places = np.unique(words[lost], return_inverse=True)
+    slots[lost] = places + len(table)
+    rows = np.zeros(len(table) + len(others), np.int64)
+    rows[slots] = np.arange(1, len(words) + 1)
+    return rows[np.flatnonzero(rows != 0)] - 1, slots, len(rows)
+
+
+def _hashed(labels: HostArray, words: HostArray, of_few: Callable[[HostArray], _Distinct]) -> _Distinct:
+    """Labels are equal if their words are, and `of_few` has to look at only one of each such set."""
+    rows, slots, size = _slots(words)
+    (distinct, codes), ranks = of_few(labels[rows]), np.empty(size, np.int64)
+    ranks[slots[rows]] = codes
+    return _Distinct(distinct, ranks[slots])
+
+
+def _by_sorting(labels: HostArray) -> _Distinct:
+    return _Distinct(*np.unique(labels, return_inverse=True))
 
 
 def _distinct(labels: HostArray, name: str) -> _Distinct:
-    if labels.dtype == object:
-        return _distinct_objects(labels, name)
-    if labels.dtype.kind in "fcMm" and not (present := labels == labels).all():
+    kind = labels.dtype.kind
+    if kind == "O" and labels.size > _SAMPLE and labels.itemsize == 8:
+        addresses = np.frombuffer(labels.tobytes(), np.uint64)
+        if len(np.unique(addresses[:_SAMPLE])) < _SAMPLE:  # rows share their objects, as a frame's mostly do
+            return _hashed(labels, addresses, lambda few: _distinct_objects(few.tolist(), name))
+    if kind in "OUS":
+        distinct, codes = _distinct_objects(labels.tolist(), name)
+        return _Distinct(distinct.astype(labels.dtype, copy=False), codes)
+    if kind in "fcMm" and not (present := labels == labels).all():
         return _of_some(labels, present, name)
-    if (
-        labels.dtype.kind == "i"
-        and labels.size
-        and int(labels.max()) - int(labels.min()) < _COUNTED_RANGE * labels.size
-    ):
-        above_least = labels.astype(np.int64, copy=False) - labels.min()
-        present = np.bincount(above_least) > 0
-        distinct = (np.flatnonzero(present) + labels.min()).astype(labels.dtype)
-        return _Distinct(distinct, (np.cumsum(present) - 1)[above_least])
-    return _Distinct(*np.unique(labels, return_inverse=True))
+    if kind in "iu" and labels.size:
+        least, most = int(labels.min()), int(labels.max())
+        if most - least < _COUNTED_RANGE * labels.size and most <= np.iinfo(np.int64).max:
+            wide = labels.astype(np.int64, copy=False)
+            distinct, codes = _counted(wide - least if least else wide, most - least + 1)
+            return _Distinct((distinct + least).astype(labels.dtype), codes)
+    if kind in "iufMm" and labels.itemsize == 8 and labels.size > _SAMPLE:
+        return _hashed(labels, labels.view(np.uint64), _by_sorting)
+    return _by_sorting(labels)
 
 
 def _of_some(labels: HostArray, present: HostArray, name: str) -> _Distinct:

@@ -4,6 +4,7 @@ from functools import partial
 
 from .._backend import Array, block_entries, cast, namespace, spans
 from .._backend.linalg import diagonal, scaled_cholesky, svd
+from .._backend.noise import DOUBLE
 from .._kernels import Block, Scatter, gram
 from .._kernels.affine import affine
 from .._sources import Reader
@@ -55,13 +56,15 @@ def _scatter_of_scores(mean: Array, directions: Array, block: Block) -> Scatter:
 def projected(rows: Reader, mean: Array, directions: Array) -> tuple[Array, Array] | None:
     """One pass: the eigenvalues of one member's scatter along these directions, (p, size), and their vectors as rows.
 
-    The scores are nearly uncorrelated, so their Cholesky factor holds each variance to its own size. None if the
-    directions hold nothing.
+    The scores are nearly uncorrelated, so their Cholesky factor holds each variance to its own size. None if their
+    own sums do not.
     """
     of_block, length = partial(_scatter_of_scores, mean, directions), 4 * block_entries(mean) // directions.shape[1]
-    products = rows.fold(of_block, merge, length).products
-    upper, _, exists = scaled_cholesky(products, namespace(mean).all(diagonal(products) > 0, axis=1))
-    if not exists[0] & namespace(mean).all(diagonal(products) > 0):
+    xp, scatter = namespace(mean), rows.fold(of_block, merge, length)
+    if not xp.all(scatter.in_range() & (diagonal(scatter.products) * DOUBLE.summary_error > scatter.rounding)):
+        return None
+    upper, _, exists = scaled_cholesky(scatter.products)
+    if not exists[0]:
         return None
     _, values, rotation = (part[0, ...] for part in svd(upper))
     return values * values, rotation

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import dropwhile
 from typing import NamedTuple
 
-from .._backend import Array, cast, concat_members, full, namespace, nan_unless, overwrite_members
+from .._backend import Array, cast, concat_members, full, is_on_host, namespace, nan_unless, overwrite_members
 from .._backend.errors import FAILED, NO_DATA, OK, RANK_DEFICIENT, TRY_NEXT, UnusableValueError
 from .._backend.interrupts import check_wanted
 from .._backend.threads import run_beside
@@ -13,6 +13,8 @@ from .._summaries import all_usable
 from .method import Method
 from .row_pass import RowPass
 from .solvers import Solvers, most_careful
+
+_FUSED_PARTS = 8  # times the usual size, since the CPU twins make no temporaries of the rows
 
 
 class Fits(NamedTuple):
@@ -43,7 +45,7 @@ def fit_stack(method: Method, rows: Reader, ladder: Solvers | None = None) -> So
     solver, *above = dropwhile(lambda solver: not solver.suits(rows, options), ladder)
     fused = solver.fused if solver.fused and solver.fused.suits(rows, options) else None
     needs_temporaries = fused is None or options.keep_factor
-    if needs_temporaries and (parts := rows.split()):
+    if needs_temporaries and (parts := rows.split(_FUSED_PARTS if fused and is_on_host(rows.like) else 1)):
         held = [[part] for part in parts]  # each is let go once it is fitted, and with it its summaries
         return join(list(run_beside(rows.like, lambda one: fit_stack(method, one.pop(), ladder), held)))
 

@@ -1,12 +1,15 @@
 """One regression for each group of rows."""
 
 from collections.abc import Hashable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from .._backend import Array, Foreign, HostArray, as_float64, spans, to_host
+from .._backend import Array, Foreign, HostArray, as_float64, is_on_host, spans, to_host
+from .._backend.threads import run_in_threads
 from .._backend.validation import Missing
+from .._kernels import ordering
 from .._labels import NOTHING
 from .._sources import Piece, Plan, Problem, Reader, Segments, Source, enter, posed, without_padding
 from .covariance import CovType
@@ -17,27 +20,45 @@ from .solvers import SolverName
 
 # Groups are solved together if their sizes are within this factor, so padding adds at most that much.
 _SIZE_RATIO = 1.25
+# Rows so short are copied in order, since gathering them would read each line of the cache several times.
+_MOST_SORTED_COLUMNS = 4
+_PIECES_PER_LOAD, _LEAST_PIECES = 4, 8  # for threads, each of which holds one
 
 
 def _batches(sizes: HostArray, most_rows: int) -> Iterator[HostArray]:
     """The groups, a few of similar size at a time."""
-    order = np.argsort(sizes, kind="stable")
-    band = np.floor(np.log(sizes[order]) / np.log(_SIZE_RATIO))
-    for similar in np.split(order, np.flatnonzero(np.diff(band)) + 1):
-        yield from (similar[span] for span in spans(len(similar), most_rows // sizes[similar[-1]]))
+    bands = np.floor(np.log(sizes / sizes.max()) / -np.log(_SIZE_RATIO)).astype(np.uint8)  # which sort by counting
+    order = np.argsort(bands, kind="stable")
+    for similar in np.split(order, np.flatnonzero(np.diff(bands[order])) + 1):
+        yield from (similar[span] for span in spans(len(similar), most_rows // sizes[similar].max()))
 
 
 def _gathered(problem: Problem, groups: Segments, sizes: HostArray) -> Iterable[Reader]:
-    where, (rows, real) = problem.call.where, groups.rows(int(sizes.max()), int(sizes.min()))
+    where, length, shortest = problem.call.where, int(sizes.max()), int(sizes.min())
+    rows = cache(lambda: where.xp.reshape(groups.rows(length, shortest)[0], (-1,)))
 
     def gather(source: Source) -> Array:
-        taken = where.put(source.take(where.xp.reshape(rows, (-1,)), 0))
-        return where.xp.reshape(taken, (*rows.shape, source.shape[1]))
+        if groups.order is None and groups.stops.min() >= length:  # earlier rows pad the short ones
+            windows = sliding_window_view(to_host(source.read()), length, axis=0)
+            return windows[to_host(groups.stops) - length].mT
+        return where.xp.reshape(where.put(source.take(rows(), 0)), (len(sizes), length, source.shape[1]))
 
-    weights = None if problem.weights is None else as_float64(gather(problem.weights))
+    real, weights = groups.real(length, shortest), problem.weights and as_float64(gather(problem.weights))
     weights = without_padding(weights, None if real is None else real[:, :, None])
     x, y, by_row = Source(gather(problem.x)), Source(gather(problem.y)), None if weights is None else Source(weights)
     return problem._replace(x=x, y=y, weights=by_row).table().stacks()
+
+
+def _in_order(problem: Problem, codes: HostArray, counts: HostArray) -> tuple[Problem, Array | None]:
+    """With the order of its rows by group, or on the host with None if they are in that order."""
+    where, sources = problem.call.where, [each for each in (problem.x, problem.y, problem.weights) if each]
+    if all(is_on_host(each.like) and each.is_ready(where, problem.dtype) for each in sources):
+        if (codes[:-1] <= codes[1:]).all():
+            return problem, None
+        if sum(each.shape[1] for each in sources) <= _MOST_SORTED_COLUMNS:
+            copies = run_in_threads(lambda each: Source(ordering.sorted_rows(codes, counts, each.read())), sources)
+            return problem._replace(**dict(zip(("x", "y", "weights"), copies, strict=False))), None
+    return problem, ordering.order_of(where.put(codes), counts)
 
 
 def _streamed(problem: Problem, group: Segments) -> Iterable[Reader]:
@@ -49,21 +70,25 @@ def _streamed(problem: Problem, group: Segments) -> Iterable[Reader]:
 
 
 def _plan(problem: Problem, method: Method, codes: HostArray) -> Plan:
-    where, xp, (n, p) = problem.call.where, problem.call.where.xp, problem.x.shape
-    without_key, sizes = np.split(np.bincount(codes + 1), [1])  # those rows sort first
+    where, p, is_stored = problem.call.where, problem.x.shape[1], problem.x.is_stored or problem.y.is_stored
+    counts = np.bincount(codes + 1) if codes.min() < 0 else np.r_[0, np.bincount(codes)]
+    sizes, stops = counts[1:], np.cumsum(counts)[1:]
     method.check_size(int(sizes.max()), p)
-    stops = without_key + np.cumsum(sizes)
-    # Sorting keys that hold the row number too is several times faster than a stable argsort.
-    order = xp.sort(where.put(codes) * n + xp.arange(n, device=where.device), stable=False) % n
-    batches, pieces, done = list(_batches(sizes, where.load_entries() // (p + problem.k))), [], 0
-    is_stored = problem.x.is_stored or problem.y.is_stored
+    problem, order = _in_order(problem, codes, counts)
+    is_at_hand = where.name == "cpu" and not is_stored
+    room = where.load_entries() // (_PIECES_PER_LOAD if is_at_hand else 1)
+    batches, pieces, done = list(_batches(sizes, room // (p + problem.k))), [], 0
     for batch in batches:
         groups = Segments(where.put(stops[batch] - sizes[batch]), where.put(stops[batch]), order)
         stacks = partial(_gathered, problem, groups, sizes[batch])
-        if is_stored and sizes[batch[0]] * (p + problem.k) > where.load_entries(stored=True):
+        if is_stored and sizes[batch].max() * (p + problem.k) > where.load_entries(stored=True):
             stacks = partial(_streamed, problem, groups)
         pieces.append(Piece(slice(done, done := done + len(batch)), slice(0, problem.k), stacks))
-    return Plan(len(sizes), pieces, where.put(np.argsort(np.concatenate(batches))))
+    positions, in_turn = np.empty_like(sizes), np.arange(len(sizes))
+    positions[np.concatenate(batches)] = in_turn
+    # One large group would leave the other threads idle, where by itself it uses them all.
+    in_threads = is_at_hand and sizes.max() * _LEAST_PIECES <= len(codes)
+    return Plan(len(sizes), pieces, None if (positions == in_turn).all() else where.put(positions), 0, in_threads)
 
 
 def grouped_ols(

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Hashable, Iterable
 from functools import partial
+from itertools import product
 
 from .._backend import Foreign, block_entries, namespace, spans
 from .._backend.errors import UnusableValueError
 from .._backend.validation import Missing, check_count
+from .._kernels.normal_equations import has_twin_for_windows
 from .._sources import Piece, Plan, Problem, Reader, Source, enter, posed
-from .._summaries import STIFF_RATIO, Windows, all_usable, weight_range
+from .._summaries import STIFF_RATIO, SlidingWindows, Windows, all_usable, weight_range
 from .covariance import CovType
 from .method import Method, check_method
 from .plans import fit_plan
@@ -18,19 +20,41 @@ from .solvers import SolverName
 # A task takes this many times the usual temporary, since it has many steps to repay. A single run may take
 # this many times more again, so that long windows are seldom cut into several.
 _TASK_SIZE, _LONG_RUN = 2, 4
+_MOST_SLIDING_TARGETS = 32  # whose sums stay in the cache
+_RESULTS_PER_TERM = 4  # with the temporaries of their statistics
+_LONG_TASKS = 8  # for a window that is nearly as long as the rows
 
 
-def _tasks(n: int, p: int, k: int, window: int, first: int, separate: bool, room: int) -> list[tuple[range, slice]]:
-    """Tasks of bounded memory: the first rows of some runs, from row `first` on, and some targets."""
-    run = min(window, n, max(_LONG_RUN * room // (p * (p + 1)), 1))
-    per_target, per_design = (p * (p + 1), 0) if separate else (p, p * p)
-    targets = min(k, max(room // (run * per_target), 1 if separate else p))
-    targets = -(-k // -(-k // targets))  # in equal parts
-    runs = max(room // (run * (targets * per_target + per_design)), 1) if run == window else 1
+def _runs(rows: range, p: int, targets: int, window: int, separate: bool, room: int) -> list[range]:
+    """These rows in sets of runs whose summaries take bounded memory, as the first row of each run."""
+    first, n = rows.start, rows.stop
+    run = _run_length(n, p, window, room)
+    per_window = targets * p * (p + 1) if separate else targets * p + p * p
+    runs = max(room // (run * per_window), 1) if run == window else 1
     whole = (n - first) // run * run
-    starts = [range(first + rows.start, first + rows.stop, run) for rows in spans(whole, runs * run) if whole]
-    starts += [range(first + whole, n, n - first - whole)] if first + whole < n else []
-    return [(some_starts, some_targets) for some_starts in starts for some_targets in spans(k, targets)]
+    starts = [range(first + some.start, first + some.stop, run) for some in spans(whole, runs * run) if whole]
+    return [*starts, range(first + whole, n, n - first - whole)] if first + whole < n else starts
+
+
+def _run_length(n: int, p: int, window: int, room: int) -> int:
+    return min(window, n, max(_LONG_RUN * room // (p * (p + 1)), 1))
+
+
+def _equal_spans(total: int, most: int) -> list[slice]:
+    return spans(total, -(-total // -(-total // most)))
+
+
+def _summarised_tasks(rows: range, p: int, k: int, window: int, separate: bool, room: int) -> list[tuple[range, slice]]:
+    per_target = _run_length(rows.stop, p, window, room) * (p * (p + 1) if separate else p)
+    targets = _equal_spans(k, max(room // per_target, 1 if separate else p))
+    return list(product(_runs(rows, p, targets[0].stop, window, separate, room), targets))
+
+
+def _sliding_tasks(rows: range, p: int, k: int, window: int, room: int) -> list[tuple[range, slice]]:
+    """Only their results take memory. A task first sums a whole window, so it must be long beside that."""
+    targets = _equal_spans(k, _MOST_SLIDING_TARGETS)
+    length = max(room // (targets[0].stop * _RESULTS_PER_TERM * (p + 2)), min(window, len(rows) // _LONG_TASKS), 1)
+    return list(product((rows[span] for span in _equal_spans(len(rows), length)), targets))
 
 
 def _root_weight(rows: Reader) -> float | None:
@@ -54,14 +78,23 @@ def _plan(problem: Problem, method: Method, window: int, first_full: int) -> Pla
     needed = "rows" if method.options.keep_factor or window < p else method.ladder.starts_from
     root_weight = None if needed == "rows" else _root_weight(whole) if weights else 1.0
 
+    room, ends, centre = _TASK_SIZE * block_entries(block.x), range(min(first_full, n - 1), n), method.options.centre
+    slides = needed == "scatter" and has_twin_for_windows(block)
+
     def stacks(starts: range, targets: slice) -> Iterable[Reader]:
         part = block.members(targets) if by_target else block._replace(y=block.y[:, :, targets])
-        windows = Windows(part, window, starts, method.options.centre, root_weight)
+        if slides:
+            runs = _runs(starts, p, part.y.shape[2], window, False, room)
+            return [SlidingWindows(part, window, runs, centre, root_weight)]
+        windows = Windows(part, window, starts, centre, root_weight)
         if needed == "scatter":
             return [windows]
         return windows.select(where.xp.arange(windows.members, device=where.device))
 
-    tasks = _tasks(n, p, problem.k, window, min(first_full, n - 1), by_target, _TASK_SIZE * block_entries(block.x))
+    if slides:
+        tasks = _sliding_tasks(ends, p, problem.k, window, room)
+    else:
+        tasks = _summarised_tasks(ends, p, problem.k, window, by_target, room)
     pieces = [Piece(slice(run.start, run.stop), some, partial(stacks, run, some), by_target) for run, some in tasks]
     return Plan(n, pieces, first=min(first_full, n), in_threads=True)
 

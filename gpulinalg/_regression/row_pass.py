@@ -1,14 +1,22 @@
 """One more pass over the rows of a solved stack, for their residuals, leverage and influence."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from .._backend import Array, full, namespace
-from .._backend.noise import DOUBLE
-from .._kernels import Block, Options
+from .._backend import Array, add, full, is_on_host, namespace, take_members
+from .._backend.errors import OK
+from .._backend.linalg import diagonal
+from .._backend.noise import DOUBLE, EPS, SMALLEST_NORMAL, summation_error
+from .._kernels import Block, Factor, Options, scores
+from .._kernels.scores import Model, Weighing
 from .._sources import Merge, Reader, Value
 from .factored import Factored
+
+# A row whose leverage is this close to 1 is fitted exactly, so its residual says nothing of its variance.
+EXACTLY_FITTED = 1e-10
+_MOST_TARGETS = 4  # beyond which they had better share each row's influence
+_MOST_LAGS = 2**12  # whose scores the kernel holds
 
 
 class Scores(NamedTuple):
@@ -49,6 +57,49 @@ class RowPass(NamedTuple):
     def fold(self, summarise: Callable[[Scores], Value], merge: Merge[Value]) -> Value:
         """Merge the summaries of runs of rows, in their order."""
         return self.rows.fold(partial(_scored, summarise, *self[1:]), merge)
+
+    def _select(self, indices: Array) -> Iterator["RowPass"]:
+        done, factored = 0, self.factored
+        for rows in self.rows.select(indices):
+            some = indices[done : (done := done + rows.members)]
+            centre = take_members(cast(Factor, factored.centre), some)
+            own = Factored(factored.status[some], factored.rank[some], centre, factored.inverse_root[some])
+            doubt = None if self.doubt is None else self.doubt[some]
+            yield RowPass(rows, own, self.coef[some], self.centre, self.spread[some], doubt)
+
+    def _suits_products(self, lags: int) -> bool:
+        """They pay on the host, for few targets, and from a plain Cholesky factor. Lags need all rows at hand."""
+        rows, is_plain = self.rows, self.factored.scales is None and self.factored.upper is not None
+        has_lags = not lags or (rows.whole is not None and lags < min(rows.n, _MOST_LAGS))
+        return is_plain and has_lags and is_on_host(self.coef) and self.coef.shape[2] <= _MOST_TARGETS
+
+    def variances(self, leverage_power: int, lags: int, by_rows: Callable[["RowPass"], Array]) -> Array:
+        """Each term's, from the products of the scores. That takes half of the arithmetic of each row's influence,
+        but can cancel, so the members where it does, and the stacks that it does not suit, go `by_rows`.
+        """
+        if not self._suits_products(lags):
+            return by_rows(self)
+        xp, factored, p = namespace(self.coef), self.factored, self.coef.shape[1]
+        root, centre, mean = factored.inverse_root, factored.centre, factored.mean[:, :, :p]
+        least_free = full(root.shape[:1], EXACTLY_FITTED, root)
+        least_free = least_free if self.doubt is None else xp.maximum(self.doubt[:, 0, 0], least_free)
+        model = Model(centre.shift, centre.offset, self.coef, root, float(self.centre) / centre.weight, least_free)
+        of_block = partial(scores.products, model=model, weighing=Weighing(self.centre, leverage_power, lags))
+        products = self.rows.fold(of_block, add, least_rows=self.rows.n)
+
+        to_terms = full((root.shape[0], p + 1, p + self.centre), 0, root)
+        to_terms[:, :p, :p] = inverse = root @ root.mT
+        if self.centre:
+            to_terms[:, p:, :p], to_terms[:, p, p] = -mean @ inverse, model.share
+        to_terms = (to_terms / self.spread.mT)[:, None, :, :]
+        variances, squares = xp.vecdot(to_terms @ products, to_terms), diagonal(products)
+        rounding = summation_error(self.rows.n) * xp.vecdot(to_terms * to_terms, squares[:, :, None, :])
+        in_range = (squares > SMALLEST_NORMAL / EPS) & (squares < xp.inf)
+        is_sure = xp.all(rounding <= DOUBLE.stderr_error * variances, axis=(1, 2)) & xp.all(in_range, axis=(1, 2))
+        (unsure,) = xp.nonzero(~is_sure & (factored.status == OK))
+        if unsure.shape[0]:
+            variances[unsure] = xp.concat([by_rows(part) for part in self._select(unsure)])
+        return variances
 
 
 def _scored(

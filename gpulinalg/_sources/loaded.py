@@ -60,8 +60,8 @@ class Loaded(Reader):
         for some in spans(len(tasks), max(threads, RUN_COLUMNS * threads // most)):
             yield from run_blas_in_threads(of_span, tasks[some])
 
-    def split(self) -> Iterator[Reader] | None:
-        parts = self.whole.member_spans()
+    def split(self, size: int = 1) -> Iterator[Reader] | None:
+        parts = self.whole.member_spans(size)
         return (Loaded(self.whole.members(span), self.drops) for span in parts) if len(parts) > 1 else None
 
     def select(self, indices: Array) -> Iterator[Reader]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
 from .._backend import Array, DType, Foreign, Record, add, take_members
-from .._kernels import Block, Scatter, gram
+from .._kernels import Block, Factor, Fit, Options, Scatter, gram, normal_equations
 from .._kernels.gram.portable import scatter_times
 
 if TYPE_CHECKING:
@@ -63,10 +63,15 @@ class Reader:
     def scatter_times(self, mean: Array, b: Array) -> Array:
         return self.fold(functools.partial(scatter_times, mean, b), add, least_rows=8 * b.shape[1])
 
+    def twin(self) -> Callable[[Options], tuple[Fit, Factor]] | None:
+        """A kernel that summarises, factors and solves these rows at once."""
+        version = self.whole and normal_equations.twin_for(self.whole)
+        return functools.partial(version, self.whole) if version and self.whole else None
+
     # Parts of the stack. One that is read in passes has a single member, and so is its own only part.
 
-    def split(self) -> Iterator["Reader"] | None:
-        """Stacks that are small enough to make temporaries of, unless this one is."""
+    def split(self, size: int = 1) -> Iterator["Reader"] | None:
+        """Stacks that are small enough to make temporaries of, or so many times that, unless this one is."""
         return None
 
     def select(self, indices: Array) -> Iterator["Reader"]:

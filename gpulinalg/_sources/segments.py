@@ -14,12 +14,16 @@ class Segments(NamedTuple):
     stops: Array
     order: Array | None = None  # by default the rows' own
 
+    def real(self, length: int, shortest: int) -> Array | None:
+        back = namespace(self.stops).arange(length, 0, -1, device=self.stops.device) if shortest < length else None
+        return None if back is None else back <= (self.stops - self.starts)[:, None]
+
     def rows(self, length: int, shortest: int) -> tuple[Array, Array | None]:
         """Each one's rows, (segments, length), with short ones padded in front; and if any is, which are real."""
-        xp, real = namespace(self.stops), None
+        xp, real = namespace(self.stops), self.real(length, shortest)
         positions = self.stops[:, None] + xp.arange(-length, 0, device=self.stops.device)
-        if shortest < length:
-            positions, real = xp.maximum(positions, self.starts[:, None]), positions >= self.starts[:, None]
+        if real is not None:
+            positions = xp.maximum(positions, self.starts[:, None])
         if self.order is not None:
             positions = xp.reshape(take(self.order, xp.reshape(positions, (-1,))), positions.shape)
         return positions, real

@@ -6,18 +6,37 @@ row that has left a window leaves no trace in it.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import product
+from operator import itemgetter
 
-from .._backend import Array, as_float64, block_entries, cast, full, map_fields, namespace, spans, take, take_members
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .._backend import (
+    Array,
+    as_float64,
+    block_entries,
+    cast,
+    full,
+    is_on_host,
+    map_fields,
+    namespace,
+    spans,
+    take,
+    take_members,
+)
 from .._backend.noise import SMALLEST_NORMAL, summation_error
-from .._kernels import Block, Scatter, Sums, gram, scatter_from_sums
+from .._kernels import Block, Factor, Fit, Options, Scatter, Sums, gram, scatter_from_sums
+from .._kernels.normal_equations import solve_windows
 from .._sources import Loaded, Reader, Segments, without_padding
 from .scatter import merge
 from .triangle import Summarised, Triangle, merge_triangles, triangle_of, triangles_of_rows
 
 # One window's share of a scan of QR factors takes as long as solving about this many rows directly.
 _ROWS_PER_SCANNED_WINDOW = 64
+_LEAST_VIEWED = 64  # windows of one member, to be worth a stack of their own
 
 
 def _flat(a: Array) -> Array:
@@ -126,6 +145,12 @@ def _gather(block: Block, stops: Array, least_stop: int, length: int, members: A
     return Block(x, y, without_padding(weights, real))
 
 
+def _gathered(block: Block, stops: Array, members: Array, length: int) -> Iterator[Reader]:
+    xp = namespace(stops)
+    for span in spans(stops.shape[0], block_entries(stops) // (length * block.width)):
+        yield Loaded(_gather(block, stops[span], int(xp.min(stops[span])), length, members[span]))
+
+
 class Windows(Reader):
     """The windows that end in some consecutive runs of a block's rows, by member of the block and then by row.
 
@@ -181,7 +206,44 @@ class Windows(Reader):
         stops, members = indices % each + (self._starts.start + 1), indices // each
         length = min(self.n, int(xp.max(stops)))
         if self._root_weight and indices.shape[0] * length > _ROWS_PER_SCANNED_WINDOW * self.members:
-            yield Summarised(take_members(self._scanned(self._root_weight), indices), self.like, self._root_weight)
-            return
-        for span in spans(indices.shape[0], block_entries(stops) // (length * self._block.width)):
-            yield Loaded(_gather(self._block, stops[span], int(xp.min(stops[span])), length, members[span]))
+            yield from self._as_triangles(indices, self._root_weight)
+        elif indices.shape[0] == self.members and is_on_host(indices) and each >= _LEAST_VIEWED:
+            yield from self._as_views(each)
+        else:
+            yield from _gathered(self._block, stops, members, length)
+
+    def _as_triangles(self, indices: Array, root_weight: float) -> Iterator[Reader]:
+        yield Summarised(take_members(self._scanned(root_weight), indices), self.like, root_weight)
+
+    def _as_views(self, each: int) -> Iterator[Reader]:
+        """All windows. Those that are full overlap in the block's own memory."""
+        stops = np.arange(each) + (self._starts.start + 1)
+        short, first = stops[stops < self.n], max(stops[0] - self.n, 0)
+        for member in range(self._block.x.shape[0]):
+            if len(short):
+                yield from _gathered(self._block, short, np.full(len(short), member), int(short[-1]))
+            if len(short) < each:
+                rows = map_fields(itemgetter((member, slice(first, stops[-1]))), self._block)
+                yield Loaded(map_fields(lambda a: np.moveaxis(sliding_window_view(a, self.n, axis=0), -1, 1), rows))
+
+
+class SlidingWindows(Windows):
+    """The same in one run of any length, for the kernel that slides its sums along. `runs` cut that for a scan."""
+
+    def __init__(self, block: Block, window: int, runs: list[range], centre: bool, root_weight: float | None) -> None:
+        first, stop = runs[0].start, runs[-1].stop
+        super().__init__(block, window, range(first, stop, stop - first), centre, root_weight)
+        self._runs = runs
+
+    def twin(self) -> Callable[[Options], tuple[Fit, Factor]]:
+        return partial(solve_windows, self._block, self.n, range(self._starts.start + 1, self._starts.stop + 1))
+
+    def _as_triangles(self, indices: Array, root_weight: float) -> Iterator[Reader]:
+        for member, starts in product(range(self._block.x.shape[0]), self._runs):
+            first = member * self._starts.step + starts.start - self._starts.start
+            low, high = np.searchsorted(indices, [first, first + starts.stop - starts.start])
+            if low < high:
+                part = Windows(
+                    self._block.members(slice(member, member + 1)), self.n, starts, self._centre, root_weight
+                )
+                yield from part.select(indices[low:high] - first)

@@ -9,7 +9,7 @@ is set. Bad values never raise.
 from ..._backend import full, namespace, spans
 from ..._backend.noise import SMALLEST_NORMAL, blocked_summation_error
 from ..block import Block
-from ..dispatch import use_cpu_twin, use_cuda_twin
+from ..dispatch import use_cpu_twin, use_cuda_twin, use_lanes
 from . import portable
 from .contract import FEW_TARGETS, Scatter, Sums, Whitening, scatter_from_sums
 
@@ -22,7 +22,8 @@ def scatter(block: Block, centre: bool, double: bool = False) -> Scatter:
         from . import cuda
 
         return cuda.scatter(block, centre, double)
-    if use_cpu_twin(block.x) or (block.y.shape[2] > FEW_TARGETS and use_cpu_twin(block.y, _COST_PER_TARGET)):
+    has_many_targets = block.y.shape[2] > FEW_TARGETS and use_cpu_twin(block.y, _COST_PER_TARGET)
+    if use_cpu_twin(block.x) or use_lanes(block) or has_many_targets:
         from . import cpu
 
         return cpu.scatter(block, centre, double)

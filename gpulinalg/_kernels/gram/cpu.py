@@ -10,7 +10,7 @@ from ..._backend.interrupts import check_wanted
 from ..._backend.noise import SINGLE, SMALLEST_NORMAL, SMALLEST_NORMAL_SINGLE, blocked_summation_error
 from ..._backend.threads import run_blas_in_threads, thread_count
 from ..block import Block
-from ..dispatch import suits_lanes
+from ..dispatch import use_lanes
 from . import cpu_targets, portable
 from .contract import FEW_TARGETS, LONG_SINGLE_RUN, SINGLE_RUN_ROWS, Scatter, Sums, Whitening, scatter_from_sums
 from .cpu_products import Products, direct_product, mirror
@@ -94,7 +94,7 @@ def _scatter_of_member(block: Block, centre: bool, double: bool, whitening: Whit
 def scatter(block: Block, centre: bool, double: bool, whitening: Whitening | None = None) -> Scatter:
     members, n, _ = block.x.shape
     few_targets = block.y.shape[2] <= FEW_TARGETS
-    if few_targets and suits_lanes(block.x) and not whitening:
+    if few_targets and use_lanes(block) and not whitening:
         from . import cpu_lanes
 
         return cpu_lanes.scatter(block, centre)

@@ -7,32 +7,47 @@ raise, and no member affects another. Arithmetic is float64 for either dtype.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
-from ..._backend import namespace
+from ..._backend import namespace, to_host
 from ..block import Block
-from ..dispatch import suits_lanes, use_cpu_twin, use_cuda_twin
+from ..dispatch import MOST_LANE_COLUMNS, use_cpu_twin, use_cuda_twin, use_lanes
 from . import portable
 from .contract import BY_TARGET, Factor, Fit, Options
 
 _Version: TypeAlias = Callable[[Block, Options], tuple[Fit, Factor]]
 
-# The twins take one target at a time. For more than this, factoring once and multiplying wins.
-_MOST_FUSED_TARGETS = 8
+# The CUDA twin takes one target at a time. For more than these, factoring once and multiplying wins.
+_MOST_CUDA_TARGETS, _MOST_CPU_TARGETS = 8, 128
+_LEAST_SLID = 64  # windows, and rows in each, for sliding their sums along to pay
+_WINDOW_COST = 16  # of a product in a window's portable scatter, beside an entry of a stack's rows
 
 
 def twin_for(block: Block) -> _Version | None:
-    if block.y.shape[2] > _MOST_FUSED_TARGETS:
-        return None
-    if use_cuda_twin(block.x):
+    k = block.y.shape[2]
+    if k <= _MOST_CUDA_TARGETS and use_cuda_twin(block.x):
         from . import cuda
 
-        return cuda.solve if cuda.suits(block) else None
-    if use_cpu_twin(block.x) and suits_lanes(block.x):
-        from . import cpu
+        return (cuda.solve if k == 1 else partial(_target_by_target, cuda.solve)) if cuda.suits(block) else None
+    if k <= _MOST_CPU_TARGETS and use_lanes(block):
+        from . import cpu, cpu_windows
 
-        return cpu.solve
+        overlap = all(to_host(a).strides[0] == to_host(a).strides[1] for a in block if a is not None)
+        return cpu_windows.solve_overlapping if overlap and min(block.x.shape[:2]) >= _LEAST_SLID else cpu.solve
     return None
+
+
+def has_twin_for_windows(block: Block) -> bool:
+    cost = _WINDOW_COST * block.width
+    return block.x.shape[2] <= MOST_LANE_COLUMNS and use_cpu_twin(block.x, cost)
+
+
+def solve_windows(block: Block, window: int, stops: range, options: Options) -> tuple[Fit, Factor]:
+    """The windows that end before these rows. Their definition is the portable solve of `Windows.scatters`."""
+    from . import cpu_windows
+
+    return cpu_windows.solve(block, window, stops, options)
 
 
 def _target_by_target(twin: _Version, block: Block, options: Options) -> tuple[Fit, Factor]:
@@ -55,6 +70,4 @@ def _target_by_target(twin: _Version, block: Block, options: Options) -> tuple[F
 
 
 def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
-    if (twin := twin_for(block)) is None:
-        return portable.solve(block, options)
-    return twin(block, options) if block.y.shape[2] == 1 else _target_by_target(twin, block, options)
+    return (twin_for(block) or portable.solve)(block, options)

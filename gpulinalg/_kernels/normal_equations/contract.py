@@ -5,19 +5,13 @@ from typing import NamedTuple
 from ..._backend import Array, cast, namespace, nan_unless
 from ..._backend.errors import RANK_DEFICIENT
 from ..._backend.noise import (
-    DEPENDENT,
     DOUBLE,
-    DOUBLE_NOISE,
-    LARGEST_NOISE_SHARE,
-    OFFSET_NOISE_SHARE,
     Precision,
-    summation_error,
 )
 
 # The expected relative error of one Cholesky solve is also the factor by which a step of refinement shrinks
 # the error, and the relative error of the standard errors. Above this, QR is better even for the coefficients.
 LARGEST_SOLVE_ERROR = 1e-4
-_MASK_BITS = 63  # of a signed integer
 
 
 class Options(NamedTuple):
@@ -61,6 +55,7 @@ class Factor(NamedTuple):
     offset: Array  # (members, p + k)
     upper: Array  # (members, p, p); the scatter plus the penalty is `upper.mT @ upper`
     coef: Array  # (members, p, k)
+    inverse: Array | None = None  # of `upper`, from a version that has it at hand
 
 
 def _not_asked_for(members: int, like: Array) -> Array:
@@ -77,27 +72,15 @@ def as_fit(like: Array, status: Array, floats: list[Array], count: Array, all_so
     return Fit(status, coef, residual_norm, rest[0], rest[1], cast(count, namespace(like).int64), *rest[2:])
 
 
-def empty_outputs(x: Array, options: Options) -> tuple[Fit, Factor]:
-    """Room for the fits of a stack (members, n, p) with one target."""
-    xp, (members, _, p) = namespace(x), x.shape
-    solution = [((), xp.int8), ((1, p), x.dtype), ((1,), x.dtype)]
-    statistics = [((1,), x.dtype), ((1,), x.dtype), ((), xp.int64), ((p + 1,), x.dtype), ((1,), x.dtype)]
-    factor = [(shape, xp.float64) for shape in [(), (p + 1,), (p + 1,), (p, p), (p, 1)]]
+def empty_outputs(
+    x: Array, k: int, options: Options, with_inverse: bool = False, members: int | None = None
+) -> tuple[Fit, Factor]:
+    """Room for the fits of a stack (members, n, p) with k targets, or for so many `members`."""
+    xp, members, p = namespace(x), x.shape[0] if members is None else members, x.shape[2]
+    solution = [((), xp.int8), ((k, p), x.dtype), ((k,), x.dtype)]
+    statistics = [((k,), x.dtype), ((k,), x.dtype), ((), xp.int64), ((p + 1,), x.dtype), ((k,), x.dtype)]
+    factor = [(shape, xp.float64) for shape in [(), (p + k,), (p + k,), (p, p), (p, k), *[(p, p)] * with_inverse]]
     nothing, arrays = _not_asked_for(members, x), []
     for wanted, layout in [(True, solution), (options.statistics, statistics), (options.keep_factor, factor)]:
         arrays += [xp.empty((members, *shape), dtype=dtype) if wanted else nothing for shape, dtype in layout]
     return Fit(*arrays[: len(Fit._fields)]), Factor(*arrays[len(Fit._fields) :])
-
-
-def thresholds(rows: int, options: Options) -> tuple[float, ...]:
-    """The real-valued settings of the twins, in the order that they take them."""
-    precision = options.precision
-    goals = precision.coef_error, precision.residual_error, options.largest_solve_error, LARGEST_NOISE_SHARE
-    noises = precision.noise, DOUBLE_NOISE, precision.target_noise, DEPENDENT, OFFSET_NOISE_SHARE
-    return options.alpha, options.rcond, summation_error(rows), *goals, *noises
-
-
-def fine_columns(options: Options) -> int:
-    """A bit for each column that has only float64's noise. The twins give the others that of the coarsest."""
-    noises = options.precision.column_noise[:_MASK_BITS]
-    return sum((noise == DOUBLE_NOISE) << j for j, noise in enumerate(noises))

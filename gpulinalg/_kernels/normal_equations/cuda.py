@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from ..._backend.noise import DEPENDENT, DOUBLE_NOISE, LARGEST_NOISE_SHARE, OFFSET_NOISE_SHARE, summation_error
 from ..block import Block
 from ..launch import WARP, Kernel, c_type, launch, strided
-from .contract import Factor, Fit, Options, empty_outputs, fine_columns, thresholds
+from .contract import Factor, Fit, Options, empty_outputs
 
 _SOURCE = Path(__file__).with_name("fused.cu")
 _WARPS_PER_BLOCK = 4
@@ -28,15 +29,28 @@ def suits(block: Block) -> bool:
     return p <= _MOST_COLUMNS and (n <= _MOST_ROWS_OF_FEW or members >= _ENOUGH_MEMBERS)
 
 
+def _thresholds(rows: int, options: Options) -> tuple[float, ...]:
+    """The real-valued settings, in the order that the kernel takes them."""
+    precision = options.precision
+    goals = precision.coef_error, precision.residual_error, options.largest_solve_error, LARGEST_NOISE_SHARE
+    noises = precision.noise, DOUBLE_NOISE, precision.target_noise, DEPENDENT, OFFSET_NOISE_SHARE
+    return options.alpha, options.rcond, summation_error(rows), *goals, *noises
+
+
+def _fine_columns(options: Options) -> int:
+    """A bit for each column that has only float64's noise. The kernel gives the others that of the coarsest."""
+    return sum((noise == DOUBLE_NOISE) << j for j, noise in enumerate(options.precision.column_noise[:_MOST_COLUMNS]))
+
+
 def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
     """For one target."""
     x, y, weights = block
     members, n, p = x.shape
     tiles = -(-p // 8)
-    fit, factor = empty_outputs(x, options)
-    outputs = [None if 0 in array.shape else array for array in (*fit, *factor)]
+    fit, factor = empty_outputs(x, 1, options)
+    outputs = [None if 0 in array.shape else array for array in (*fit, *factor) if array is not None]
     data = [*strided(x, 3), *strided(y[:, :, 0], 2), *strided(weights, 2), *x.shape]
-    settings = options.min_nobs, fine_columns(options), *thresholds(n, options)
+    settings = options.min_nobs, _fine_columns(options), *_thresholds(n, options)
     arguments = [*data, options.centre, options.drop, *settings, *outputs]
     kernel, warps = _kernel(c_type(x), tiles, weights is not None or options.drop), _WARPS_PER_BLOCK
     launch(kernel, arguments, tasks=members, per_block=warps * _PROBLEMS_PER_WARP[tiles], threads=warps * WARP)

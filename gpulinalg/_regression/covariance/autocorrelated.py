@@ -83,11 +83,13 @@ def _merge(maxlags: int, a: _Run, b: _Run) -> _Run:
     return _with_ends(variance, first, (join([a.tail, b.tail]), join([a.tail_used, b.tail_used])), maxlags)
 
 
-def _sandwich(maxlags: int, rows: RowPass) -> Array:
-    if not maxlags:
-        return sandwich(0, rows)
+def _by_rows(maxlags: int, rows: RowPass) -> Array:
     whole: _Run = rows.fold(partial(_run_of, maxlags), partial(_merge, maxlags))
     return whole.variance
+
+
+def _sandwich(maxlags: int, rows: RowPass) -> Array:
+    return rows.variances(0, maxlags, partial(_by_rows, maxlags)) if maxlags else sandwich(0, rows)
 
 
 ESTIMATOR = Covariance("HAC", with_lags=lambda maxlags: partial(_sandwich, maxlags))

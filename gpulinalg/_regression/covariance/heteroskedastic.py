@@ -3,24 +3,21 @@
 from functools import partial
 
 from ..._backend import Array, add, cast, namespace
-from ..row_pass import RowPass, Scores
+from ..row_pass import EXACTLY_FITTED, RowPass, Scores
 from .estimator import Covariance, Sample
-
-# A row whose leverage is this close to 1 is fitted exactly, so its residual says nothing of its variance.
-_EXACTLY_FITTED = 1e-10
 
 
 def _variances(leverage_power: int, scores: Scores) -> Array:
     xp, squares = namespace(scores.residual), scores.residual * scores.residual
     if leverage_power:
         free = 1 - scores.leverage
-        least = _EXACTLY_FITTED if scores.doubt is None else xp.maximum(scores.doubt, _EXACTLY_FITTED)
+        least = EXACTLY_FITTED if scores.doubt is None else xp.maximum(scores.doubt, EXACTLY_FITTED)
         squares = squares / xp.where(free > least, free, xp.nan) ** leverage_power
     return squares.mT @ (scores.influence * scores.influence)
 
 
 def sandwich(leverage_power: int, rows: RowPass) -> Array:
-    return rows.fold(partial(_variances, leverage_power), add)
+    return rows.variances(leverage_power, 0, lambda some: some.fold(partial(_variances, leverage_power), add))
 
 
 def _for_lost_freedom(sample: Sample) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ..._backend import cast, full, identity, namespace
 from ..._backend.errors import OK, TRY_NEXT
-from ..._backend.linalg import invert_upper
+from ..._backend.linalg import invert_upper, row_squares, sum_last
 from ..._backend.noise import summation_error
 from ..._kernels import Factor, Fit, Options, Scatter, normal_equations
 from ..._kernels.normal_equations import portable
@@ -42,6 +42,8 @@ def solve(rows: Reader, scatter: Scatter, factored: _Factored, options: Options)
 
 
 def _run_twin(rows: Reader, options: Options) -> tuple[Fit, Factor, int]:
+    if twin := rows.twin():
+        return *twin(options), rows.n
     assert rows.whole is not None
     return *normal_equations.solve(rows.whole, options), rows.n
 
@@ -50,10 +52,10 @@ def _unpack_factor(outputs: tuple[Fit, Factor, int], options: Options) -> Factor
     (fit, kept, n), xp = outputs, namespace(outputs[0].status)
     (members, _, p), upper, inverse_root, error = fit.coef.shape, kept.upper, kept.upper, None
     if options.keep_factor:
-        upper = xp.where(fit.status[:, None, None] == OK, upper, identity(p, upper))
-        inverse_root = invert_upper(upper)
-        summed = xp.sum(upper * upper, axis=1) + kept.weight[:, None] * kept.offset[:, :p] ** 2
-        error = summation_error(n) * xp.sum(summed * xp.sum(inverse_root * inverse_root, axis=2), axis=1)
+        if (inverse_root := kept.inverse) is None:
+            inverse_root = invert_upper(xp.where(fit.status[:, None, None] == OK, upper, identity(p, upper)))
+        summed = row_squares(upper.mT) + kept.weight[:, None] * kept.offset[:, :p] ** 2
+        error = summation_error(n) * sum_last(summed * row_squares(inverse_root))
     return Factored(fit.status, full((members,), p, upper, xp.int32), kept, inverse_root, upper, inverse_error=error)
 
 
@@ -62,7 +64,7 @@ _FUSED = Solver(
     _run_twin,
     _unpack_factor,
     solve=lambda rows, outputs, factored, options: Solution(outputs[0], outputs[1].coef),
-    suits=lambda rows, options: rows.whole is not None and normal_equations.twin_for(rows.whole) is not None,
+    suits=lambda rows, options: rows.twin() is not None,
 )
 SOLVER = Solver("cholesky", summarise, factor, solve, fused=_FUSED)
 # Wide data is singular without a penalty, and a triangle of its rows is smaller than its scatter.

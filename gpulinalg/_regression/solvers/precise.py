@@ -19,7 +19,7 @@ from .triangular import System, intercept_of, solution_of, summarise
 # Each step gains about -log10(condition * eps) digits, and the rank cutoff leaves at least one.
 _MOST_STEPS = 12
 # A coefficient this far below the largest is zero as far as a double-double residual can tell.
-_NEGLIGIBLE = 1e-12
+NEGLIGIBLE = 1e-12
 
 
 def _residual_sums(block: Block, unknowns: dd.Pair) -> tuple[dd.Pair, Array]:
@@ -68,7 +68,7 @@ def solve(rows: Reader, system: System, factored: Factored, options: Options) ->
         unknowns = dd.add(unknowns, (step, xp.zeros_like(step)))
 
         effect = xp.abs(unknowns[0]) * reach
-        floor = _NEGLIGIBLE * xp.maximum(xp.max(effect, axis=1, keepdims=True), EPS)
+        floor = NEGLIGIBLE * xp.maximum(xp.max(effect, axis=1, keepdims=True), EPS)
         if xp.all((xp.abs(step) * reach <= EPS / 4 * xp.maximum(effect, floor)) | ~wanted[:, None, None]):
             break
     return solution_of(rows, system, factored, options, unknowns[0][:, :p, :], unknowns[0][:, p, :], squares)

@@ -1,0 +1,263 @@
+"""Passing over the rows of a block, a tile at a time, and summing their products."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._backend import Foreign
+from ..block import Block
+from .code import (
+    Cells,
+    Operand,
+    Value,
+    Variable,
+    any_lane,
+    forever,
+    groups,
+    loop,
+    smaller,
+    splat,
+    sqrt,
+    when,
+    where,
+)
+from .twin import Fixed, Task
+from .views import prefetch
+
+TILE_ROWS = 32  # a tile then stays in the first-level cache up to about 30 columns
+_PITCH = TILE_ROWS + 2  # so that the entries of a row fall in different sets of the cache
+_CACHE_LINE = 64
+_SIDE = 3  # of the square of sums that fits in the registers beside its factors
+_ROWS_TOGETHER = 8
+_MOST_SUMS = 12  # in registers at once
+# With this few columns, loops cost more than the arithmetic in them, so each count is compiled on its own.
+_MOST_UNROLLED_COLUMNS = 4
+_MOST_PREFETCHED_BYTES = 2**16  # of a member; the lanes' next ones must fit in the second-level cache
+_NO_WEIGHTS = np.broadcast_to(1.0, (1, 1))  # with no strides, so that every row has this weight
+
+
+class Shape(NamedTuple):
+    """The columns of a tile are [x | 1 | y], with the ones only if they are centred."""
+
+    p: Foreign
+    k: Foreign
+    centre: bool
+
+    @classmethod
+    def of(cls, block: Block, centre: bool) -> "Shape":
+        p, k = block.x.shape[2], block.y.shape[2]
+        return cls(Fixed(p) if p <= _MOST_UNROLLED_COLUMNS and k <= 1 else p, Fixed(k) if k <= 1 else k, centre)
+
+    @property
+    def q(self) -> Operand:
+        return self.p + int(self.centre)
+
+    @property
+    def m(self) -> Operand:
+        return self.q + self.k
+
+
+class Rows(NamedTuple):
+    """A block, as the argument of a twin."""
+
+    x: Foreign
+    y: Foreign
+    weights: Foreign
+    n: Foreign
+    shape: Shape
+    # Integers, since a choice that is made once for each tile is not worth a compile.
+    weighted: Foreign
+    drop: Foreign
+
+    @classmethod
+    def of(cls, block: Block, centre: bool, drop: bool = False) -> "Rows":
+        x, y, weights = block
+        flags = int(weights is not None), int(drop)
+        return cls(x, y, _NO_WEIGHTS if weights is None else weights, x.shape[1], Shape.of(block, centre), *flags)
+
+
+class Sums:
+    """Weighted sums over the rows of [x | 1 | y] - shift: each column's products with [x | 1], and y's squares."""
+
+    def __init__(self, task: Task, shape: Shape, in_lanes: bool = True) -> None:
+        self.shape, self.size = shape, shape.m * (shape.q + 1)
+        self.cells, self.shift = task.room(self.size, in_lanes), task.room(shape.p + shape.k, in_lanes)
+        self.count, self.weight = Variable(splat(0.0)), Variable(splat(0.0))
+
+    def row(self, i: Operand) -> Cells:
+        """As far as the diagonal. A target's square follows its products."""
+        return self.cells.at(i * (self.shape.q + 1))
+
+    def target(self, t: Operand) -> Cells:
+        return self.row(self.shape.q + t)
+
+
+class Tile:
+    """Some rows of the lanes' members, less a shift and times the root of their weight."""
+
+    def __init__(self, task: Task, rows: Rows, spare_columns: Operand = 1) -> None:
+        self.rows, self.shape, self._width = rows, rows.shape, task.width
+        self._cells = task.room((rows.shape.m + spare_columns) * _PITCH)
+        self.height, self._upcoming, self._share = Variable(0), Variable(0), Variable(0)
+
+    def column(self, j: Operand) -> Cells:
+        """Those after the last are spare, and the first of them is overwritten by each load."""
+        return self._cells.at(j * _PITCH)
+
+    def turn_to(self, members: list[Operand]) -> None:
+        self._first = members[0]
+        self._x, self._y, self._weights = (view.of(members) for view in self.rows[:3])
+
+    def _data_columns(self) -> Iterator[Cells]:
+        yield from map(self.column, loop(self.shape.p))
+        yield from map(self.column, loop(self.shape.q, self.shape.m))
+
+    def find_shift(self, shift: Cells) -> None:
+        """Each member's first row in use. It is as near the mean as any row, and needs no pass over the data."""
+        rows, (p, k, centre) = self.rows, self.shape
+        shift.fill(p + k, 0.0)
+        if not centre:
+            return
+        i, searching, weight = Variable(0), Variable(splat(True)), Variable(splat(1.0))
+        with forever() as leave_if:
+            with when(rows.weighted != 0):
+                weight.set(self._weights.load(i))
+            whole = Variable(weight == weight)
+            for members, first, count in (self._x, 0, p), (self._y, p, k):
+                for j in loop(count):
+                    value = members.load(i, j)
+                    whole &= value == value
+                    # An infinite shift would turn its own row into NaN, and so into a gap.
+                    shift[first + j] = where(searching, where(abs(value) < math.inf, value, 0.0), shift[first + j])
+            searching &= ~((weight != 0) & (whole | (rows.drop == 0)))
+            i += 1
+            leave_if(~any_lane(searching) | (i >= rows.n))
+        for j in loop(p + k):
+            shift[j] = where(searching, 0.0, shift[j])
+
+    def _weigh(self, begin: Operand, count: Variable, total: Variable) -> None:
+        rows, shape, given = self.rows, self.shape, self.column(self.shape.m)
+        with when(rows.weighted != 0):
+            self._weights.copy_rows(begin, self.height, 1, None, given, _PITCH)
+        tile_total = Variable(splat(0.0))
+        for i in loop(self.height):
+            weight, factor = Variable(splat(1.0)), Variable(splat(1.0))
+            with when(rows.weighted != 0):
+                factor.set(sqrt(weight.set(given[i])))
+            with when(rows.drop != 0):
+                probe = Variable(abs(weight))  # NaN if any term is, and never from infinities, which cannot cancel
+                for column in self._data_columns():
+                    probe += abs(column[i])
+                weight.set(where(probe == probe, weight, 0.0))
+            used = weight != 0
+            count += where(used, 1.0, 0.0)
+            tile_total += weight
+            for column in self._data_columns():
+                column[i] = where(used, column[i] * factor, 0.0)
+            if shape.centre:
+                self.column(shape.p)[i] = where(used, factor, 0.0)
+        total += tile_total
+
+    def each(self, shift: Cells, count: Variable, weight: Variable) -> Iterator[Operand]:
+        """One pass: loads each tile and yields its first row. It leaves the number of rows in use and their weight."""
+        rows, (p, k, centre), x = self.rows, self.shape, self.rows.x
+        count.set(0.0)
+        weight.set(0.0)
+        for begin in loop(rows.n, step=TILE_ROWS):
+            self.height.set(smaller(rows.n - begin, TILE_ROWS))
+            self._x.copy_rows(begin, self.height, p, shift, self.column(0), _PITCH)
+            self._y.copy_rows(begin, self.height, k, shift.at(p), self.column(self.shape.q), _PITCH)
+            with when(rows.y.strides[1] > _CACHE_LINE):  # members are columns of y; no processor foresees such strides
+                for i in loop(begin, begin + self.height):
+                    prefetch(rows.y.address + (self._first + 2 * self._width) * rows.y.strides[0] + rows.y.offset(i))
+            is_plain = (rows.weighted | rows.drop) == 0
+            with when(~is_plain):
+                self._weigh(begin, count, weight)
+            with when(is_plain):
+                count += self.height
+                weight += self.height
+                if centre:
+                    self.column(p).fill(self.height, 1.0)
+            # In C order the next members follow these. The products ask for a share of them at each step, so that
+            # arithmetic hides the memory's latency.
+            row_bytes = p * (self._width * x.itemsize)
+            self._upcoming.set(x.address + (self._first + self._width) * x.strides[0] + begin * row_bytes)
+            self._share.set(where(x.strides[0] <= _MOST_PREFETCHED_BYTES, row_bytes, 0))
+            yield begin
+
+    def some_rows(self) -> Iterator[list[Operand]]:
+        """A few at a time, whose sums then overlap. The last ones may be past the height, where anything goes."""
+        for first in loop(self.height, step=_ROWS_TOGETHER):
+            yield [first + i for i in range(_ROWS_TOGETHER)]
+
+    def subtract_fit(self, coef: Cells, level: Cells) -> None:
+        """Turn the targets into residuals. `coef` has a row for each, and `level` their intercepts."""
+        p, k, centre = self.shape
+        for t in loop(k):
+            target, own = self.column(self.shape.q + t), coef.at(t * p)
+            for some in self.some_rows():
+                values = [Variable(target[i] - level[t] * self.column(p)[i] if centre else target[i]) for i in some]
+                for j in loop(p):
+                    for value, i in zip(values, some, strict=True):
+                        value -= self.column(j)[i] * own[j]
+                for value, i in zip(values, some, strict=True):
+                    target[i] = value
+
+    def _add(self, pairs: list[tuple[Cells, Cells, Cells]], blocks: Operand) -> None:
+        """Add to each first cell the product of the two columns beside it. There are so many `blocks` of pairs."""
+        sums, lines = [Variable(splat(0.0)) for _ in pairs], 2 if isinstance(blocks, int) else 1
+        step = smaller(self._share // blocks + 1, lines * _CACHE_LINE)
+        for i in loop(self.height):
+            for line in range(lines):
+                prefetch(self._upcoming + line * _CACHE_LINE)
+            self._upcoming += step
+            values: dict[int, Value] = {}
+            for total, (_, *two) in zip(sums, pairs, strict=True):
+                values |= {id(column): column[i] for column in two if id(column) not in values}
+                total += values[id(two[0])] * values[id(two[1])]
+        for out, value in [(out, out[0] + total) for (out, _, _), total in zip(pairs, sums, strict=True)]:
+            out[0] = value
+
+    def add_products(
+        self, out: Cells, pitch: Operand, first: Operand, stop: Operand, most: Operand, origin: Operand = 0
+    ) -> None:
+        """Add the products of the columns from `first` to `stop` with those before them, of the `most` first ones.
+
+        Entries of `out` just above its diagonal may be added to as well. Columns count from `origin`.
+        """
+
+        def column(j: Operand) -> Cells:
+            return self.column(origin + j)
+
+        if isinstance(stop, int):
+            columns = [column(j) for j in range(stop)]
+            pairs = [
+                (out.at(i * pitch + j), columns[i], columns[j]) for i in range(stop) for j in range(min(i + 1, most))
+            ]
+            blocks = -(-len(pairs) // _MOST_SUMS)
+            for block in range(blocks):
+                self._add(pairs[block * len(pairs) // blocks : (block + 1) * len(pairs) // blocks], blocks)
+            return
+        across, down = (most + _SIDE - 1) // _SIDE, (stop + _SIDE - 1) // _SIDE
+        blocks = across * down - across * (across - 1) // 2
+        for some in groups(first, stop, _SIDE):
+            left = list(map(column, some))
+            for others in groups(0, smaller(some[-1] + 1, most), _SIDE):
+                right = list(map(column, others))
+                pairs = [
+                    (out.at(i * pitch + j), a, b)
+                    for i, a in zip(some, left, strict=True)
+                    for j, b in zip(others, right, strict=True)
+                ]
+                self._add(pairs, blocks)
+
+    def add_to(self, sums: Sums, first: Operand = 0) -> None:
+        """Only the rows of `sums` from `first` on are sure to be added to."""
+        q, k, m = self.shape.q, self.shape.k, self.shape.m
+        is_square = isinstance(k, int)  # with one target at most, its square is on the diagonal
+        self.add_products(sums.cells, q + 1, first, m, m if is_square else q)
+        if not is_square:
+            for some in groups(q, m, 4):
+                self._add([(sums.row(i).at(q), *[self.column(i)] * 2) for i in some], m)

@@ -1,0 +1,154 @@
+"""One small, well-conditioned problem in few steps: Cholesky, and a correction from a residual of about 28 digits.
+
+Numbers are cut into slices so short that BLAS multiplies and adds them without rounding. Its time is all in the
+number of calls, so it is written for NumPy alone.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._backend import HostArray, is_on_host, to_host
+from ..._backend.double_double import exact_sum
+from ..._backend.errors import OK
+from ..._backend.noise import EPS, LARGEST_NOISE_SHARE
+from ..._kernels import Options, as_fit
+from ..._kernels.gram.contract import FEW_TARGETS
+from ..._sources import Reader
+from ..factored import Factored, Solution, Solver
+from .precise import NEGLIGIBLE
+
+_MOST_ENTRIES = 2**15  # beyond which the slices cost more than the steps that they save
+_LARGEST_INVERSE_ERROR = 1e-11  # so that standard errors keep nearly what QR would give them
+_NEGLIGIBLE_SLACK = 1e4  # a coefficient that is zero as far as the residual can tell need not be rounded rightly
+_SAFE_SIZES = 1e-50, 1e50  # whose products with one another stay in range
+_Slices = tuple[HostArray, HostArray, HostArray]
+
+
+class _Mean(NamedTuple):
+    weight: HostArray
+    shift: HostArray
+    offset: HostArray
+
+
+class _Solved(NamedTuple):
+    """In units in which each column's largest entry is near 1, with no axis of members."""
+
+    units: HostArray  # (m,), of [x | y]
+    mean: HostArray  # (m,)
+    offset: HostArray  # (m,), what rounding took from the mean
+    squares: HostArray  # (m,), centred
+    inverse_root: HostArray  # (p, p)
+    unknowns: HostArray  # (p + 1, k) with an intercept
+    residual: HostArray  # (n, k)
+    inverse_error: float
+
+
+def _sliced(values: HostArray, above: HostArray | float, bits: int) -> _Slices:
+    """Two slices of so many bits, and the rest. `above` is at least the values' size."""
+    coarse, fine = above * 2.0 ** (54 - bits), above * 2.0 ** (54 - 2 * bits)
+    first = (values + coarse) - coarse
+    rest = values - first
+    second = (rest + fine) - fine
+    return first, second, rest - second
+
+
+def _largest(values: HostArray) -> HostArray:
+    return abs(values).max(axis=0)
+
+
+def _corrected(data: HostArray, guess: HostArray, bits: int) -> tuple[HostArray, HostArray, HostArray]:
+    """For data whose last columns are the targets: the guess, shortened; its residual; and the columns times that."""
+    k = guess.shape[1]
+    a1, a2, a3 = _sliced(data, 2.0, bits)
+    unknowns = np.concat([guess, -np.eye(k)])
+    b1, b2, _ = _sliced(unknowns, _largest(unknowns), bits)
+    short = b1 + b2
+    high, low = exact_sum(a1 @ b1, a1 @ b2 + a2 @ b1)
+    high, low = exact_sum(high, low + (a2 @ b2 + a3 @ short))
+    r1, r2, r3 = _sliced(high, _largest(high), bits)
+    r3 += low
+    gradient = (a1.T @ r1 + (a1.T @ r2 + a2.T @ r1)) + (a1.T @ r3 + a2.T @ (r2 + r3) + a3.T @ high)
+    return short[:-k, :], -high, -gradient[:-k, :]
+
+
+def _solved(rows: Reader, options: Options) -> _Solved | None:
+    assert rows.whole is not None
+    (x, y, _), n, p, centre = rows.whole, rows.n, rows.p, options.centre
+    data = np.ones((n, rows.whole.width + centre), order="F")
+    data[:, :p], data[:, p + centre :] = to_host(x)[0], to_host(y)[0]
+    sizes = _largest(data)
+    if not _SAFE_SIZES[0] < sizes.min() <= sizes.max() < _SAFE_SIZES[1]:
+        return None
+    units = np.ldexp(0.5, np.frexp(sizes)[1])
+    data, q = data / units, p + centre
+    mean = data[:, p] @ data / n if centre else units * 0
+    centred = data - mean
+    offset = data[:, p] @ centred / n if centre else mean
+    centred -= offset  # which leaves a constant column exactly zero
+    products = centred.T @ centred
+    try:
+        root = np.linalg.inv(np.linalg.cholesky(products[:p, :p]).T)
+    except np.linalg.LinAlgError:
+        return None
+    squares, variance = products.diagonal(), np.vecdot(root, root)
+    inverse_error = EPS * float(variance @ squares[:p])
+    # Every scaled entry is below 2, so this bounds the condition number of the whole scatter, not centred.
+    condition = float(variance @ (squares[:p] + n * mean[:p] * mean[:p] + n)) + 1
+    if not (inverse_error < _LARGEST_INVERSE_ERROR and condition * options.precision.noise**2 < LARGEST_NOISE_SHARE):
+        return None
+
+    def with_level(gradient: HostArray, level: HostArray) -> HostArray:
+        coef = root @ (root.T @ gradient)
+        return np.concat([coef, level - mean[None, :p] @ coef]) if centre else coef
+
+    bits = (53 - max(n, data.shape[1]).bit_length()) // 2 - 1
+    guess, residual, gradient = _corrected(data, with_level(products[:p, q:], mean[q:]), bits)
+    step = with_level(gradient[:p, :] - mean[:p, None] * gradient[p, :] if centre else gradient, gradient[-1, :] / n)
+    unknowns = guess + step
+    size, top = abs(unknowns), np.maximum(_largest(unknowns), 1.0)
+    error = 4 * condition * (_largest(step) + 4.0**-bits * top)  # in roundings
+    if not (error < np.where(size > NEGLIGIBLE * top, size, _NEGLIGIBLE_SLACK * NEGLIGIBLE * top)).all():
+        return None
+    own = [np.concat([a[:p], a[q:]]) if centre else a for a in (units, mean, offset, squares)]
+    return _Solved(*own, root, unknowns, residual - data[:, :q] @ step, inverse_error)
+
+
+def summarise(rows: Reader, options: Options) -> tuple[_Solved | None, int]:
+    return _solved(rows, options), rows.n
+
+
+def factor(summary: tuple[_Solved | None, int], options: Options) -> Factored | None:
+    if (solved := summary[0]) is None:
+        return None
+    units, p = solved.units[None, :], solved.inverse_root.shape[0]
+    status, rank, error = np.array([OK], np.int8), np.array([p], np.int32), np.array([solved.inverse_error])
+    centre = _Mean(np.array([summary[1]], float), solved.mean * units, solved.offset * units)
+    return Factored(status, rank, centre, solved.inverse_root / units[:, :p, None], inverse_error=error)
+
+
+def solve(rows: Reader, summary: tuple[_Solved | None, int], factored: Factored, options: Options) -> Solution:
+    solved = summary[0]
+    assert solved is not None
+    p, units, weight = rows.p, solved.units[None, :], factored.centre.weight
+    coef = solved.unknowns[:p, :] * (units[:, None, p:] / units[:, :p, None])
+    floats = [coef.mT, np.sqrt(np.vecdot(solved.residual.T, solved.residual.T)) * units[:, p:]]
+    if options.statistics:
+        squares, intercept = solved.squares * units * units, solved.unknowns[-1, :] * units[:, p:]
+        noise = options.precision.residual_noise(coef, squares, weight, factored.centre.shift)
+        spread = factored.spread(options.centre)[:, 0, :]
+        floats += [intercept if options.centre else np.zeros_like(intercept), np.sqrt(squares[:, p:]), spread, noise]
+    return Solution(as_fit(rows.like, factored.status, floats, weight, all_solved=True), coef)
+
+
+def _suits(rows: Reader, options: Options) -> bool:
+    """Its decisions would each make a GPU wait. A row with NaN leaves the problem to the next solver."""
+    if (block := rows.whole) is None or block.weights is not None or options.alpha or options.rcond:
+        return False
+    is_small = rows.members == 1 and rows.n * block.width <= _MOST_ENTRIES and block.y.shape[2] <= FEW_TARGETS
+    return is_small and is_on_host(rows.like) and rows.n >= max(rows.p + options.centre, options.min_nobs)
+
+
+SOLVER = Solver("precise", summarise, factor, solve, _suits)
+AS_CHOLESKY = replace(SOLVER, name="cholesky")

@@ -1,0 +1,106 @@
+"""A dense design with more columns than rows, whose rows are clearly independent: Cholesky of their n x n products."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..._backend import Array, as_float64, cast, full, identity, namespace
+from ..._backend.errors import NO_DATA, OK, RANK_DEFICIENT, TRY_NEXT
+from ..._backend.linalg import diagonal, norms, row_squares, scaled_cholesky, sum_rows
+from ..._backend.noise import EPS, LARGEST_NOISE_SHARE, SMALLEST_NORMAL
+from ..._kernels import Options, as_fit
+from ..._sources import Reader
+from ..factored import Factored, Solution, Solver
+
+# The relative error of one solve. One correction squares it, and the rounding that is left is about the root of it
+# times epsilon, as with QR.
+_LARGEST_SOLVE_ERROR = 1e-9
+# Rounding is relative to the largest column, and the promise is for scaled ones, so their squares must be this alike.
+_MOST_UNEVEN = 1e4
+
+
+class Centred(NamedTuple):
+    count: Array  # type: ignore[assignment]  # (members,)
+    weight: Array
+    shift: Array  # (members, p + k), the mean
+    offset: Array
+    root: Array  # (members, n, 1), of the weights
+    x: Array  # centred and weighted, with zeros for the columns that are constant
+    y: Array
+    squares: Array  # (members, p), of x
+    noise: Array  # (members, p), squared
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Dual(Factored):
+    dual_root: (
+        Array  # (members, n, n); the inverse of the rows' products, plus the penalty, is this times its transpose
+    )
+
+
+def summarise(rows: Reader, options: Options) -> Centred:
+    xp, (block,) = namespace(rows.like), rows.blocks()
+    count, weight = block.count_and_weight()
+    root = full((*block.x.shape[:2], 1), 1, count) if block.weights is None else xp.sqrt(block.weights)[:, :, None]
+    shares = (root * root).mT * (options.centre / weight[:, None, None])
+
+    def centred(values: Array) -> tuple[Array, Array, Array]:
+        values = as_float64(block.zero_unused(values))
+        values = values - (shift := shares @ values)
+        values -= (offset := shares @ values)
+        return shift[:, 0, :], offset[:, 0, :], values if block.weights is None else values * root
+
+    (x_shift, x_offset, x), (y_shift, y_offset, y) = centred(block.x), centred(block.y)
+    squares = sum_rows(x * x)
+    noise = options.precision.squared_noise(squares, weight, x_shift)
+    if xp.any(is_constant := (squares <= noise) & (squares > 0)):
+        x, squares = xp.where(is_constant[:, None, :], 0.0, x), xp.where(is_constant, 0.0, squares)
+    means = xp.concat([x_shift, y_shift], axis=1), xp.concat([x_offset, y_offset], axis=1)
+    return Centred(count, weight, *means, root, x, y, squares, xp.where(squares > 0, noise, 0.0))
+
+
+def factor(summary: Centred, options: Options) -> _Dual | None:
+    xp, (members, n, p), root = namespace(summary.x), summary.x.shape, summary.root
+    largest, total = xp.max(summary.squares, axis=1), xp.sum(summary.squares, axis=1)
+    is_even = xp.all((summary.squares == 0) | (summary.squares * _MOST_UNEVEN > largest[:, None]), axis=1)
+    in_range = (total > SMALLEST_NORMAL**0.5) & (
+        total + xp.sum(summary.y * summary.y, axis=(1, 2)) < SMALLEST_NORMAL**-0.5
+    )
+    if not xp.any(usable := is_even & in_range):
+        return None
+    # Rows out of use, and the mean's direction, are null. They get a typical size instead, and solve to zero.
+    null = identity(n, root) * as_float64(root == 0) + root * (
+        root.mT * (options.centre / summary.weight[:, None, None])
+    )
+    products = summary.x @ summary.x.mT + null * (total / summary.count)[:, None, None]
+    _, inverse, exists = scaled_cholesky(products, usable)
+    inflation = row_squares(inverse)
+    usable &= exists & (EPS * xp.sum(inflation * diagonal(products), axis=1) < _LARGEST_SOLVE_ERROR)
+    usable &= xp.sum(inflation, axis=1) * xp.max(summary.noise, axis=1) < LARGEST_NOISE_SHARE
+    if not xp.any(usable):
+        return None
+    if options.alpha:
+        _, inverse, exists = scaled_cholesky(products + options.alpha * identity(n, root), usable)
+    status = xp.where(usable & exists, full((), OK if options.alpha else RANK_DEFICIENT, root, xp.int8), TRY_NEXT)
+    status = xp.where(summary.count >= options.min_nobs, status, NO_DATA)
+    rank = cast(full((members,), p, root) if options.alpha else summary.count - options.centre, xp.int32)
+    return _Dual(status, rank, summary, full((members, p, 1), xp.nan, root), has_inverse=False, dual_root=inverse)
+
+
+def solve(rows: Reader, summary: Centred, factored: _Dual, options: Options) -> Solution:
+    xp, x, y, p, root = namespace(rows.like), summary.x, summary.y, rows.p, factored.dual_root
+    dual = root @ (root.mT @ y)
+    coef = x.mT @ dual
+    coef += x.mT @ (step := root @ (root.mT @ (y - x @ coef - options.alpha * dual)))
+    floats = [coef.mT, options.alpha * norms(dual + step, 1)]
+    if options.statistics:
+        mean, total = factored.mean, norms(y, 1)
+        no_errors = full((rows.members, p + 1), xp.nan, y)
+        floats += [(mean[:, :, p:] - mean[:, :, :p] @ coef)[:, 0, :], total, no_errors, total * xp.nan]
+    return Solution(as_fit(rows.like, factored.status, floats, summary.count), coef)
+
+
+def _suits(rows: Reader, options: Options) -> bool:
+    return rows.whole is not None and 1 < rows.n < rows.p and not options.rcond
+
+
+SOLVER = Solver("cholesky", summarise, factor, solve, _suits)

@@ -15,6 +15,7 @@ for example in examples/*.py; do
 done
 
 python -m pytest -q benchmarks --tiny
+python -m benchmarks.families --tiny >/dev/null
 python -m benchmarks.cur_methods --tiny >/dev/null
 python -m benchmarks.large_file "$scratch" 0.02 >/dev/null
 ci/gpu.sh "$scratch/gpu" --rehearse || { cat "$scratch/gpu/log.txt"; exit 1; }

@@ -1,8 +1,9 @@
 """`python -m gpulinalg`: versions, devices, and each tuned kernel against its portable definition."""
 
+import argparse
 import platform
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import metadata
 
 import numpy as np
@@ -19,6 +20,7 @@ from ._kernels.gram import portable as portable_gram
 from ._kernels.influence import portable as portable_influence
 from ._kernels.normal_equations import portable as portable_normal_equations
 
+_DTYPES = "float32", "float64"
 _PACKAGES = ("numpy", "scipy", "numba", "array-api-compat", "scikit-learn", "cupy", "cupy-cuda12x", "cupy-cuda13x")
 # Two right versions differ by a few roundings; a wrong one differs in the first digits.
 _MOST_ROUNDINGS = 1000
@@ -49,7 +51,7 @@ def _comparisons(where: Placement, dtype: str) -> Iterator[tuple[str, Array, Arr
 def _check(device: str) -> bool:
     passed = True
     with placed(device, np.empty(0, "f8"), progress=False) as where:
-        for dtype in ("float32", "float64"):
+        for dtype in _DTYPES:
             for name, tuned, portable in _comparisons(where, dtype):
                 difference = abs(to_host(tuned - portable)).max() / abs(to_host(portable)).max()
                 agrees = bool(difference < _MOST_ROUNDINGS * np.finfo(dtype).eps)
@@ -58,7 +60,16 @@ def _check(device: str) -> bool:
     return passed
 
 
-def main() -> int:
+def main(arguments: Sequence[str] = ()) -> int:
+    parser = argparse.ArgumentParser(prog="python -m gpulinalg", description="Check each device's tuned kernels.")
+    about = "instead, compile the CPU kernels for these dtypes, by default both, and keep them on disk"
+    parser.add_argument("--compile", nargs="*", choices=_DTYPES, help=about)
+    if (dtypes := parser.parse_args(arguments).compile) is not None:
+        from ._compile import compile_all
+
+        compile_all(dtypes or list(_DTYPES))
+        return 0
+
     print(f"gpulinalg {__version__}, Python {platform.python_version()}, {platform.platform()}")
     found = (package for name in _PACKAGES for package in metadata.distributions(name=name))
     print(", ".join(f"{package.name} {package.version}" for package in found))
@@ -75,4 +86,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

@@ -67,3 +67,20 @@ def test_so_does_having_no_folder_to_write_in(package):
         (folder / "__pycache__").touch()
     blocked = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(package.parent / "__pycache__"))
     assert sum_and_reuse(package, **blocked) == (3, False)
+
+
+def test_after_compiling_ahead_no_call_compiles():
+    """It shares the usual cache with the other tests, whose compiles could only hide a gap, never make one."""
+    run_python("from gpulinalg.__main__ import main; assert main(['--compile', 'float32']) == 0")
+    run_python("""
+import numpy as np, gpulinalg as gl
+from numba.core.event import install_recorder
+x = np.random.default_rng(0).normal(size=(2000, 50, 23)).astype("f4")
+with install_recorder("numba:compile") as compiles:
+    gl.lstsq(x[..., :7], x[..., -1]), gl.ols(x[..., :20], x[..., 20:], weights=x[..., 0] ** 2, missing="drop")
+    gl.ols(x[..., :3], x[..., -1], cov_type="HAC", maxlags=4), gl.pca(x)
+    rows = x.reshape(-1, 23)
+    gl.rolling_ols(rows[:, :2], rows[:, -1], None), gl.cur(rows, 3), gl.pca(rows.T, 2)
+    gl.grouped_ols(x.ravel(), x.ravel() ** 2, np.arange(x.size) % 999)
+assert not compiles.buffer, compiles.buffer[0][1].data
+""")

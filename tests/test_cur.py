@@ -219,3 +219,10 @@ def test_bad_values_are_named_with_their_place(on, rng, method, bad):
     a[47, 1] = bad
     with pytest.raises(ValueError, match=rf"A\[47, 1\] is {bad}"):
         gl.cur(on(a), 2, method=method)
+
+
+def test_picks_far_past_the_rank(on, rng):
+    a = rng.normal(size=(400, 12)) @ rng.normal(size=(12, 300))
+    fit = gl.cur(on(a), 60)
+    assert len(set(host(fit.column_indices))) == len(set(host(fit.row_indices))) == 60
+    assert_close(fit.reconstruct(), a, 0, 1e-10)

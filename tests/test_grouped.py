@@ -131,3 +131,39 @@ def test_predicting_matches_keys_by_value_across_libraries(rng):
             fit.predict(x, other)
     with pytest.raises(ValueError, match="no time zone"):
         gl.grouped_ols(x, y, pd.Index(hours)).predict(x, hours.dt.tz_localize(None))
+
+
+MANY_KEYS = {
+    "far apart": lambda codes: codes * 10**12 - 5,
+    "unsigned": lambda codes: codes.astype("u8") + np.uint64(2**63),
+    "floats with both zeros": lambda codes: np.where(np.arange(len(codes)) % 2, codes / 8, -(-codes / 8 + 0.0)),
+    "dates": lambda codes: np.datetime64("2000-01-01", "ns") + codes.astype("m8[D]"),
+    "shared text": lambda codes: np.array([f"{i:05}" for i in range(codes.max() + 1)], object)[codes],
+    "unshared text": lambda codes: np.array([f"{i:05}" for i in codes], object),
+    "fixed-width text": lambda codes: np.array([f"{i:05}" for i in codes]),
+    "big-endian": lambda codes: (codes * 10**12).astype(">i8"),
+}
+
+
+@pytest.mark.parametrize("kind", MANY_KEYS)
+def test_many_rows_with_keys_of_any_kind(rng, kind):
+    codes = rng.permutation(30_000) % 5000
+    keys, x = MANY_KEYS[kind](codes), rng.normal(size=30_000)
+    fit = gl.grouped_ols(x, x * codes, keys)
+    assert (fit.groups == np.unique(keys)).all()
+    assert_close(fit.coef[:, 0], np.arange(5000), 0, 1e-9)
+
+
+@pytest.mark.parametrize("p", [1, 5])
+@pytest.mark.parametrize("in_order", [False, True])
+def test_many_rows_in_uneven_groups(rng, p, in_order):
+    keys = np.minimum(rng.zipf(1.3, 300_000), 200).astype(float)
+    keys = np.sort(keys) if in_order else np.where(rng.random(len(keys)) < 0.01, np.nan, keys)
+    x, y, weights = rng.normal(size=(len(keys), p)), rng.normal(size=len(keys)), rng.uniform(1, 2, len(keys))
+    options = {"cov_type": "HAC", "maxlags": 2}
+    fit = gl.grouped_ols(x, y, keys, weights=weights, missing="drop", **options)
+    for group in 0, 1, 57, 198, 199:
+        rows = keys == group + 1
+        alone = gl.ols(x[rows], y[rows], weights=weights[rows], solver="qr", **options)
+        assert_close(fit.coef[group], alone.coef, 0, 1e-12)
+        assert_close(fit.stderr[group], alone.stderr, 1e-10)

@@ -198,22 +198,27 @@ def to_numpy(value: Foreign) -> Foreign:
 
 
 @lru_cache(typed=True)
-def _traits(xp: Namespace, dtype: DType) -> tuple[bool, float]:
-    """Whether it is complex, and its epsilon, or 0 if it is no float. Asking takes as long as a tiny solve."""
+def _traits_of_dtype(xp: Foreign, dtype: DType) -> tuple[bool, float]:
     return xp.isdtype(dtype, "complex floating"), float(xp.finfo(dtype).eps) if xp.isdtype(dtype, _FLOATS) else 0.0
 
 
+def _traits(like: Array) -> tuple[bool, float]:
+    """Whether it is complex, and its epsilon, or 0 if it is no float. Asking afresh takes as long as a tiny solve."""
+    xp: Foreign = namespace(like)
+    return _traits_of_dtype(xp, like.dtype)
+
+
 def is_complex(like: Array) -> bool:
-    return _traits(namespace(like), like.dtype)[0]
+    return _traits(like)[0]
 
 
 def eps_of(original: Foreign, like: Array) -> float:
     """The rounding of an input that `as_array` made into `like`, once it is in float64."""
     if original is not like and "bfloat16" in str(getattr(original, "dtype", "")):
         return _BFLOAT16_EPS
-    return max(_traits(namespace(like), like.dtype)[1], EPS)
+    return max(_traits(like)[1], EPS)
 
 
 def working_dtype(xp: Namespace, *arrays: Array) -> DType:
     """float32 if every array is a float of at most single precision, else float64."""
-    return xp.float32 if all(_traits(namespace(array), array.dtype)[1] > EPS for array in arrays) else xp.float64
+    return xp.float32 if all(_traits(array)[1] > EPS for array in arrays) else xp.float64

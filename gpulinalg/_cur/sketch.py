@@ -49,7 +49,7 @@ class Sketch:
     def narrow_to_rank(self) -> HostArray:
         """Drop the directions that are only rounding, if they are most. Gives the singular values that are left."""
         values = np.linalg.svd(to_host(self.core), compute_uv=False)
-        rank = max(np.count_nonzero(values > self._noise * values[0]), 1)
+        rank = max(int(np.count_nonzero(values > self._noise * values[0])), 1)
         # A small column may be all that lies in a direction that is small beside the largest.
         squares = to_host(self._a.squares.by_column), to_host(self._a.squares.by_row)
         is_even = all(each.min() * _MOST_UNEVEN > each.max() for each in squares)

@@ -100,7 +100,14 @@ def check_targets(estimator: Foreign, y: Labelled) -> None:
 
 
 def checked(
-    estimator: Foreign, X: Foreign, data: Data, *, reset: bool, fitting: bool = True, **options: Foreign
+    estimator: Foreign,
+    X: Foreign,
+    data: Data,
+    *,
+    reset: bool,
+    fitting: bool = True,
+    finite: bool = False,
+    **options: Foreign,
 ) -> Data:
     """`validate_data`, with `options` for a target if it has one. A fit finds bad values itself, which saves a pass."""
     given, y, has_target = data.X, data.y, fitting and estimator.__sklearn_tags__().target_tags.required
@@ -115,7 +122,7 @@ def checked(
             "accept_sparse": "csr",
             "dtype": "numeric" if hasattr(x, "dtype") else np.float64,
         }
-        formats |= {"reset": reset, "ensure_all_finite": not fitting}
+        formats |= {"reset": reset, "ensure_all_finite": finite}
         if has_target and not y.library and (is_plain(y) or lies_off_host(y.values)):
             target = on_host(y) if hasattr(y.values, "__dlpack__") else y.values
             given, y = map(Labelled, validate_data(estimator, x, target, **formats, **options))
@@ -189,9 +196,16 @@ class Estimator(BaseEstimator):
     def _check_fitted(self) -> None:
         check_is_fitted(self)
 
-    def _checked_for_use(self, X: Foreign) -> Labelled:
+    def _checked_for_use(self, X: Foreign, finite: bool = True) -> Labelled:
         self._check_fitted()
-        return checked(self, X, unlabelled(X), reset=False, fitting=False).X
+        return checked(self, X, unlabelled(X), reset=False, fitting=False, finite=finite).X
+
+    def _mapped(self, X: Foreign, matrix: HostArray, **options: Foreign) -> Foreign:
+        """As `apply`. A bad value spoils its row's results, which are far fewer to look through than X."""
+        result = apply(self, self._checked_for_use(X, finite=False), matrix, **options)
+        if isinstance(result, np.ndarray) and not (np.isfinite(result).all() and matrix.any(axis=1).all()):
+            self._checked_for_use(X)
+        return result
 
 
 class Incremental(Estimator):

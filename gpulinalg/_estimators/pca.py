@@ -178,11 +178,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
 
     def transform(self, X: Foreign) -> Foreign:
         """Project `X` (m, p) to (m, k), in its array type."""
-        X = self._checked_for_use(X)
+        self._check_fitted()
         axes = (self.components_ / self._column_scale()).T
         if self._fitted_with["whiten"]:
             axes = axes / np.where(self._deviation > 0, self._deviation, np.inf)
-        return apply(self, X, axes, before=self.mean_)
+        return self._mapped(X, axes, before=self.mean_)
 
     def inverse_transform(self, X: Foreign) -> Foreign:
         """Map scores (m, k) back to (m, p)."""

@@ -2,9 +2,9 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
+from numba.extending import get_cython_function_address
 
 from .._backend import HostArray
 
@@ -12,11 +12,8 @@ Argument = HostArray | bytes | int | float
 _DTYPES: dict[type, str] = {bytes: "S1", int: "intc", float: "f8"}
 
 
-@cache
 def routine(library: str, name: str, arguments: int) -> Callable[..., None]:
     """From "blas" or "lapack". It takes arrays, which it may write to, and letters, integers and floats."""
-    from numba.extending import get_cython_function_address
-
     address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
     function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
 

@@ -2,17 +2,26 @@
 
 import math
 import warnings
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
+from itertools import chain
 from numbers import Integral
 
-from .._backend import Foreign, concat_members
+from .._backend import Foreign, concat_members, is_on_host
 from .._backend.errors import ConvergenceWarning
+from .._backend.threads import run_beside
 from .._backend.validation import Missing, check_flag, check_missing, check_option
-from .._sources import enter, posed
+from .._sources import Reader, enter, posed
 from .request import Components, request_for
 from .result import Axes, PCAResult
-from .route import LADDERS, SolverName, decompose, iterating_first, ladder_for
+from .route import LADDERS, Outcome, SolverName, decompose, iterating_first, ladder_for
+
+_PART_SIZE = 4  # times a temporary of the rows, which repays a part's steps while its results stay in the cache
+
+
+def _in_parts(of_stack: Callable[[Reader], Outcome], rows: Reader) -> list[Outcome]:
+    parts = rows.split(_PART_SIZE) if is_on_host(rows.like) else None
+    return list(run_beside(rows.like, of_stack, list(parts or [rows])))
 
 
 def pca(
@@ -83,7 +92,7 @@ def pca(
         if ladder.one_at_a_time:
             outcomes = [call.run(of_stack, rows) for rows in table.stacks(1)]
         else:
-            outcomes = call.run(table.map_stacks, of_stack, most)
+            outcomes = list(chain.from_iterable(call.run(table.map_stacks, partial(_in_parts, of_stack), most)))
         axes, methods, shortfalls = zip(*outcomes, strict=True)
         for shortfall in filter(None, shortfalls):
             warnings.warn(shortfall, ConvergenceWarning, stacklevel=2)

@@ -38,12 +38,13 @@ def _gathered(problem: Problem, groups: Segments, sizes: HostArray) -> Iterable[
     rows = cache(lambda: where.xp.reshape(groups.rows(length, shortest)[0], (-1,)))
 
     def gather(source: Source) -> Array:
-        if groups.order is None and groups.stops.min() >= length:  # earlier rows pad the short ones
+        if groups.order is None and to_host(groups.stops).min() >= length:  # earlier rows pad the short ones
             windows = sliding_window_view(to_host(source.read()), length, axis=0)
-            return windows[to_host(groups.stops) - length].mT
+            return to_host(windows[to_host(groups.stops) - length]).mT
         return where.xp.reshape(where.put(source.take(rows(), 0)), (len(sizes), length, source.shape[1]))
 
-    real, weights = groups.real(length, shortest), problem.weights and as_float64(gather(problem.weights))
+    real = groups.real(length, shortest)
+    weights = None if problem.weights is None else as_float64(gather(problem.weights))
     weights = without_padding(weights, None if real is None else real[:, :, None])
     x, y, by_row = Source(gather(problem.x)), Source(gather(problem.y)), None if weights is None else Source(weights)
     return problem._replace(x=x, y=y, weights=by_row).table().stacks()
@@ -57,7 +58,7 @@ def _in_order(problem: Problem, codes: HostArray, counts: HostArray) -> tuple[Pr
             return problem, None
         if sum(each.shape[1] for each in sources) <= _MOST_SORTED_COLUMNS:
             copies = run_in_threads(lambda each: Source(ordering.sorted_rows(codes, counts, each.read())), sources)
-            return problem._replace(**dict(zip(("x", "y", "weights"), copies, strict=False))), None
+            return problem._replace(x=copies[0], y=copies[1], weights=problem.weights and copies[-1]), None
     return problem, ordering.order_of(where.put(codes), counts)
 
 

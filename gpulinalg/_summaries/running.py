@@ -63,8 +63,8 @@ def keep(summary: Summarised, rows: int, precision: Precision) -> Kept:
 
 def keep_scatter(rows: Reader, scatter: Scatter, precision: Precision) -> Kept:
     """For a scatter on the host, without targets, that holds all that matters. It is factored only if rows follow."""
-    sizes = np.sqrt(np.maximum(diagonal(scatter.products), 0))[:, None, :]
-    stand_in = Triangle(*scatter[:4], sizes, np.empty((1, rows.p, 0)), scatter.target_squares, scatter.weight)
+    sizes = np.sqrt(np.maximum(to_host(diagonal(scatter.products)), 0))[:, None, :]
+    stand_in = Triangle(*scatter[:4], sizes, scatter.products[:, :, :0] * 0, scatter.target_squares, scatter.weight)
     if rows.is_weighted and not is_clear_of_noise(stand_in, precision):
         stand_in = stand_in._replace(free_weight=to_host(rows.fold(weights_of, merge_weights).free))
     lower = np.concatenate([row[: i + 1] for i, row in enumerate(to_host(scatter.products)[0])])

@@ -16,6 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .._backend import (
     Array,
+    HostArray,
     as_float64,
     block_entries,
     cast,
@@ -26,6 +27,7 @@ from .._backend import (
     spans,
     take,
     take_members,
+    to_host,
 )
 from .._backend.noise import SMALLEST_NORMAL, summation_error
 from .._kernels import Block, Factor, Fit, Options, Scatter, Sums, gram, scatter_from_sums
@@ -217,7 +219,7 @@ class Windows(Reader):
 
     def _as_views(self, each: int) -> Iterator[Reader]:
         """All windows. Those that are full overlap in the block's own memory."""
-        stops = np.arange(each) + (self._starts.start + 1)
+        stops: HostArray = np.arange(each) + (self._starts.start + 1)
         short, first = stops[stops < self.n], max(stops[0] - self.n, 0)
         for member in range(self._block.x.shape[0]):
             if len(short):
@@ -241,7 +243,7 @@ class SlidingWindows(Windows):
     def _as_triangles(self, indices: Array, root_weight: float) -> Iterator[Reader]:
         for member, starts in product(range(self._block.x.shape[0]), self._runs):
             first = member * self._starts.step + starts.start - self._starts.start
-            low, high = np.searchsorted(indices, [first, first + starts.stop - starts.start])
+            low, high = np.searchsorted(to_host(indices), [first, first + starts.stop - starts.start])
             if low < high:
                 part = Windows(
                     self._block.members(slice(member, member + 1)), self.n, starts, self._centre, root_weight

@@ -13,13 +13,12 @@ from ..block import Block
 from ..dispatch import use_lanes
 from . import cpu_targets, portable
 from .contract import FEW_TARGETS, LONG_SINGLE_RUN, SINGLE_RUN_ROWS, Scatter, Sums, Whitening, scatter_from_sums
-from .cpu_products import Products, direct_product, mirror
 from .single import Forecast, forecast
 
 # Above this many columns one product keeps all of BLAS's own threads busy, and a sum for each of ours is large.
 _MOST_THREADED_COLUMNS = 768
-_LEAST_DIRECT_COLUMNS = 128
-_RUNS_PER_TASK = 16
+_LEAST_LONG_COLUMNS = 512  # whose product takes so long to write and add that a run had better leave the cache
+_TASK_ROWS, _LEAST_TASK_RUNS = 2**14, 4
 # A few columns need longer runs to repay the calls; only float64 sums can afford them.
 _RUN_ENTRIES = 2**15
 
@@ -29,18 +28,17 @@ def _sum_span(
     shift: HostArray,
     single: Forecast | None,
     whiten: Callable[[HostArray], None] | None,
-    syrk: Callable[..., None] | None,
     run_rows: int,
     span: slice,
-) -> tuple[HostArray, HostArray]:
-    """The lower products of [x | y | 1] - shift over these rows of the one member, and the forecast's excess."""
+) -> HostArray:
+    """The products of [x | y | 1] - shift over these rows of the one member, and below them the forecast's excess."""
     x, y, weights = to_host(block.x), to_host(block.y), None if block.weights is None else to_host(block.weights)
     p, m, dtype = x.shape[2], block.width, shift.dtype
     # Following the input's order keeps the copy's inner loop contiguous. So do columns, when they are few.
     by_column = abs(x.strides[1]) < abs(x.strides[2]) or m < 16
     buffer = np.empty((min(run_rows, span.stop - span.start), m + 1), dtype, order="F" if by_column else "C")
     buffer[:, m] = 1
-    products, excess = Products(m + 1, dtype, syrk), np.zeros(m)
+    total, product = np.zeros((m + 2, m + 1)), np.empty((m + 1, m + 1), dtype)
     for start in range(span.start, span.stop, run_rows):
         check_wanted()
         rows = slice(start, min(start + run_rows, span.stop))
@@ -53,14 +51,10 @@ def _sum_span(
             run *= np.sqrt(weights[0, rows, None])
         if whiten:
             whiten(run)
-        squares = products.add(run)
+        total[:-1] += np.matmul(run.T, run, out=product)
         if single:
-            excess += to_host(single.excess(squares[:m]))
-    return products.lower(), excess
-
-
-def _add(a: tuple[HostArray, HostArray], b: tuple[HostArray, HostArray]) -> tuple[HostArray, HostArray]:
-    return np.add(a[0], b[0], out=a[0]), a[1] + b[1]
+            total[-1, :m] += to_host(single.excess(product.diagonal()[:m]))
+    return total
 
 
 def _scatter_of_member(block: Block, centre: bool, double: bool, whitening: Whitening | None) -> Scatter:
@@ -71,23 +65,23 @@ def _scatter_of_member(block: Block, centre: bool, double: bool, whitening: Whit
 
         whiten = in_place(whitening)
     single = forecast(block, shift) if block.x.dtype.itemsize == 4 and not double else None
-    dtype = block.x.dtype if single else np.dtype(float)
-    syrk = direct_product(dtype) if _LEAST_DIRECT_COLUMNS <= m <= _MOST_THREADED_COLUMNS else None
+    dtype = block.x.dtype if single else np.float64
     run_rows = SINGLE_RUN_ROWS if single else max(SINGLE_RUN_ROWS, _RUN_ENTRIES // m)
-    if m > _MOST_THREADED_COLUMNS:
+    if m >= _LEAST_LONG_COLUMNS:
         run_rows, single = LONG_SINGLE_RUN, single and single.for_longer_runs(LONG_SINGLE_RUN / SINGLE_RUN_ROWS)
-    sum_span = partial(_sum_span, block, to_host(shift)[0].astype(dtype), single, whiten, syrk, run_rows)
+    sum_span = partial(_sum_span, block, to_host(shift)[0].astype(dtype), single, whiten, run_rows)
     if m > _MOST_THREADED_COLUMNS:
-        total, excess = sum_span(slice(0, n))
+        total = sum_span(slice(0, n))
     else:
-        tasks = spans(n, run_rows * min(_RUNS_PER_TASK, -(-n // (run_rows * thread_count()))))
+        per_thread = -(-n // (thread_count() * max(_TASK_ROWS, _LEAST_TASK_RUNS * run_rows)))
+        tasks = spans(n, max(-(-n // (thread_count() * per_thread)), SINGLE_RUN_ROWS))  # as many for each thread
         # Rounds bound the memory that the tasks' sums take.
         rounds = spans(len(tasks), max(4 * thread_count(), 2**21 // m**2))
-        total, excess = reduce(_add, (reduce(_add, run_blas_in_threads(sum_span, tasks[span])) for span in rounds))
-    (count, weight), total = block.count_and_weight(), mirror(total)
+        total = reduce(np.add, (reduce(np.add, run_blas_in_threads(sum_span, tasks[span])) for span in rounds))
+    count, weight = block.count_and_weight()
     sums = Sums(count, weight, shift, total[None, m, :m], total[None, :p, :m], np.diagonal(total)[None, p:m])
     if single:
-        return single.charged(scatter_from_sums(sums, centre, SINGLE.eps, SMALLEST_NORMAL_SINGLE), excess)
+        return single.charged(scatter_from_sums(sums, centre, SINGLE.eps, SMALLEST_NORMAL_SINGLE), total[-1, :m])
     return scatter_from_sums(sums, centre, blocked_summation_error(n), SMALLEST_NORMAL)
 
 

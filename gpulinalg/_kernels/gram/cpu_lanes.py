@@ -5,21 +5,21 @@ import numpy as np
 from ..._backend.noise import SMALLEST_NORMAL, summation_error
 from ..block import Block
 from ..lanes.code import Value, loop, where
-from ..lanes.rows import Rows, Sums, Tile
+from ..lanes.rows import MOST_SUMMED_UNROLLED, Rows, Sums, Tile
 from ..lanes.twin import Task, run
-from ..lanes.views import View
+from ..lanes.views import View, members_of
 from .contract import Scatter
 
 
 def _scatter_members(task: Task, rows: Rows, unit_error: Value, out: tuple[View, ...]) -> None:
-    tile, sums, (p, k, centre) = Tile(task, rows), Sums(task, rows.shape), rows.shape
+    tile, sums, (p, k, centre) = Tile(task, rows), Sums(task, rows.shape), rows.shape.for_factoring()
     for members in task.members():
         tile.turn_to(members)
         tile.find_shift(sums.shift)
         sums.cells.fill(sums.size, 0.0)
         for _ in tile.each(sums.shift, sums.count, sums.weight):
             tile.add_to(sums)
-        count, weight, shift, offsets, products, squares, rounding = (view.of(members) for view in out)
+        count, weight, shift, offsets, products, squares, rounding = members_of(out, members)
         count.store(sums.count)
         weight.store(sums.weight)
         per_weight, linear = where(sums.weight > 0, 1.0 / sums.weight, 0.0), sums.row(p)
@@ -46,5 +46,12 @@ def scatter(block: Block, centre: bool) -> Scatter:
     (members, n, p), m = block.x.shape, block.width
     # Members are the fastest axis, so that NumPy's later work on these short rows runs in long loops.
     arrays = [np.empty((members, *shape), order="F") for shape in [(), (), (m,), (m,), (p, m), (m - p,), (m,)]]
-    run(_scatter_members, members, n * m, Rows.of(block, centre), summation_error(n), tuple(arrays))
+    run(
+        _scatter_members,
+        members,
+        n * m,
+        Rows.of(block, centre, False, MOST_SUMMED_UNROLLED),
+        summation_error(n),
+        tuple(arrays),
+    )
     return Scatter._make([*arrays, SMALLEST_NORMAL])

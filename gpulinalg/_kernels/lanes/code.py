@@ -55,7 +55,7 @@ def converted(operand: Operand, kind: IR) -> IR:
     """Integers become reals, and scalars fill every lane."""
     element = getattr(kind, "element", kind)
     if not isinstance(operand, Value):
-        constant = element(float(operand) if element == REAL else int(operand))
+        constant = ir.Constant(element, float(operand) if element == REAL else int(operand))
         return constant if element is kind else kind([constant] * kind.count)
     value = operand.ir
     if value.type == INT and element == REAL:

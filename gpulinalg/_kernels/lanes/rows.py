@@ -9,6 +9,7 @@ import numpy as np
 from ..._backend import Foreign
 from ..block import Block
 from .code import (
+    INT,
     Cells,
     Operand,
     Value,
@@ -33,7 +34,8 @@ _SIDE = 3  # of the square of sums that fits in the registers beside its factors
 _ROWS_TOGETHER = 8
 _MOST_SUMS = 12  # in registers at once
 # With this few columns, loops cost more than the arithmetic in them, so each count is compiled on its own.
-_MOST_UNROLLED_COLUMNS = 4
+# Only the plainest code has the second number, since the compile's time grows with its cube otherwise.
+_MOST_UNROLLED_COLUMNS, MOST_SUMMED_UNROLLED = 4, 8
 _MOST_PREFETCHED_BYTES = 2**16  # of a member; the lanes' next ones must fit in the second-level cache
 _NO_WEIGHTS = np.broadcast_to(1.0, (1, 1))  # with no strides, so that every row has this weight
 
@@ -46,9 +48,14 @@ class Shape(NamedTuple):
     centre: bool
 
     @classmethod
-    def of(cls, block: Block, centre: bool) -> "Shape":
+    def of(cls, block: Block, centre: bool, most_unrolled: int) -> "Shape":
         p, k = block.x.shape[2], block.y.shape[2]
-        return cls(Fixed(p) if p <= _MOST_UNROLLED_COLUMNS and k <= 1 else p, Fixed(k) if k <= 1 else k, centre)
+        return cls(Fixed(p) if p <= most_unrolled and k <= 1 else p, Fixed(k) if k <= 1 else k, centre)
+
+    def for_factoring(self) -> "Shape":
+        """With loops over p, unless it is tiny."""
+        is_large = isinstance(self.p, int) and self.p > _MOST_UNROLLED_COLUMNS
+        return self._replace(p=Value(INT(self.p))) if is_large else self
 
     @property
     def q(self) -> Operand:
@@ -72,10 +79,17 @@ class Rows(NamedTuple):
     drop: Foreign
 
     @classmethod
-    def of(cls, block: Block, centre: bool, drop: bool = False) -> "Rows":
+    def of(cls, block: Block, centre: bool, drop: bool = False, most_unrolled: int = _MOST_UNROLLED_COLUMNS) -> "Rows":
         x, y, weights = block
         flags = int(weights is not None), int(drop)
-        return cls(x, y, _NO_WEIGHTS if weights is None else weights, x.shape[1], Shape.of(block, centre), *flags)
+        return cls(
+            x,
+            y,
+            _NO_WEIGHTS if weights is None else weights,
+            x.shape[1],
+            Shape.of(block, centre, most_unrolled),
+            *flags,
+        )
 
 
 class Sums:
@@ -260,4 +274,5 @@ class Tile:
         self.add_products(sums.cells, q + 1, first, m, m if is_square else q)
         if not is_square:
             for some in groups(q, m, 4):
-                self._add([(sums.row(i).at(q), *[self.column(i)] * 2) for i in some], m)
+                columns = zip(some, map(self.column, some), strict=True)
+                self._add([(sums.row(i).at(q), column, column) for i, column in columns], m)

@@ -1,11 +1,12 @@
 """Reading and writing the caller's arrays, with a member in each lane."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from llvmlite import ir
 from numba.core import cgutils
 
+from ..._backend import Foreign
 from .code import (
     BYTE,
     INT,
@@ -50,6 +51,11 @@ class View(NamedTuple):
     def of(self, members: Sequence[Operand]) -> "Members":
         addresses = (self.address + member * self.strides[0] for member in members)
         return Members(self, [builder().inttoptr(address.ir, BYTE.as_pointer()) for address in addresses])
+
+
+def members_of(views: Iterable[Foreign], members: Sequence[Operand]) -> list["Members"]:
+    """For a record of arrays, whose fields a twin gets as `View`s."""
+    return [view.of(members) for view in views]
 
 
 def _pointer(start: IR, offset: Operand, kind: IR) -> IR:

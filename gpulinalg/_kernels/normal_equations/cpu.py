@@ -3,7 +3,7 @@
 from ..._backend.noise import summation_error
 from ..block import Block
 from ..lanes.code import Operand, Variable, any_lane, forever, loop, splat, when, where
-from ..lanes.rows import Rows, Sums, Tile
+from ..lanes.rows import MOST_SUMMED_UNROLLED, Rows, Sums, Tile
 from ..lanes.twin import Task, run
 from .contract import Factor, Fit, Options, empty_outputs
 from .cpu_estimate import Estimate, Settings, as_outputs
@@ -44,6 +44,9 @@ def _solve_members(task: Task, rows: Rows, settings: Settings, fit: Fit, factor:
 def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
     members, n, p = block.x.shape
     fit, factor = empty_outputs(block.x, block.y.shape[2], options, with_inverse=True)
-    arguments = Rows.of(block, options.centre, options.drop), Settings.of(options, p, summation_error(n))
+    arguments = (
+        Rows.of(block, options.centre, options.drop, MOST_SUMMED_UNROLLED),
+        Settings.of(options, p, summation_error(n)),
+    )
     run(_solve_members, members, (n + p) * block.width, *arguments, *as_outputs(fit, factor, options))
     return fit, factor

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._backend import Foreign
+from ..._backend import Foreign, to_host
 from ..._backend.errors import NO_DATA, OK, TRY_NEXT
 from ..._backend.noise import DEPENDENT, EPS, LARGEST_NOISE_SHARE, OFFSET_NOISE_SHARE, SMALLEST_NORMAL
 from ..lanes.code import Operand, Value, Variable, larger, loop, splat, sqrt, where
 from ..lanes.rows import Sums
 from ..lanes.triangles import Lower
 from ..lanes.twin import Task
+from ..lanes.views import members_of
 from .contract import Factor, Fit, Options
 
 
@@ -38,9 +39,8 @@ class Settings(NamedTuple):
 
 def as_outputs(fit: Fit, factor: Factor, options: Options) -> tuple[Fit, Factor | None]:
     """With None for what was not asked for."""
-    return Fit._make(a if i < 3 or options.statistics else None for i, a in enumerate(fit)), (
-        factor if options.keep_factor else None
-    )
+    wanted = Fit._make(array if array.shape[1:] != (0,) else None for array in map(to_host, fit))
+    return wanted, factor if options.keep_factor else None
 
 
 def _squared_noise(noise: Value, squares: Value, weight: Value, mean: Value) -> Value:
@@ -53,7 +53,8 @@ class Estimate:
     """`start` it from the rows' sums and take a `step`. While any lane is `pending`, take one from the residuals'."""
 
     def __init__(self, task: Task, sums: Sums, settings: Settings) -> None:
-        self._sums, self._settings, (p, k, _) = sums, settings, sums.shape
+        self._sums, self._settings, self._shape = sums, settings, sums.shape.for_factoring()
+        p, k, _ = self._shape
         self._lower, self._inverse = Lower(task.room(p * p), p), task.room(p * p)
         self._offset, self._raw_squares, self._variance, self._spare = (task.room(p) for _ in range(4))
         self.coef, self._change = task.room(k * p), task.room(k * p)
@@ -63,7 +64,7 @@ class Estimate:
         self._usable, self.pending = Variable(splat(False)), Variable(splat(False))
 
     def _factor(self) -> None:
-        sums, (p, _, centre), offset = self._sums, self._sums.shape, self._offset
+        sums, (p, _, centre), offset = self._sums, self._shape, self._offset
         for i in loop(p):
             row, out, linear = sums.row(i), self._lower.row(i), sums.row(p)
             self._raw_squares[i], offset[i] = row[i], linear[i] * self._per_weight if centre else 0.0
@@ -77,7 +78,7 @@ class Estimate:
         self._lower.forward(self._inverse, p, is_upper=True)
 
     def start(self) -> None:
-        sums, (p, k, centre), settings = self._sums, self._sums.shape, self._settings
+        sums, (p, k, centre), settings = self._sums, self._shape, self._settings
         self._per_weight.set(where(sums.weight > 0, 1.0 / sums.weight, 0.0) if centre else 0.0)
         self._factor()
         solve_error, noise_share = self._solve_error, Variable(splat(0.0))
@@ -105,7 +106,7 @@ class Estimate:
 
     def step(self, is_first: Operand) -> None:
         """`magnitude` is that of the shifted targets, which tells zero from underflow."""
-        sums, (p, k, centre), settings, pending = self._sums, self._sums.shape, self._settings, self.pending
+        sums, (p, k, centre), settings, pending = self._sums, self._shape, self._settings, self.pending
         alpha, offset = settings.alpha, self._offset
         for t in loop(k):
             for j in loop(p):
@@ -142,8 +143,8 @@ class Estimate:
         pending &= self._usable & unfinished
 
     def _store_factor(self, members: list[Operand], out: Factor) -> None:
-        sums, (p, k, _) = self._sums, self._sums.shape
-        weight, shift, offset, upper, coef, inverse = (view.of(members) for view in out)
+        sums, (p, k, _) = self._sums, self._shape
+        weight, shift, offset, upper, coef, inverse = members_of(out, members)
         weight.store(sums.weight)
         for i in loop(p):
             shift.store(sums.shift[i], i)
@@ -159,8 +160,8 @@ class Estimate:
                 coef.store(self.coef[t * p + j], j, t)
 
     def _store_statistics(self, members: list[Operand], out: Fit, spoil: Value) -> None:
-        sums, (p, k, _), settings, spare = self._sums, self._sums.shape, self._settings, self._spare
-        intercept_out, total_out, nobs_out, spread_out, noise_out = (view.of(members) for view in out[3:])
+        sums, (p, k, _), settings, spare = self._sums, self._shape, self._settings, self._spare
+        intercept_out, total_out, nobs_out, spread_out, noise_out = members_of(out[3:], members)
         nobs_out.store(sums.count)
         at_origin = Variable(self._per_weight)
         for j in loop(p):
@@ -186,8 +187,8 @@ class Estimate:
 
     def store(self, members: list[Operand], fit: Fit, factor: Factor | None) -> None:
         """Members that are still pending are left to the next solver."""
-        (p, k, _), solved = self._sums.shape, self._usable & ~self.pending
-        status, coef, residual_norm = (view.of(members) for view in fit[:3])
+        (p, k, _), solved = self._shape, self._usable & ~self.pending
+        status, coef, residual_norm = members_of(fit[:3], members)
         spoil, enough = where(solved, 0.0, math.nan), self._sums.count >= self._settings.min_nobs
         status.store(where(solved, float(OK), where(enough, float(TRY_NEXT), float(NO_DATA))))
         for t in loop(k):

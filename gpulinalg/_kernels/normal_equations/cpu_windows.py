@@ -51,7 +51,7 @@ def _solve_windows(
             estimate.step(is_first)
             leave_if(~any_lane(estimate.pending) | (first_stop + first < rows.n) | (rows.n > most_refined))
             is_first.set(False)
-            tile.rows = Rows(*(_as_windows(view, member) for view in rows[:3]), *rows[3:])
+            tile.rows = Rows._make([*(_as_windows(view, member) for view in rows[:3]), *rows[3:]])
             tile.turn_to([first_stop + position - rows.n for position in positions])
             cpu.add_pass(tile, sums, estimate, False)
         estimate.store([member * count + position for position in positions], fit, factor)

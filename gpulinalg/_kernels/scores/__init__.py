@@ -51,7 +51,8 @@ def _by_segments(block: Block, model: Model, weighing: Weighing, count: int) -> 
             return as_strided(a[0, first:], (count, length, *a.shape[2:]), (step * a.strides[1], *a.strides[1:]))
 
         shared = map_fields(lambda a: np.broadcast_to(a, (count, *a.shape[1:])), model)
-        return to_host(_of_members(map_fields(cut, block), shared, weighing)).sum(axis=0, keepdims=True)
+        each = _of_members(map_fields(cut, block), shared, weighing)
+        return namespace(each).sum(each, axis=0, keepdims=True)
 
     parts = [total(0, step + lags)]
     if n > count * step:

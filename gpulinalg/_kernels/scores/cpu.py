@@ -9,7 +9,7 @@ from ..block import Block
 from ..lanes.code import Cells, Operand, Value, Variable, loop, smaller, splat, sqrt, when, where
 from ..lanes.rows import TILE_ROWS, Rows, Tile
 from ..lanes.twin import Task, run
-from ..lanes.views import View
+from ..lanes.views import View, members_of
 from .contract import Model, Weighing
 
 
@@ -22,7 +22,7 @@ class _Fitted:
         self._inverse, self._share, self._least_free = task.room(p * p), Variable(splat(0.0)), Variable(splat(0.0))
 
     def turn_to(self, members: list[Operand], model: Model) -> None:
-        (p, k, _), (shift, offset, coef, inverse, share, least_free) = self._tile.shape, (a.of(members) for a in model)
+        (p, k, _), (shift, offset, coef, inverse, share, least_free) = self._tile.shape, members_of(model, members)
         for j in loop(p + k):
             self.shift[j], self._offset[j] = shift.load(j), offset.load(j)
         for j in loop(p):

@@ -52,8 +52,10 @@ def _unpack_factor(outputs: tuple[Fit, Factor, int], options: Options) -> Factor
     (fit, kept, n), xp = outputs, namespace(outputs[0].status)
     (members, _, p), upper, inverse_root, error = fit.coef.shape, kept.upper, kept.upper, None
     if options.keep_factor:
-        if (inverse_root := kept.inverse) is None:
+        if kept.inverse is None:
             inverse_root = invert_upper(xp.where(fit.status[:, None, None] == OK, upper, identity(p, upper)))
+        else:
+            inverse_root = kept.inverse
         summed = row_squares(upper.mT) + kept.weight[:, None] * kept.offset[:, :p] ** 2
         error = summation_error(n) * sum_last(summed * row_squares(inverse_root))
     return Factored(fit.status, full((members,), p, upper, xp.int32), kept, inverse_root, upper, inverse_error=error)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._backend import HostArray, is_on_host, to_host
+from ..._backend import Array, HostArray, is_on_host, to_host
 from ..._backend.double_double import exact_sum
 from ..._backend.errors import OK
 from ..._backend.noise import EPS, LARGEST_NOISE_SHARE
@@ -55,7 +55,8 @@ def _sliced(values: HostArray, above: HostArray | float, bits: int) -> _Slices:
 
 
 def _largest(values: HostArray) -> HostArray:
-    return abs(values).max(axis=0)
+    largest: HostArray = abs(values).max(axis=0)
+    return largest
 
 
 def _corrected(data: HostArray, guess: HostArray, bits: int) -> tuple[HostArray, HostArray, HostArray]:
@@ -67,10 +68,11 @@ def _corrected(data: HostArray, guess: HostArray, bits: int) -> tuple[HostArray,
     short = b1 + b2
     high, low = exact_sum(a1 @ b1, a1 @ b2 + a2 @ b1)
     high, low = exact_sum(high, low + (a2 @ b2 + a3 @ short))
-    r1, r2, r3 = _sliced(high, _largest(high), bits)
+    residual = to_host(high)
+    r1, r2, r3 = _sliced(residual, _largest(residual), bits)
     r3 += low
     gradient = (a1.T @ r1 + (a1.T @ r2 + a2.T @ r1)) + (a1.T @ r3 + a2.T @ (r2 + r3) + a3.T @ high)
-    return short[:-k, :], -high, -gradient[:-k, :]
+    return short[:-k, :], -residual, -gradient[:-k, :]
 
 
 def _solved(rows: Reader, options: Options) -> _Solved | None:
@@ -111,8 +113,12 @@ def _solved(rows: Reader, options: Options) -> _Solved | None:
     error = 4 * condition * (_largest(step) + 4.0**-bits * top)  # in roundings
     if not (error < np.where(size > NEGLIGIBLE * top, size, _NEGLIGIBLE_SLACK * NEGLIGIBLE * top)).all():
         return None
-    own = [np.concat([a[:p], a[q:]]) if centre else a for a in (units, mean, offset, squares)]
-    return _Solved(*own, root, unknowns, residual - data[:, :q] @ step, inverse_error)
+    units, mean, offset, squares = (np.concat([a[:p], a[q:]]) if centre else a for a in (units, mean, offset, squares))
+    return _Solved(units, mean, offset, squares, root, unknowns, residual - data[:, :q] @ step, inverse_error)
+
+
+def _lone(value: float, dtype: str = "f8") -> HostArray:
+    return np.array([value], dtype)
 
 
 def summarise(rows: Reader, options: Options) -> tuple[_Solved | None, int]:
@@ -123,17 +129,18 @@ def factor(summary: tuple[_Solved | None, int], options: Options) -> Factored | 
     if (solved := summary[0]) is None:
         return None
     units, p = solved.units[None, :], solved.inverse_root.shape[0]
-    status, rank, error = np.array([OK], np.int8), np.array([p], np.int32), np.array([solved.inverse_error])
-    centre = _Mean(np.array([summary[1]], float), solved.mean * units, solved.offset * units)
-    return Factored(status, rank, centre, solved.inverse_root / units[:, :p, None], inverse_error=error)
+    status, rank, error = _lone(OK, "i1"), _lone(p, "i4"), _lone(solved.inverse_error)
+    root: HostArray = solved.inverse_root / units[:, :p, None]
+    centre = _Mean(_lone(summary[1]), solved.mean * units, solved.offset * units)
+    return Factored(status, rank, centre, root, inverse_error=error)
 
 
 def solve(rows: Reader, summary: tuple[_Solved | None, int], factored: Factored, options: Options) -> Solution:
     solved = summary[0]
     assert solved is not None
     p, units, weight = rows.p, solved.units[None, :], factored.centre.weight
-    coef = solved.unknowns[:p, :] * (units[:, None, p:] / units[:, :p, None])
-    floats = [coef.mT, np.sqrt(np.vecdot(solved.residual.T, solved.residual.T)) * units[:, p:]]
+    coef: HostArray = solved.unknowns[:p, :] * (units[:, None, p:] / units[:, :p, None])
+    floats: list[Array] = [coef.mT, np.sqrt(np.vecdot(solved.residual.T, solved.residual.T)) * units[:, p:]]
     if options.statistics:
         squares, intercept = solved.squares * units * units, solved.unknowns[-1, :] * units[:, p:]
         noise = options.precision.residual_noise(coef, squares, weight, factored.centre.shift)

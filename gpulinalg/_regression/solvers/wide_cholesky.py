@@ -41,7 +41,7 @@ def summarise(rows: Reader, options: Options) -> Centred:
     xp, (block,) = namespace(rows.like), rows.blocks()
     count, weight = block.count_and_weight()
     root = full((*block.x.shape[:2], 1), 1, count) if block.weights is None else xp.sqrt(block.weights)[:, :, None]
-    shares = (root * root).mT * (options.centre / weight[:, None, None])
+    shares = (root * root).mT * (float(options.centre) / weight[:, None, None])
 
     def centred(values: Array) -> tuple[Array, Array, Array]:
         values = as_float64(block.zero_unused(values))
@@ -69,7 +69,7 @@ def factor(summary: Centred, options: Options) -> _Dual | None:
         return None
     # Rows out of use, and the mean's direction, are null. They get a typical size instead, and solve to zero.
     null = identity(n, root) * as_float64(root == 0) + root * (
-        root.mT * (options.centre / summary.weight[:, None, None])
+        root.mT * (float(options.centre) / summary.weight[:, None, None])
     )
     products = summary.x @ summary.x.mT + null * (total / summary.count)[:, None, None]
     _, inverse, exists = scaled_cholesky(products, usable)
@@ -82,7 +82,7 @@ def factor(summary: Centred, options: Options) -> _Dual | None:
         _, inverse, exists = scaled_cholesky(products + options.alpha * identity(n, root), usable)
     status = xp.where(usable & exists, full((), OK if options.alpha else RANK_DEFICIENT, root, xp.int8), TRY_NEXT)
     status = xp.where(summary.count >= options.min_nobs, status, NO_DATA)
-    rank = cast(full((members,), p, root) if options.alpha else summary.count - options.centre, xp.int32)
+    rank = cast(full((members,), p, root) if options.alpha else summary.count - float(options.centre), xp.int32)
     return _Dual(status, rank, summary, full((members, p, 1), xp.nan, root), has_inverse=False, dual_root=inverse)
 
 

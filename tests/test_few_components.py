@@ -53,6 +53,11 @@ def test_with_weights_gaps_and_standardising(rng, dtype):
     assert_close(fit.explained_variance, reference_pca(rows / rows.std(0, ddof=1))[0][:14], PROMISE[dtype])
 
 
+def test_variances_that_only_float64_sums_hold_are_projected_in_float64(rng):
+    x = with_singular_values(rng, 20_000, 40, np.r_[1, np.linspace(4e-6, 3e-6, 5), np.full(34, 2e-6)]).astype("f4")
+    assert_close(gl.pca(x, 6).explained_variance, reference_pca(x)[0][:6], 1e-5)
+
+
 @pytest.mark.parametrize("copies", [10, 40])
 def test_columns_that_round_alike(rng, copies):
     x = np.repeat(data(rng, 1024, 200, "1/i", "f4")[:, : 800 // copies], copies, axis=1)
@@ -83,6 +88,14 @@ def test_a_saved_fit_resumes(rng, spectrum, dtype):
     model = pickle.loads(saved).partial_fit(x[2000:2500]).partial_fit(x[2500:])
     assert_close(model.explained_variance_, reference_pca(x)[0][:14], PROMISE[dtype])
     assert len(saved) < 0.6 * 8 * 400**2
+
+
+def test_more_components_than_float32_sums_hold_come_with_a_warning(rng):
+    x = data(rng, 3000, 400, "1/i", "f4")
+    model = gl.PCA(14).fit(x[:2000]).set_params(n_components=199)
+    with pytest.warns(gl.ConvergenceWarning, match="as few as 4 digits"):
+        model.partial_fit(x[2000:])
+    assert_close(model.explained_variance_, reference_pca(x)[0][:199], 1e-4)
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gpulinalg as gl
+from gpulinalg._summaries import whitened
 
 from .support import assert_close, exact_inverse, host, rational, with_condition
 
@@ -144,3 +145,19 @@ def test_nor_does_it_in_long_fits_groups_or_windows(rng):
         assert gl.ols(x, y, solver=solver).pvalues[2] > 0.05
     assert (gl.grouped_ols(x, y, np.arange(len(y)) // 500).pvalues[:, 2] > 0.05).all()
     assert (gl.rolling_ols(x[:9000], y[:9000], 3000).pvalues[2999:, 2] > 0.05).all()
+
+
+@pytest.mark.parametrize("unseen", [1, 1e6], ids=["like the sample", "with rows that it misses"])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_long_problem_that_a_sample_whitens(rng, monkeypatch, intercept, unseen):
+    monkeypatch.setattr(whitened, "_LEAST_SAMPLED_WORK", 0)
+    x = with_condition(rng, 20_000, 5, 1e5) * 100 + 3 * intercept
+    x[1] *= unseen
+    y = x @ rng.normal(size=5) + 1e-3 * rng.normal(size=len(x))
+    fit, exact = (gl.ols(x, y, fit_intercept=intercept, solver=solver) for solver in ("auto", "precise"))
+    by_qr = gl.ols(x, y, fit_intercept=intercept, solver="qr")
+    for name in "coef", "intercept":
+        error, of_qr = (np.linalg.norm(getattr(each, name) - getattr(exact, name)) for each in (fit, by_qr))
+        assert error <= max(10 * of_qr, 1e-11 * np.linalg.norm(exact.coef))
+    assert_close(fit.stderr, exact.stderr, 1e-7)
+    assert fit.nobs == len(x)

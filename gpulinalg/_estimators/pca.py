@@ -168,8 +168,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
                 new._summary = with_rows(new._summary_so_far(), call, True, "use fit, with svd_solver='randomized'")
             new.n_samples_ = new._summary["rows"]
             before = vars(self).get("_fitted_with", {})
-            if any(before.get(name) != getattr(self, name) for name in ("n_components", "standardize")):
-                running.check_resolves(new._summary, self.n_components, self.standardize)
+            has_changed = any(before.get(name) != getattr(self, name) for name in ("n_components", "standardize"))
+            if has_changed and (shortfall := running.check_resolves(new._summary, self.n_components, self.standardize)):
+                warnings.warn(shortfall, ConvergenceWarning, stacklevel=2)
             new._note_settings()
         return self
 

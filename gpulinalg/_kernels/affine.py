@@ -16,7 +16,7 @@ _RUNS_PER_TASK = 8
 
 
 def affine(x: Array, matrix: Array, before: Array | None = None, after: Array | None = None) -> Array:
-    """x is (..., n, p). All have one dtype, and their batch axes broadcast."""
+    """x is (..., n, p). The others have one dtype, at least as fine as x's. Batch axes broadcast."""
     xp, n, batch = namespace(x), x.shape[-2], common_batch(X=x.shape[:-2], matrix=matrix.shape[:-2])
     result = xp.empty((*batch, n, matrix.shape[-1]), dtype=matrix.dtype, device=x.device)
     room, least = _CACHED_ENTRIES if is_on_host(x) else block_entries(x), min(matrix.shape[-1] * 4, _LEAST_LONE_ROWS)

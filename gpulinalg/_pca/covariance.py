@@ -51,7 +51,8 @@ def _resolved(
     if not squared_error(error, values[:size], kept, rows.p) < goal * float(values[kept - 1]):
         return None
     directions = components[:size, :]
-    if not (again := projected(rows, scatter.mean[0, :], (directions if factor is None else directions * factor).T)):
+    scaled = directions if factor is None else directions * factor
+    if not (again := projected(rows, scatter.mean[0, :], scaled.T, scatter.is_single)):
         return None
     rotated = with_fixed_signs(again[1] @ directions)
     return xp.concat([again[0], values[size:]]), xp.concat([rotated, components[size:, :]])

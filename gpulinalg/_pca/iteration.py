@@ -92,7 +92,7 @@ def _if_cheaper(rows: Reader, request: Request) -> Attempt | None:
         least = _LEAST_SINGLE_SHARE * (dtype == xp.float32)
         if smallest < max(least, squared_error(found.floor, found.values, count, rows.p) / goal):
             return None
-        if not (again := projected(rows, columns.mean, vectors * columns.factor[:, None])):
+        if not (again := projected(rows, columns.mean, vectors * columns.factor[:, None], dtype == xp.float32)):
             return None
         values, vectors = again[0], vectors @ again[1].T
     return Attempt(columns.spectrum(values[:count], vectors[:, :count]))

@@ -24,6 +24,8 @@ from .request import Components, Method, Request, request_for
 from .result import Axes
 from .route import LADDERS, TALL, decompose, iterating_first, ladder_for
 
+_LOST_SHARE = 1e-2  # a variance with a larger relative error than this is refused, and not only warned of
+
 
 def _kept_from(rows: Reader, request: Request, method: Method) -> Kept:
     """From the summary that this method of the tall ladder made, if that will do.
@@ -71,16 +73,18 @@ def axes_of_kept(kept: Kept, count: Components, standardize: bool) -> Axes:
         return interruptibly(lambda: decompose(LADDERS["svd"], request, weighted, rows).axes, rows.p**2)
 
 
-def check_resolves(kept: Kept, count: Components, standardize: bool) -> None:
-    """That the scatter of an earlier fit, which was judged for other components, holds these too."""
+def check_resolves(kept: Kept, count: Components, standardize: bool) -> str:
+    """That an earlier fit's scatter, which was judged for other components, holds these too. Gives any shortfall."""
     if "rounding" not in kept:
-        return
+        return ""
     components, _, _, _, singular_values, _, scale, _ = map_fields(
         lambda a: to_host(a)[0].astype(float), axes_of_kept(kept, count, standardize)
     )
     error = components**2 @ (kept["rounding"] if scale is None else kept["rounding"] / scale**2)
-    if (lost := error > precision_of_kept(kept).variance_error * singular_values**2).any():
-        raise ValueError(
-            f"The last fit kept too few digits for component {lost.argmax() + 1}, which it was not asked for; "
-            "fit again on all the rows, or use partial_fit from the start."
-        )
+    remedy = "which it was not asked for; fit again on all the rows, or use partial_fit from the start."
+    if (lost := error > _LOST_SHARE * singular_values**2).any():
+        raise ValueError(f"The last fit kept too few digits for component {lost.argmax() + 1}, {remedy}")
+    if (rough := error > precision_of_kept(kept).variance_error * singular_values**2).any():
+        digits = int(-np.log10((error[rough] / singular_values[rough] ** 2).max()))
+        return f"The last fit kept as few as {digits} digits from component {rough.argmax() + 1} on, {remedy}"
+    return ""

@@ -6,15 +6,21 @@ The second is well-conditioned, so the product of the two factors is as accurate
 from functools import partial
 from typing import NamedTuple
 
-from .._backend import Array, map_fields, namespace
+from .._backend import Array, is_on_host, map_fields, namespace
+from .._backend.blas import quiet_blas
 from .._backend.linalg import diagonal, scaled_cholesky, solve_factored, solve_upper
-from .._kernels import Whitening, gram
+from .._backend.noise import DOUBLE
+from .._kernels import Scatter, Whitening, gram
 from .._sources import Reader
 from .scatter import merge, scatter_of
 from .triangle import Triangle
 
 # Up to this error in the first factor, the whitened rows have a condition number near 1.
 _LARGEST_FIRST_ERROR = 1e-2
+# So many rows for each column whiten all of them to a condition number near 1.4. Looking at them must cost next to
+# nothing: they are at most one row in so many, of at least so many products.
+_SAMPLE_PER_COLUMN, _LEAST_SAMPLED_SHARE, _LEAST_SAMPLED_WORK = 32, 100, 2**30
+_SAMPLE_MARGIN = 2  # for a sample's error beside that of all rows
 LEAST_WHITENED_ENTRIES = 2**13  # below which QR is as fast
 
 
@@ -23,24 +29,58 @@ class Whitened(NamedTuple):
     usable: Array  # (members,)
 
 
-def whitened_triangle_of(rows: Reader, centre: bool) -> Whitened:
-    """One pass besides the scatter's, if it serves any member."""
-    first, p = rows.recall(scatter_of, centre, True) or rows.once(scatter_of, centre, False), rows.p
-    xp = namespace(first.products)
-    usable = xp.all(first.in_range(), axis=1) & xp.all(diagonal(first.products) > 0, axis=1) & xp.isfinite(first.weight)
-    upper, inverse, exists = scaled_cholesky(first.products[:, :, :p], usable)
-    usable = usable & exists & (first.solve_error(xp.sum(inverse * inverse, axis=2)) < _LARGEST_FIRST_ERROR)
-    if not xp.any(usable):
+def _factored(scatter: Scatter, p: int) -> tuple[Array, Array, Array]:
+    """The factor, its inverse, and the relative error of a solve, which is infinite if there is no factor."""
+    xp, matrix = namespace(scatter.products), scatter.products[:, :, :p]
+    usable = xp.all(scatter.in_range(), axis=1) & xp.all(diagonal(matrix) > 0, axis=1) & xp.isfinite(scatter.weight)
+    upper, inverse, exists = scaled_cholesky(matrix, usable)
+    return upper, inverse, xp.where(usable & exists, scatter.solve_error(xp.sum(inverse * inverse, axis=2)), xp.inf)
+
+
+def _scatter_of_sample(rows: Reader, centre: bool) -> Scatter:
+    assert rows.whole is not None
+    return gram.scatter(rows.whole.rows(slice(None, None, rows.n // (_SAMPLE_PER_COLUMN * rows.p))), centre, True)
+
+
+def needs_whitening(rows: Reader, centre: bool, allowed_error: float) -> bool:
+    """Whether a sample of one long member shows that its scatter would not do. That sample can then whiten it."""
+    is_long = rows.n >= _LEAST_SAMPLED_SHARE * _SAMPLE_PER_COLUMN * rows.p and rows.n * rows.p**2 >= _LEAST_SAMPLED_WORK
+    if not (is_long and rows.members == 1 and rows.whole and not rows.is_weighted and is_on_host(rows.like)):
+        return False
+    with quiet_blas(rows.p):
+        error = float(_factored(rows.once(_scatter_of_sample, centre), rows.p)[2][0])
+    return _SAMPLE_MARGIN * allowed_error < error < _LARGEST_FIRST_ERROR
+
+
+def _whitened_by(first: Scatter, rows: Reader, centre: bool) -> Whitened:
+    xp, p = namespace(first.products), rows.p
+    upper, inverse, error = _factored(first, p)
+    if not xp.any(usable := error < _LARGEST_FIRST_ERROR):
         return Whitened(None, usable)
     coef = xp.where(usable[:, None, None], first.products[:, :, p:], 0.0)
     coef = solve_factored(upper, coef) if coef.shape[2] else coef
     whitening = Whitening(first.mean, inverse, coef)  # the targets become residuals, so that a close fit loses nothing
     second = rows.fold(partial(gram.whitened_scatter, centre=centre, whitening=whitening), merge, least_rows=rows.n)
+
     usable = usable & xp.all(xp.isfinite(second.rounding), axis=1)
-    again, _, exists = scaled_cholesky(second.products[:, :, :p], usable)
+    again, inverse, exists = scaled_cholesky(second.products[:, :, :p], usable)
     r, rhs = again @ upper, xp.where(usable[:, None, None], second.products[:, :, p:], 0.0)
     rhs = solve_upper(again, rhs, transposed=True) if rhs.shape[2] else rhs
     leftover = xp.sqrt(xp.maximum(second.target_squares - xp.sum(rhs * rhs, axis=1), 0.0))
-    triangle = Triangle(*first[:4], r, rhs + r @ coef, leftover, first.weight)
+    shift, offset = first.shift, first.offset
+    if first is rows.recall(_scatter_of_sample, centre):  # which has neither the rows' mean nor, perhaps, their shape
+        of_x = second.offset[:, None, :p] @ upper
+        shift, offset = first.mean, xp.concat([of_x, second.offset[:, None, p:] + of_x @ coef], axis=2)[:, 0, :]
+        exists &= second.solve_error(xp.sum(inverse * inverse, axis=2)) < DOUBLE.coef_error
+    triangle = Triangle(second.count, second.weight, shift, offset, r, rhs + r @ coef, leftover, second.weight)
     tame = map_fields(lambda a: xp.where(usable[(...,) + (None,) * (a.ndim - 1)], a, 1.0), triangle)
-    return Whitened(tame._replace(count=first.count), usable & exists)
+    return Whitened(tame._replace(count=second.count), usable & exists)
+
+
+def whitened_triangle_of(rows: Reader, centre: bool) -> Whitened:
+    """One pass besides the scatter's, if it serves any member."""
+    first = rows.recall(scatter_of, centre, True) or rows.recall(scatter_of, centre, False)
+    sample = None if first else rows.recall(_scatter_of_sample, centre)
+    if sample and (whitened := _whitened_by(sample, rows, centre)).usable[0]:
+        return whitened
+    return _whitened_by(first or rows.once(scatter_of, centre, sample is not None), rows, centre)

@@ -31,7 +31,7 @@ _FROM_PRODUCTS = (
     banded.SOLVER,
     wide_cholesky.SOLVER,
     sliced.AS_CHOLESKY,
-    cholesky.UNLESS_WIDE,
+    cholesky.UNLESS_DOOMED,
     whitened.SOLVER,
 )
 _CHEAPEST_FIRST = *_FROM_PRODUCTS, stiff.SOLVER, qr.SOLVER, wide_ridge.SOLVER, svd.SOLVER

@@ -36,8 +36,23 @@ def test_whole_numbers_give_whole_numbers():
     assert_equal([*fit.coef, fit.intercept, fit.residual_ss], [3, 0, 0, 0])
 
 
-def test_a_constant_target_has_no_variance_to_explain(rng):
-    assert np.isnan(gl.ols(rng.normal(size=(7, 2)), np.full(7, 0.1)).rsquared)
+@pytest.mark.parametrize("shape", [(7, 2), (100, 3), (7, 30), (49, 200)])
+def test_a_constant_target_has_no_variance_to_explain(rng, shape):
+    fit = gl.ols(rng.normal(size=shape), np.full(shape[0], 0.1))
+    assert_equal([fit.rsquared, fit.intercept, *fit.coef], [np.nan, 0.1] + [0] * shape[1])
+
+
+@pytest.mark.parametrize(("of_x", "of_y"), [(1e70, 1e-200), (1, 1e-200), (1e-70, 1e70), (1e-40, 1e40), (1e40, 1e-40)])
+def test_a_wide_fit_in_extreme_units(rng, of_x, of_y):
+    x, y = rng.normal(size=(6, 20)), rng.normal(size=6)
+    fit = gl.ols(x * of_x, y * of_y)
+    assert_close(fit.coef * of_x / of_y, shortest(x, y, np.ones(6), 0.0, True)[0], 0, 1e-12)
+    assert_close(fit.rsquared, 1, 1e-12)
+
+
+@pytest.mark.parametrize("alpha", [1e90, 1e200])
+def test_a_huge_penalty_explains_nothing(rng, alpha):
+    assert_close(gl.ols(rng.normal(size=(6, 20)), rng.normal(size=6), alpha=alpha).rsquared, 0, 0, 1e-12)
 
 
 def shortest(x, y, weights, alpha, intercept):

@@ -90,6 +90,10 @@ def _solved(rows: Reader, options: Options) -> _Solved | None:
     offset = data[:, p] @ centred / n if centre else mean
     centred -= offset  # which leaves a constant column exactly zero
     products = centred.T @ centred
+    if not products.diagonal()[
+        q:
+    ].all():  # a constant target's slopes must be exactly zero, which a correction would spoil
+        return None
     try:
         root = np.linalg.inv(np.linalg.cholesky(products[:p, :p]).T)
     except np.linalg.LinAlgError:

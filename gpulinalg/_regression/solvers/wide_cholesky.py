@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..._backend import Array, as_float64, cast, full, identity, namespace
 from ..._backend.errors import NO_DATA, OK, RANK_DEFICIENT, TRY_NEXT
 from ..._backend.linalg import diagonal, norms, row_squares, scaled_cholesky, sum_rows
-from ..._backend.noise import EPS, LARGEST_NOISE_SHARE, SMALLEST_NORMAL
+from ..._backend.noise import EPS, LARGEST_NOISE_SHARE
 from ..._kernels import Options, as_fit
 from ..._sources import Reader
 from ..factored import Factored, Solution, Solver
@@ -16,12 +16,13 @@ from ..factored import Factored, Solution, Solver
 _LARGEST_SOLVE_ERROR = 1e-9
 # Rounding is relative to the largest column, and the promise is for scaled ones, so their squares must be this alike.
 _MOST_UNEVEN = 1e4
+_SAFE_SIZE = 1e50  # nothing is scaled, and products of a few numbers within this factor of 1 stay in range
 
 
 class Centred(NamedTuple):
     count: Array  # type: ignore[assignment]  # (members,)
     weight: Array
-    shift: Array  # (members, p + k), the mean
+    shift: Array  # (members, p + k); the mean is `shift + offset`
     offset: Array
     root: Array  # (members, n, 1), of the weights
     x: Array  # centred and weighted, with zeros for the columns that are constant
@@ -32,9 +33,8 @@ class Centred(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class _Dual(Factored):
-    dual_root: (
-        Array  # (members, n, n); the inverse of the rows' products, plus the penalty, is this times its transpose
-    )
+    # (members, n, n); the inverse of the rows' products, plus the penalty, is this times its transpose.
+    dual_root: Array
 
 
 def summarise(rows: Reader, options: Options) -> Centred:
@@ -42,17 +42,19 @@ def summarise(rows: Reader, options: Options) -> Centred:
     count, weight = block.count_and_weight()
     root = full((*block.x.shape[:2], 1), 1, count) if block.weights is None else xp.sqrt(block.weights)[:, :, None]
     shares = (root * root).mT * (float(options.centre) / weight[:, None, None])
+    heaviest = xp.arange(rows.n, device=root.device) == xp.argmax(root, axis=1, keepdims=True)
+    anchor = as_float64(heaviest) * float(options.centre)  # a shift by one of the rows leaves a constant exactly zero
 
     def centred(values: Array) -> tuple[Array, Array, Array]:
         values = as_float64(block.zero_unused(values))
-        values = values - (shift := shares @ values)
+        values = values - (shift := anchor @ values)
         values -= (offset := shares @ values)
         return shift[:, 0, :], offset[:, 0, :], values if block.weights is None else values * root
 
     (x_shift, x_offset, x), (y_shift, y_offset, y) = centred(block.x), centred(block.y)
     squares = sum_rows(x * x)
-    noise = options.precision.squared_noise(squares, weight, x_shift)
-    if xp.any(is_constant := (squares <= noise) & (squares > 0)):
+    noise = options.precision.squared_noise(squares, weight, x_shift + x_offset)
+    if not options.alpha and xp.any(is_constant := (squares <= noise) & (squares > 0)):
         x, squares = xp.where(is_constant[:, None, :], 0.0, x), xp.where(is_constant, 0.0, squares)
     means = xp.concat([x_shift, y_shift], axis=1), xp.concat([x_offset, y_offset], axis=1)
     return Centred(count, weight, *means, root, x, y, squares, xp.where(squares > 0, noise, 0.0))
@@ -62,9 +64,9 @@ def factor(summary: Centred, options: Options) -> _Dual | None:
     xp, (members, n, p), root = namespace(summary.x), summary.x.shape, summary.root
     largest, total = xp.max(summary.squares, axis=1), xp.sum(summary.squares, axis=1)
     is_even = xp.all((summary.squares == 0) | (summary.squares * _MOST_UNEVEN > largest[:, None]), axis=1)
-    in_range = (total > SMALLEST_NORMAL**0.5) & (
-        total + xp.sum(summary.y * summary.y, axis=(1, 2)) < SMALLEST_NORMAL**-0.5
-    )
+    of_y = xp.max(xp.abs(summary.y), axis=1)
+    sizes = xp.concat([xp.sqrt(total)[:, None], xp.where(of_y == 0, 1.0, of_y)], axis=1)
+    in_range = xp.all((sizes > 1 / _SAFE_SIZE) & (sizes < _SAFE_SIZE), axis=1)
     if not xp.any(usable := is_even & in_range):
         return None
     # Rows out of use, and the mean's direction, are null. They get a typical size instead, and solve to zero.
@@ -91,7 +93,7 @@ def solve(rows: Reader, summary: Centred, factored: _Dual, options: Options) -> 
     dual = root @ (root.mT @ y)
     coef = x.mT @ dual
     coef += x.mT @ (step := root @ (root.mT @ (y - x @ coef - options.alpha * dual)))
-    floats = [coef.mT, options.alpha * norms(dual + step, 1)]
+    floats = [coef.mT, norms(options.alpha * (dual + step), 1)]
     if options.statistics:
         mean, total = factored.mean, norms(y, 1)
         no_errors = full((rows.members, p + 1), xp.nan, y)
@@ -100,7 +102,7 @@ def solve(rows: Reader, summary: Centred, factored: _Dual, options: Options) -> 
 
 
 def _suits(rows: Reader, options: Options) -> bool:
-    return rows.whole is not None and 1 < rows.n < rows.p and not options.rcond
+    return rows.whole is not None and 1 < rows.n < rows.p and not options.rcond and options.alpha < _SAFE_SIZE**2
 
 
 SOLVER = Solver("cholesky", summarise, factor, solve, _suits)

@@ -112,13 +112,17 @@ def test_state_does_not_grow_and_results_wait_until_read(rng):
     assert model.components_.shape == (8, 8)
 
 
-def test_more_components_than_a_fit_resolved_are_refused(rng):
+def test_more_components_than_a_fit_resolved_are_warned_of_or_refused(rng):
     x = with_singular_values(rng, 200, 3, [1, 0.5, 1e-6])
     expected = reference_pca(x)[0]
     assert_close(
         gl.PCA(1).fit(x[:100]).set_params(n_components=2).partial_fit(x[100:]).explained_variance_, expected[:2]
     )
+    with pytest.warns(gl.ConvergenceWarning, match=r"as few as [34] digits from component 3"):
+        rough = gl.PCA(1).fit(x[:100]).set_params(n_components=3).partial_fit(x[100:])
+    assert_close(rough.explained_variance_, expected, 1e-3)
+    lost = with_singular_values(rng, 200, 3, [1, 0.5, 3e-8])
     with pytest.raises(ValueError, match=r"component 3.*partial_fit from the start"):
-        gl.PCA(1).fit(x[:100]).set_params(n_components=3).partial_fit(x[100:])
+        gl.PCA(1).fit(lost[:100]).set_params(n_components=3).partial_fit(lost[100:])
     model = gl.PCA(1).partial_fit(x[:100]).set_params(n_components=3).partial_fit(x[100:])
     assert_close(model.explained_variance_, expected, 1e-8)

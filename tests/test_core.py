@@ -14,7 +14,7 @@ from gpulinalg._sources import Loaded
 from .stand_in import counting
 from .support import Counted, assert_close, assert_equal, host, with_condition, with_singular_values
 
-SOLVERS = {"cholesky": cholesky.SOLVER, "fused": cholesky.SOLVER.fused, "qr": qr.SOLVER, "svd": svd.SOLVER}
+SOLVERS = {"cholesky": cholesky.SOLVER, "fused": cholesky.SOLVER.twins[0], "qr": qr.SOLVER, "svd": svd.SOLVER}
 
 
 @pytest.mark.parametrize("alpha", [0.0, 0.7])

@@ -187,6 +187,12 @@ def test_a_tolerance_of_zero_allows_for_the_rounding_of_a_gpu(on, rng):
     assert gl.cur(on(a * (1 + 1e-14 * rng.normal(size=a.shape))), tol=0).U.shape == (3, 3)
 
 
+def test_a_prefix_that_just_misses_a_tolerance_gets_a_few_more_picks():
+    for rng in map(np.random.default_rng, range(40)):
+        a = rng.normal(size=(30, 3)) @ rng.normal(size=(3, 12))
+        assert max(gl.cur(a * (1 + 2e-14 * rng.normal(size=a.shape)), tol=0).U.shape) <= 6
+
+
 def test_counts_cap_a_tolerance(on):
     fit = gl.cur(on(WDBC), 3, tol=1e-9)
     assert fit.U.shape == (3, 3)

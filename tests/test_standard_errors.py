@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gpulinalg as gl
+from gpulinalg._kernels import careful
 from gpulinalg._summaries import whitened
 
 from .support import assert_close, exact_inverse, host, rational, with_condition
@@ -48,7 +49,8 @@ def test_seven_digits_in_batches_groups_and_windows(on, rng, condition, options)
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("options", [{}, *ROBUST, {"fit_intercept": False}], ids=str)
 @pytest.mark.parametrize("condition", [1e5, 1e6])
-def test_a_tall_problem_gets_them_from_cholesky_twice(on, rng, condition, options, weighted):
+def test_a_tall_problem_gets_them_from_cholesky_twice(on, rng, monkeypatch, condition, options, weighted):
+    monkeypatch.setattr(careful, "_MOST_WORK", 0)  # which on a GPU takes problems as small as this
     x = with_condition(rng, 3000, 5, condition) + 1e-2
     y = x @ rng.normal(size=(5, 2)) + [1, 1e-4] * rng.normal(size=(3000, 2))
     weights = rng.uniform(0, 2, 3000) * (rng.random(3000) < 0.9) if weighted else np.ones(3000)

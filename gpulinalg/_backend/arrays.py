@@ -158,7 +158,9 @@ def move(array: Array, xp: Namespace, device: Device) -> Array:
     if array_api_compat.is_cupy_namespace(xp):
         import cupy
 
-        array = array if is_cupy(array) else to_host(array)
+        if is_cupy(array):
+            return cuda.between_gpus(array, device)
+        array = to_host(array)
         with device:
             array = cupy.asarray(array, _WITHOUT_LONG_DOUBLE.get(array.dtype.char))
         return array
@@ -172,7 +174,8 @@ def move_sparse(matrix: Foreign, xp: Namespace) -> Foreign:
     from cupyx.scipy.sparse import csr_matrix
 
     matrix = matrix.tocsr()
-    parts = (xp.asarray(part) for part in (matrix.data, matrix.indices, matrix.indptr))
+    device = xp.empty((0,)).device
+    parts = (move(part, xp, device) for part in (matrix.data, matrix.indices, matrix.indptr))
     return csr_matrix(tuple(parts), shape=matrix.shape)
 
 

@@ -1,6 +1,7 @@
 """Finding a GPU, working on it, and feeding it from the host."""
 
 import importlib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,6 +18,8 @@ _INSTALL = (
     "(or '.[cuda12]' if nvidia-smi shows CUDA 12). Or pass device='cpu'."
 )
 
+_OLDEST_CUPY = 14, 2  # earlier ones lack `mT` or the sparse `astype(copy=)`, or pass None as a wild pointer
+_OLDEST_CAPABILITY = 75  # that NVRTC 13 compiles for
 # One core fills pinned memory more slowly than the bus drains it, so the threads each take this much.
 _STAGING_TASK_BYTES = 2**23
 
@@ -28,6 +31,9 @@ def device_count() -> int:
         import cupy
     except ImportError as error:
         raise DeviceUnavailableError(f"CUDA needs CuPy, which cannot be imported. {_INSTALL}") from error
+    if tuple(map(int, re.findall(r"\d+", cupy.__version__)[:2])) < _OLDEST_CUPY:
+        oldest = ".".join(map(str, _OLDEST_CUPY))
+        raise DeviceUnavailableError(f"CUDA needs CuPy {oldest} or later, and this is {cupy.__version__}. {_INSTALL}")
     try:
         count = int(cupy.cuda.runtime.getDeviceCount())
     except cupy.cuda.runtime.CUDARuntimeError as error:
@@ -46,16 +52,35 @@ def device_count() -> int:
     return count
 
 
+@cache
+def capability_of(index: int) -> int:
+    import cupy
+
+    return int(cupy.cuda.Device(index).compute_capability)
+
+
+def is_usable(index: int | None) -> bool:
+    try:
+        require(index)
+    except DeviceUnavailableError:
+        return False
+    return True
+
+
 def require(index: int | None) -> int:
     """Check that this GPU, or the current one, can be used, and give its number."""
     count = device_count()
-    if index is None:
-        import cupy
+    import cupy
 
-        return int(cupy.cuda.runtime.getDevice())
+    index = int(cupy.cuda.runtime.getDevice()) if index is None else index
     if index >= count:
         raise DeviceUnavailableError(
             f"device is 'cuda:{index}', but the last GPU here is 'cuda:{count - 1}'. Check CUDA_VISIBLE_DEVICES."
+        )
+    if (capability := capability_of(index)) < _OLDEST_CAPABILITY:
+        raise DeviceUnavailableError(
+            f"cuda:{index} has compute capability {capability / 10}, and gpulinalg needs "
+            f"{_OLDEST_CAPABILITY / 10} or later, as a T4 or an RTX 20 has. Name a newer GPU, or pass device='cpu'."
         )
     return index
 
@@ -84,6 +109,19 @@ def working_on(index: int) -> Iterator[Device]:
                 f"cuda:{index} ran out of memory. {error} Free other arrays on it, split the batch, "
                 "pass a NumPy array with device='cuda' so that it is read in blocks, or use device='cpu'."
             ) from error
+
+
+def between_gpus(array: Array, device: Device) -> Array:
+    """CuPy copies on the destination's stream, which waits for no other GPU, and which no other waits for."""
+    import cupy
+
+    with array.device:
+        packed = cupy.asarray(array, order="C")
+        cupy.cuda.get_current_stream().synchronize()
+    with device:
+        copy: Array = cupy.asarray(packed)
+        cupy.cuda.get_current_stream().synchronize()
+    return copy
 
 
 def _pinned_copy(array: HostArray, dtype: DType) -> HostArray:

@@ -84,4 +84,4 @@ def available_devices() -> list[str]:
         count = cuda.device_count()
     except DeviceUnavailableError:
         count = 0
-    return ["cpu", *(f"cuda:{index}" for index in range(count))]
+    return ["cpu", *(f"cuda:{index}" for index in range(count) if cuda.is_usable(index))]

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from .array_types import Array
-from .namespaces import from_host, full, identity, is_cupy, is_numpy, namespace, to_host
+from .namespaces import from_host, full, identity, is_cupy, is_numpy, namespace, spans, to_host
 from .noise import EPS, FACTOR_NOISE
 
 # Above this size, back substitution is split in two, so that most of it is matrix products.
@@ -22,6 +22,9 @@ _SHORT_AXIS = 4
 _FACTOR_CHECK = EPS**0.5
 _MOST_REFINEMENTS = 4  # each gains the digits that the first solve had
 
+# cuSOLVER's workspace for a stack overflows near two million matrices, and its SVD has failed on a side of 100,000.
+MOST_CUSOLVER_MATRICES, _LONGEST_SVD = 2**15, 2**14
+_SVD_CHECK = FACTOR_NOISE  # an SVD that is off by more, for each root of its side, could misjudge a rank
 _LEAST_EXPONENT = -1022
 _POWERS_OF_TWO = np.ldexp(1.0, np.arange(_LEAST_EXPONENT, 1024))
 
@@ -195,8 +198,38 @@ def reduce_rows(a: Array, b: Array) -> tuple[Array, Array, Array]:
     return joint[:, :top, :p], joint[:, :top, p:], norms(joint[:, top:, p:], 1)
 
 
+def _checked_svd(a: Array) -> tuple[Array, Array, Array]:
+    """cuSOLVER does not say which matrices it failed on, so each is multiplied out, and the host redoes those."""
+    xp = namespace(a)
+    u, s, vt = xp.linalg.svd(a, full_matrices=False)
+    eye, largest = identity(s.shape[1], a), xp.max(xp.abs(a), axis=(1, 2))
+    errors = (
+        ((u * s[:, None, :]) @ vt - a) / xp.where(largest > 0, largest, 1.0)[:, None, None],
+        u.mT @ u - eye,
+        vt @ vt.mT - eye,
+    )
+    worst = sum(xp.max(xp.abs(each), axis=(1, 2)) for each in errors)
+    (failed,) = xp.nonzero(~(worst <= _SVD_CHECK * max(a.shape[1:]) ** 0.5) & xp.isfinite(largest))
+    if failed.shape[0]:
+        u[failed], s[failed], vt[failed] = (from_host(part, a) for part in np.linalg.svd(to_host(a[failed]), False))
+    return u, s, vt
+
+
 def svd(a: Array) -> tuple[Array, Array, Array]:
-    return namespace(a).linalg.svd(a, full_matrices=False)
+    xp = namespace(a)
+    if not is_cupy(a):
+        return xp.linalg.svd(a, full_matrices=False)
+    if a.shape[2] > max(_LONGEST_SVD, a.shape[1]):
+        q, r = qr(a.mT)
+        u, s, vt = svd(r.mT)
+        return u, s, vt @ q.mT
+    parts = [_checked_svd(a[span, ...]) for span in spans(a.shape[0], MOST_CUSOLVER_MATRICES)]
+    u, s, vt = parts[0] if len(parts) == 1 else map(xp.concat, zip(*parts, strict=True))
+    return u, s, vt
+
+
+def singular_values(a: Array) -> Array:
+    return svd(a)[1] if is_cupy(a) else namespace(a).linalg.svdvals(a)
 
 
 def minimum_norm_solution(a: Array, b: Array, refine: bool = False) -> Array:

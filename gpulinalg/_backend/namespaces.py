@@ -1,5 +1,6 @@
 """Telling arrays apart, and creating them beside one another."""
 
+import math
 import sys
 from contextlib import nullcontext
 
@@ -61,6 +62,15 @@ def to_host(array: Foreign) -> HostArray:
         array = array.get() if is_cupy(array) else np.from_dlpack(array, device="cpu")
     on_host: HostArray = array
     return on_host
+
+
+def all_to_host(*arrays: Array) -> list[HostArray]:
+    """Of one dtype, in one copy, since a GPU is waited for at each."""
+    if len(arrays) == 1 or not is_cupy(arrays[0]):
+        return list(map(to_host, arrays))
+    xp, ends = namespace(arrays[0]), np.cumsum([math.prod(array.shape) for array in arrays])
+    flat = np.split(to_host(xp.concat([xp.reshape(array, (-1,)) for array in arrays])), ends[:-1])
+    return [values.reshape(array.shape) for values, array in zip(flat, arrays, strict=True)]
 
 
 def cast(array: Array, dtype: DType) -> Array:

@@ -25,7 +25,7 @@ OFFSET_NOISE_SHARE = 1 / 3
 # Frequencies must sum to more than 1 by this much, so that probabilities fail however they were rounded.
 _LEAST_FREEDOM = 1e-5
 # Eigenvalues within this many times their expected error of zero are zero.
-_NULL_EIGENVALUE = 4.0
+NULL_EIGENVALUE = 4.0
 
 # QR and SVD add errors of their own, relative to the centred column. They reach some tens of roundings when
 # long columns repeat a few values, as dummy variables do.
@@ -136,7 +136,7 @@ def precision_of(like: Array) -> Precision:
 
 def is_above_rounding(values: Array, error: Array | float) -> Array:
     """Which eigenvalues, or sums of squares, are not zero, given the error to expect in them."""
-    return values > _NULL_EIGENVALUE * error
+    return values > NULL_EIGENVALUE * error
 
 
 def counts_to_rank(singular_values: Array) -> Array:
@@ -160,3 +160,13 @@ def summation_error(rows: int) -> float:
 def blocked_summation_error(rows: int) -> float:
     """The same for BLAS, which adds up short runs first, so that the error levels off."""
     return summation_error(min(rows, 4096))
+
+
+def is_lost(squares: Array, noise: Array, rounding: Array) -> Array:
+    """Which columns may vary beyond their noise, but by less than their sums can tell."""
+    return (rounding > noise) & ~is_above_rounding(squares, rounding)
+
+
+def is_real(values: Array, components: Array, noise: Array) -> Array:
+    """Which squared singular values, (..., k), are above the columns' noise, (..., p), along their components."""
+    return values > ((components * components) @ noise[..., None])[..., 0]

@@ -11,7 +11,7 @@ import numpy as np
 from . import cuda
 from .array_types import Array, Device, DType, Foreign, Namespace
 from .arrays import as_array, location, move
-from .devices import available_devices, gpu_index
+from .devices import gpu_index
 from .namespaces import NUMPY, cast, is_numpy, namespace
 
 Piece = TypeVar("Piece")
@@ -70,7 +70,7 @@ def automatic_device(like: Array, shape: tuple[int, ...], single_read: bool) -> 
     """What "auto" means for data of this shape that lies where `like` does."""
     reuse = 1 if single_read else min(shape[-2:], default=1)
     pays = reuse >= _AUTO_LEAST_REUSE and math.prod(shape) >= _AUTO_LEAST_ENTRIES
-    return "cuda" if is_numpy(like) and pays and len(available_devices()) > 1 else location(like)
+    return "cuda" if is_numpy(like) and pays and cuda.is_usable(None) else location(like)
 
 
 @contextmanager

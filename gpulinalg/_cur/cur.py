@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Array, Foreign, HostArray, cast, to_host
-from .._backend.bases import nested_directions
-from .._backend.linalg import minimum_norm_solution
 from .._backend.noise import FACTOR_NOISE
 from .._backend.validation import check_count, check_flag, check_non_negative, check_option, check_workspace, generator
 from .._labels import axis_of_names
@@ -14,7 +12,7 @@ from .._sources import Call, enter
 from .matrix import Matrix
 from .result import CURResult
 from .scores import SCORE_METHODS, check_rank, pick_by_score, shares
-from .selection import METHODS, PickMethod, Side, Strategy, select, side_of
+from .selection import METHODS, PickMethod, Side, Strategy, select, sides_of
 
 # The squared error is the total less the core's, unless that leaves fewer than 9 digits (4 in float32).
 _LEAST_SUBTRACTED_DOUBLE, _LEAST_SUBTRACTED_SINGLE = 1e-6, 1e-2
@@ -49,8 +47,8 @@ def _with_counts(a: Matrix, n_columns: int, n_rows: int, strategy: Strategy) -> 
 
 def _error_curve(a: Matrix, parts: _Decomposition) -> HostArray:
     """On the host. Each entry adds what its prefix leaves out to the whole's error, so nothing cancels."""
-    left, right = (nested_directions(side.coordinates, a.precision) for side in (parts.columns, parts.rows))
-    gains = to_host((left.T @ parts.core @ right) ** 2) / (a.squares.total or 1.0)
+    left, right = (side.directions(a.precision) for side in (parts.columns, parts.rows))
+    gains = (left.T @ to_host(parts.core) @ right) ** 2 / (a.squares.total or 1.0)
 
     def after(values: HostArray) -> HostArray:
         """Along the first axis, the sum of the entries that come later."""
@@ -76,9 +74,13 @@ def _fewest_within(a: Matrix, tol: float, most_columns: int, most_rows: int, str
     while True:
         within = np.argwhere(_error_curve(a, best) <= tol) + 1
         c, r = map(int, min(within, key=sum, default=counts))
-        if (c, r) != counts:
-            prefix = _decompose(a, side_of(a, best.columns.indices[:c], 1), side_of(a, best.rows.indices[:r], 0))
-            best = prefix if prefix.squared_error <= tol**2 else best
+        more = 1
+        while (c, r) != counts:  # near rounding the curve is too hopeful, and a few more picks are needed
+            prefix = _decompose(a, *sides_of(a, (best.columns.indices[:c], 1), (best.rows.indices[:r], 0)))
+            if prefix.squared_error <= tol**2:
+                best = prefix
+                break
+            c, r, more = min(c + more, counts[0]), min(r + more, counts[1]), 2 * more
         if strategy.method != "greedy" or max(c, r) == 1:
             return best
         # Greedy picks made for a count beat the prefix of a longer selection, so one fewer may still do.
@@ -108,8 +110,7 @@ def _counts(a: Matrix, n_columns: int | None, n_rows: int | None, are_caps: bool
 
 def _result(call: Call, a: Matrix, parts: _Decomposition, method: PickMethod) -> CURResult:
     columns, rows, core, squared_error = parts
-    half = call.run(minimum_norm_solution, columns.coordinates[None, ...], core[None, ...])
-    u = call.run(minimum_norm_solution, rows.coordinates[None, ...], half.mT)[0, ...].T * a.squares.scale
+    u = call.run(lambda: rows.weights_for(columns.weights_for(core).T)).T * a.squares.scale
     unit = min(max(1 / a.squares.scale, 1 / _LARGEST_UNIT), _LARGEST_UNIT)
     names, labels = call.columns, call.labels.saved(with_rows=True)
     if labels and names:
@@ -140,7 +141,7 @@ def _scored_picks(a: Matrix, count: int, strategy: Strategy) -> tuple[HostArray,
         scores = shares(a, strategy.method, strategy.rank or min(count, a.shape[0]), strategy.rng)[1]
         return to_host(pick_by_score(scores, count, strategy.rng if strategy.sample else None)), to_host(scores)
     columns = next(select(a, count, 1, strategy))
-    directions = columns.basis @ nested_directions(columns.coordinates, a.precision)
+    directions = columns.basis @ a.where.put(columns.directions(a.precision))
     indices, gains = to_host(columns.indices), np.zeros(a.shape[1])
     gains[indices] = to_host(a.where.xp.sum(a.transposed_times(directions) ** 2, axis=0)) / (a.squares.total or 1.0)
     return indices, gains
@@ -209,7 +210,7 @@ def cur(
     if n_columns is None and tol is None:
         raise ValueError("n_columns and tol are both None; pass how many columns to pick, or the error to reach.")
     with enter(device, {"A": A}, progress=progress) as call:
-        a = Matrix(call)
+        a = Matrix(call, with_squares=True)
         strategy = _strategy(a, method, sample, rank, rng)
         counts = _counts(a, n_columns, n_rows, are_caps=tol is not None)
         if tol is None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from .._backend import Array, DType, Foreign, as_float64, block_entries, cast, full, namespace, spans
+from .._backend import Array, DType, Foreign, all_to_host, as_float64, block_entries, cast, full, namespace, spans
 from .._backend.arrays import working_dtype
 from .._backend.interrupts import check_wanted
 from .._backend.noise import DOUBLE, precision_of
@@ -49,7 +49,9 @@ def _largest_of(run: Source) -> float:
 class Matrix:
     """A call's first input. Sums and products are float64, and are those of `scale * A`, for a power of two."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, with_squares: bool = False) -> None:
+        self._with_squares = with_squares
+        self._unscaled_squares: Magnitudes | None = None
         self.where, self._a, self._name = call.where, call.first, call.names[0]
         check_matrix(self._a, self._name, batched=False)
         call.require_real()
@@ -68,13 +70,19 @@ class Matrix:
         return parts[0] if len(parts) == 1 else self.where.xp.concat(parts)
 
     def _sums(self, squared: bool, scale: float) -> Magnitudes:
-        by_row, by_columns = zip(*self._map(lambda run: run.magnitude_sums(squared, scale)), strict=True)
-        by_column = sum(by_columns[1:], by_columns[0])
-        return Magnitudes(self._concat(by_row), by_column, float(self.where.xp.sum(by_column)), scale)
+        """A matrix made `with_squares` sums those along with its magnitudes, so that a GPU is waited for once."""
+        kinds, found = [squared, True][: 1 + (self._with_squares and not squared and scale == 1)], []
+        for kind in kinds:
+            by_row, by_columns = zip(*self._map(lambda run, kind=kind: run.magnitude_sums(kind, scale)), strict=True)
+            found.append((self._concat(by_row), sum(by_columns[1:], by_columns[0])))
+        totals = all_to_host(*(self.where.xp.sum(by_column) for _, by_column in found))
+        sums, *squares = (Magnitudes(*each, float(total), scale) for each, total in zip(found, totals, strict=True))
+        self._unscaled_squares = self._unscaled_squares or next(iter(squares), None)
+        return sums
 
     def magnitudes(self, squared: bool) -> Magnitudes:
         """At a scale that keeps them in range. Bad values raise."""
-        sums = self._sums(squared, 1.0)
+        sums = (squared and self._unscaled_squares) or self._sums(squared, 1.0)
         if _SAFE_TOTALS[0] < sums.total < _SAFE_TOTALS[1]:
             return sums
         largest = self._map(_largest_of)

@@ -5,9 +5,11 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from .._backend import Array, Foreign, full, namespace, take
-from .._backend.bases import span_of
-from .greedy import greedy, pivoted, recomputation_steps
+from .._backend import Array, Foreign, HostArray, full, namespace, take, to_host
+from .._backend.linalg import minimum_norm_solution, solve_upper
+from .._backend.noise import Precision
+from .._kernels.bases import nested_directions, spans_of
+from .._kernels.picks import greedy, pivoted, recomputation_steps
 from .matrix import Matrix
 from .scores import SCORE_METHODS, VECTOR_POWER_STEPS, ScoreMethod, pick_by_score, shares
 from .sketch import Sketch
@@ -30,11 +32,29 @@ class Side(NamedTuple):
     taken: Foreign  # C or R
     basis: Array  # orthonormal columns
     coordinates: Array  # of the scaled picks in the basis, one pick per column
+    is_triangular: bool  # as the coordinates of clearly independent picks are
+
+    def weights_for(self, b: Array) -> Array:
+        """The shortest combinations of the picks that have these coordinates."""
+        solve = solve_upper if self.is_triangular else minimum_norm_solution
+        return solve(self.coordinates[None, ...], b[None, ...])[0, ...]
+
+    def directions(self, precision: Precision) -> HostArray:
+        """In the basis, what each pick adds to those before it."""
+        if self.is_triangular:
+            return np.eye(self.coordinates.shape[0])
+        return to_host(nested_directions(to_host(self.coordinates), precision))
+
+
+def sides_of(a: Matrix, *picks: tuple[Array, int]) -> list[Side]:
+    """For each of some indices and their axis."""
+    taken, scaled = zip(*(a.pick(indices, axis) for indices, axis in picks), strict=True)
+    bases = spans_of([each if axis else each.T for each, (_, axis) in zip(scaled, picks, strict=True)], a.precision)
+    return [Side(indices, own, *basis) for (indices, _), own, basis in zip(picks, taken, bases, strict=True)]
 
 
 def side_of(a: Matrix, indices: Array, axis: int) -> Side:
-    taken, scaled = a.pick(indices, axis)
-    return Side(indices, taken, *span_of(scaled if axis else scaled.T, a.precision))
+    return sides_of(a, (indices, axis))[0]
 
 
 def _deim(vectors: Array, rank: int, count: int, squares: Array) -> Array:
@@ -59,14 +79,14 @@ def _deim(vectors: Array, rank: int, count: int, squares: Array) -> Array:
 
 
 def select(a: Matrix, n_columns: int, n_rows: int, strategy: Strategy) -> Iterator[Side]:
-    """The columns, and then the rows, which cost nothing if they are not asked for."""
+    """The columns, and then the rows, which a sketch is spared if they are not asked for."""
     method, rng = strategy.method, strategy.rng
     picks = max(n_columns, n_rows)
     if method in SCORE_METHODS:
         by_row, by_column = shares(a, method, strategy.rank or min(n_columns, n_rows), rng)
         sampler = rng if strategy.sample else None
-        yield side_of(a, pick_by_score(by_column, n_columns, sampler), axis=1)
-        yield side_of(a, pick_by_score(by_row, n_rows, sampler), axis=0)
+        columns = pick_by_score(by_column, n_columns, sampler)
+        yield from sides_of(a, (columns, 1), (pick_by_score(by_row, n_rows, sampler), 0))
     elif method == "deim":
         u, v, rank = Sketch(a, picks, rng, VECTOR_POWER_STEPS).singular_vectors()
         yield side_of(a, _deim(v, rank, n_columns, a.squares.by_column), axis=1)

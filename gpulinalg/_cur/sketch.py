@@ -1,14 +1,14 @@
 """A matrix seen in its leading subspaces, which is all that the selection methods look at."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, HostArray, identity, namespace, to_host
-from .._backend.bases import orthonormalize, random_directions
+from .._backend import Array, HostArray, all_to_host, identity, namespace
 from .._backend.linalg import row_squares, svd
 from .._backend.noise import DEPENDENT
+from .._kernels.bases import orthonormalize, random_directions
+from .._kernels.picks import Candidates
 from .matrix import Matrix
 
 # Directions per pick, and a few more. Past three, greedy picks stop improving.
@@ -20,14 +20,6 @@ _OUTSIDE_ROUNDINGS = 64
 _LEAST_NARROWED = 64  # directions, below which the picks cost little anyway
 _MOST_UNEVEN = 1e4  # the greatest squared norm over the least
 _PRODUCT_ROUNDINGS = 8  # in the coordinates that one product gives
-
-
-class Candidates(NamedTuple):
-    """The columns, or the rows, of a matrix in an orthonormal basis."""
-
-    inside: Array  # (N, size)
-    outside: Array  # (N,), the squared norm that the basis misses
-    noise: float  # the relative error of the coordinates
 
 
 class Sketch:
@@ -48,10 +40,10 @@ class Sketch:
 
     def narrow_to_rank(self) -> HostArray:
         """Drop the directions that are only rounding, if they are most. Gives the singular values that are left."""
-        values = np.linalg.svd(to_host(self.core), compute_uv=False)
+        core, *squares = all_to_host(self.core, self._a.squares.by_column, self._a.squares.by_row)
+        values = np.linalg.svd(core, compute_uv=False)
         rank = max(int(np.count_nonzero(values > self._noise * values[0])), 1)
         # A small column may be all that lies in a direction that is small beside the largest.
-        squares = to_host(self._a.squares.by_column), to_host(self._a.squares.by_row)
         is_even = all(each.min() * _MOST_UNEVEN > each.max() for each in squares)
         if 2 * rank > len(values) or len(values) < _LEAST_NARROWED or not is_even:
             return values

@@ -7,8 +7,8 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from .._backend import Foreign, to_host
 from .._backend.interrupts import interruptibly
+from .._kernels.statistics import Fits
 from .._regression import running
-from .._regression.fitting import Fits
 from .._regression.method import Method, check_method, check_rcond
 from .._regression.solvers import SolverName
 from .._summaries import with_rows

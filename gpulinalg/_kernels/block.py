@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
-from .._backend import Array, block_entries, cast, full, namespace, spans
+from .._backend import Array, block_entries, cast, full, is_on_host, namespace, spans
 from .._backend.interrupts import check_wanted
+
+_LEAST_GPU_ROWS = 64  # the workspace that its kernels take for even the shortest member
 
 
 class Block(NamedTuple):
@@ -31,7 +33,10 @@ class Block(NamedTuple):
 
     def member_spans(self, size: int = 1) -> list[slice]:
         members, n, p = self.x.shape
-        return spans(members, size * block_entries(self.x) // (max(n, p) * self.width))
+        return spans(
+            members,
+            size * block_entries(self.x) // (max(n, p, 1 if is_on_host(self.x) else _LEAST_GPU_ROWS) * self.width),
+        )
 
     def zero_unused(self, values: Array) -> Array:
         """`values` (members, n, any), with zeros in the rows that are left out."""
@@ -60,10 +65,6 @@ class Block(NamedTuple):
 
     def without_gaps(self) -> "Block":
         """The same block, with weight zero on each row that holds a NaN."""
-        xp = namespace(self.x)
-        weights = full(self.x.shape[:2], 0, self.x)
-        for span in self.row_spans():
-            x, y, given = self.rows(span)
-            gap = xp.any(xp.isnan(x), axis=2) | xp.any(xp.isnan(y), axis=2)
-            weights[:, span] = cast(~gap, xp.float64) if given is None else xp.where(gap | xp.isnan(given), 0.0, given)
-        return self._replace(weights=weights)
+        from .screening import weights_without_gaps  # which takes blocks
+
+        return self._replace(weights=weights_without_gaps(self))

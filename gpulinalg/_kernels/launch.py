@@ -3,16 +3,27 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._backend import Array, Foreign, cuda
+from .._backend import Array, DType, Foreign, block_entries, cuda, from_host, namespace
+from .._backend.noise import Precision
+from .ragged import Ragged
 
 Argument: TypeAlias = Array | float | None
 
 WARP = 32
+SCALARS = "float", "double"
+TEAMS = 1, WARP
+_THREADS, _MOST_FOR_ONE_THREAD = 128, 8
+# A warp takes a run of a member's rows: enough to repay writing its sums, and few enough that none holds up the rest.
+LEAST_PART_ROWS, MOST_PART_ROWS = 256, 2**13
+_LARGEST_COUNT = 2**62  # which no data reaches, so a larger limit means the same
+_MOST_PARTS = 2**12  # which one warp then adds up
+_WARPS_PER_MULTIPROCESSOR = 32
 COMPILE_OPTIONS = ("--std=c++17",)
 
 # Data-centre GPUs do float64 at half the rate of float32; others at 1/32 or less.
@@ -24,6 +35,11 @@ class Kernel(NamedTuple):
     name: str  # with its template arguments
 
 
+def template(source: Path, name: str, *choices: Sequence[object]) -> dict[tuple[object, ...], Kernel]:
+    """Every instantiation, by its template arguments."""
+    return {each: Kernel(source, f"{name}<{', '.join(map(str, each))}>") for each in product(*choices)}
+
+
 def c_type(array: Array) -> str:
     return {4: "float", 8: "double"}[array.dtype.itemsize]
 
@@ -33,6 +49,45 @@ def strided(array: Foreign, axes: int) -> list[Argument]:
     if array is None:
         return [None, *[0] * axes]
     return [array, *(stride // array.itemsize for stride in array.strides)]
+
+
+def dense(*arrays: Array | None) -> list[Foreign]:
+    """In C order, which takes a launch only for one that is not."""
+    return [None if a is None else namespace(a).asarray(a, order="C") for a in arrays]
+
+
+def room(like: Array, *shapes: tuple[int, ...], dtype: DType = "f8") -> list[Array]:
+    """Outputs, on the current GPU."""
+    return [namespace(like).empty(shape, dtype=dtype) for shape in shapes]
+
+
+def table(rows: Ragged) -> list[Argument]:
+    """The TABLE_PARAMETERS of table.cuh."""
+    x, y, weights = rows.block
+    segments = *dense(rows.starts, rows.stops, rows.chosen), rows.segments
+    return [*strided(x, 3), *strided(y, 3), *strided(weights, 2), *segments, rows.members, *x.shape[1:], y.shape[2]]
+
+
+def column_noise(precision: Precision, like: Array) -> list[Argument]:
+    """The fields of ColumnNoise in team.cuh."""
+    each = precision.column_noise
+    return [from_host(np.array(each), like) if len(each) > 1 else None, precision.noise]
+
+
+def team_for(width: int) -> int:
+    """How many threads share a task whose loops have this length."""
+    return 1 if width <= _MOST_FOR_ONE_THREAD else WARP
+
+
+def resident_warps() -> int:
+    return traits()[0] * _WARPS_PER_MULTIPROCESSOR
+
+
+def parts_for(rows: Ragged, tasks: int, entries_each: int) -> int:
+    """Into how many runs each task's rows are cut, if each run leaves so many entries."""
+    wanted = max(resident_warps() // tasks, -(-rows.n // MOST_PART_ROWS))
+    most = min(rows.n // LEAST_PART_ROWS, block_entries(rows.block.x) // (tasks * entries_each), _MOST_PARTS)
+    return max(min(wanted, most), 1)
 
 
 def source_text(path: Path) -> str:
@@ -68,5 +123,14 @@ def traits() -> tuple[int, bool]:
 
 def launch(kernel: Kernel, arguments: Sequence[Argument], *, tasks: int, per_block: int, threads: int) -> None:
     """Run on the current device and stream. Integers and flags go as `long long`, and floats as `double`."""
-    typed = [np.int64(a) if isinstance(a, int) else np.float64(a) if isinstance(a, float) else a for a in arguments]
+    typed = [
+        np.int64(min(a, _LARGEST_COUNT)) if isinstance(a, int) else np.float64(a) if isinstance(a, float) else a
+        for a in arguments
+    ]
     compiled(kernel)((-(-tasks // per_block),), (threads,), tuple(typed))
+
+
+def launch_teams(kernel: Kernel, arguments: Sequence[Argument], tasks: int, team: int = 1) -> None:
+    """With a team of so many threads for each task, as in team.cuh."""
+    threads = max(team, _THREADS)
+    launch(kernel, arguments, tasks=tasks, per_block=threads // team, threads=threads)

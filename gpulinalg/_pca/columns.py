@@ -1,11 +1,11 @@
 """What the methods with no p x p matrix know of one member's columns."""
 
 from .._backend import Array, as_float64, namespace
-from .._backend.noise import varies
+from .._backend.noise import is_lost, is_real, varies
 from .._kernels.eigh.portable import with_fixed_signs
 from .._sources import Reader
 from .._summaries import moments_of
-from .noise import is_lost, is_real, squared_noise
+from .noise import noise_weight
 from .request import Request, Spectrum
 
 _HEADROOM = 4  # for sums of a few terms as large as the total
@@ -18,7 +18,8 @@ class Columns:
         xp, moments = namespace(rows.like), rows.once(moments_of)
         squares, rounding = moments.target_squares[0, :], moments.rounding[0, :]
         self.moments, self.mean = moments, moments.mean[0, :]
-        noise = squared_noise(rows, moments, moments.target_squares, request.precision)[0, :]
+        weight = noise_weight(rows, moments, moments.target_squares, request.precision)
+        noise = request.precision.squared_noise(moments.target_squares, weight, moments.mean)[0, :]
         varying = varies(squares, noise, rounding)
         self.scale = xp.where(varying, xp.sqrt(squares / (moments.weight - 1)), 0.0) if request.standardize else None
         self.factor = as_float64(varying) if self.scale is None else xp.where(varying, 1 / self.scale, 0.0)

@@ -3,20 +3,22 @@
 from functools import partial
 from typing import NamedTuple
 
-from .._backend import Array, as_float64, full, is_on_host, namespace
+from .._backend import Array, all_to_host, full, is_on_host, namespace
+from .._backend.arrays import move
 from .._backend.linalg import diagonal, scaled_cholesky, sum_last, svd
-from .._backend.noise import is_above_rounding, varies
-from .._kernels import LEAST_PRODUCT_ROWS, Block, Scatter, gram
+from .._kernels import LEAST_PRODUCT_ROWS, Block, Scales, Scatter, axes, gram
 from .._kernels.eigh.portable import with_fixed_signs
 from .._sources import Reader
-from .._summaries import Scales, merge, scales_of, scatter_of
+from .._summaries import merge, scales_of, scatter_of
 from .krylov import leading_pairs, with_spare
-from .noise import is_dwarfed, is_lost, is_real, squared_noise
+from .noise import is_dwarfed, noise_weight
 from .request import Attempt, Method, Request, Spectrum
 from .ritz import independent_errors, projected, squared_error
 
 # From this many rows QR is so much slower that a second, scaled float64 covariance is worth trying first.
 _LEAST_ROWS_TO_RETRY = 1024
+# The host decomposes one scatter of up to so many columns in less time than a GPU takes to be told how.
+_MOST_ON_HOST = 256
 
 
 class ScaledScatter(NamedTuple):
@@ -52,8 +54,10 @@ def _resolved(
         return None
     directions = components[:size, :]
     scaled = directions if factor is None else directions * factor
-    if not (again := projected(rows, scatter.mean[0, :], scaled.T, scatter.is_single)):
+    mean, scaled = (move(a, namespace(rows.like), rows.like.device) for a in (scatter.mean[0, :], scaled))
+    if not (found := projected(rows, mean, scaled.T, scatter.is_single)):
         return None
+    again = [move(a, xp, values.device) for a in found]
     rotated = with_fixed_signs(again[1] @ directions)
     return xp.concat([again[0], values[size:]]), xp.concat([rotated, components[size:, :]])
 
@@ -62,52 +66,34 @@ def _by_eigenvalues(
     rows: Reader, scatter: Scatter, request: Request, scales: Scales | None = None
 ) -> tuple[Spectrum, Array]:
     """With a mask of the accurate members. The scatter is in the units of any `scales`."""
-    xp, precision, matrix, rounding = namespace(scatter.products), request.precision, scatter.products, scatter.rounding
-    squares, floor = diagonal(matrix), scatter.underflow * scatter.count
-    scale = factor = unit = None
-    noise = squared_noise(rows, scatter, squares, precision, scales)
-    sound, varying = xp.isfinite(sum_last(rounding + noise)), varies(squares, noise, rounding)
-    weight, root_freedom = scatter.weight, xp.sqrt(scatter.weight - 1)
-    if scales is not None:
-        root = scales.root_weight[:, 0]
-        weight, root_freedom = weight * root * root, root * xp.sqrt(weight - 1 / root / root)
-    if request.standardize:
-        certain = xp.where(varying, rounding, noise - rounding) > floor[:, None]
-        sound &= xp.all(certain if scales is None else certain | scales.all_zero, axis=1)
-        size = xp.where(varying, xp.sqrt(squares), 0.0)
-        factor, unit = xp.where(varying, 1 / size, 0.0), root_freedom[:, None]
-        scale = size / unit if scales is None else size * (scales.root_weight / unit) * scales.x
-    else:
-        if not (is_on_host(varying) and xp.all(varying)):
-            factor = as_float64(varying | is_lost(squares, noise, rounding))
-    if factor is not None:
-        matrix = matrix * factor[:, :, None] * factor[:, None, :]
-        squares, rounding, noise = diagonal(matrix), rounding * factor**2, noise * factor**2
-    total, by_column, rounding = sum_last(squares), rounding, sum_last(rounding)
-    values, components = leading_pairs(matrix, request.wanted, precision)
-    error = rounding * xp.abs(values[:, 0] / total)  # a total that is all rounding may be negative
-    kept = request.keep(values / total[:, None])
-    sound &= (rounding > floor) & (values[:, kept - 1] > sum_last(noise))
-    accurate = sound & (values[:, kept - 1] * precision.variance_error > error)
-    if rows.members == 1 and scales is None and not accurate[0] and sound[0]:
-        judged = _Pairs(matrix[0, ...], by_column[0, :], values[0, :], components[0, ...], float(error[0]), kept)
-        if better := _resolved(rows, scatter, request, judged, factor):
-            (values, components), accurate, error = (a[None, ...] for a in better), sound, error * 0
+    precision, wanted = request.precision, request.wanted
+    weight = noise_weight(rows, scatter, diagonal(scatter.products), precision, scales)
+    prepared = axes.prepare(scatter, weight, request.standardize, precision, scales)
+    values, components = leading_pairs(prepared.matrix, wanted, precision)
+    kept = request.keep(values / prepared.trace[:, None])
+    judged = axes.judge(prepared, values, components[:, :wanted, :], kept, precision.variance_error)
+    if rows.members == 1 and scales is None and not judged.accurate[0] and judged.sound[0]:
+        first = prepared.matrix[0, ...], prepared.rounding[0, :], values[0, :], components[0, ...]
+        factor = None if prepared.factor is None else prepared.factor[0, :]
+        if better := _resolved(rows, scatter, request, _Pairs(*first, float(judged.error[0]), kept), factor):
+            values, components = (a[None, ...] for a in better)
+            judged = axes.judge(prepared, values, components[:, :wanted, :], kept, goal=0.0)
 
-    values, components = values[:, : request.wanted], components[:, : request.wanted, :]
-    shares = values / total[:, None]
-    real = is_above_rounding(values, error[:, None])
-    if not (is_on_host(real) and xp.all(values[:, -1] > sum_last(noise))):
-        real &= is_real(values, components, noise)
-    singular_values, mean = xp.sqrt(xp.where(real, values, 0.0)), scatter.mean
-    if unit is not None:
-        singular_values = singular_values * unit
-    elif scales is not None:
-        singular_values = singular_values * scales.x[:, :1] * scales.root_weight
-    mean = mean if scales is None else mean * scales.x
-    return Spectrum(
-        weight, root_freedom, mean, scale, singular_values, xp.where(real, shares, 0.0), components
-    ), accurate
+    weight, mean, singular_values = scatter.weight, prepared.mean, judged.singular_values
+    if scales is not None:
+        weight, mean = weight * scales.root_weight[:, 0] * scales.root_weight[:, 0], mean * scales.x
+        if not request.standardize:
+            singular_values = singular_values * scales.x[:, :1] * scales.root_weight
+    parts = (
+        weight,
+        prepared.root_freedom,
+        mean,
+        prepared.scale,
+        singular_values,
+        judged.shares,
+        components[:, :wanted, :],
+    )
+    return Spectrum(*parts), judged.accurate
 
 
 def _by_graded_factor(scatter: Scatter, request: Request) -> Spectrum | None:
@@ -133,7 +119,9 @@ def _by_graded_factor(scatter: Scatter, request: Request) -> Spectrum | None:
 
 def _in_one_pass(rows: Reader, request: Request, double: bool = False) -> Attempt:
     scatter = rows.once(scatter_of, True, double)
-    xp, squares = namespace(rows.like), diagonal(scatter.products)
+    if rows.members == 1 and rows.p <= _MOST_ON_HOST and not is_on_host(rows.like):
+        scatter = Scatter._make([*all_to_host(*scatter[:-1]), scatter.underflow])
+    xp, squares = namespace(scatter.products), diagonal(scatter.products)
     # The least eigenvalue is not above the diagonal's least entry, which may already rule out the eigensolver.
     hopeless = is_on_host(squares) and squares.shape == (1, request.wanted)
     hopeless = hopeless and bool(xp.min(squares) * request.precision.variance_error < xp.max(scatter.rounding))
@@ -170,7 +158,9 @@ def _scaled(rows: Reader, request: Request) -> Attempt:
     """The same, and final unless a column is lost: beside a far larger one, or as the shift missed a heavy row."""
     xp, (scatter, scales) = namespace(rows.like), rows.once(scaled_scatter_of, request.standardize)
     squares, goal = diagonal(scatter.products), request.precision.variance_error
-    noise = squared_noise(rows, scatter, squares, request.precision, scales)
+    noise = request.precision.squared_noise(
+        squares, noise_weight(rows, scatter, squares, request.precision, scales), scatter.mean
+    )
     spectrum, accurate = _by_eigenvalues(rows, scatter, request, scales)
     lost = xp.any(scatter.rounding > xp.maximum(squares * goal, noise), axis=1)
     if not request.standardize:

@@ -4,8 +4,8 @@ import math
 from functools import partial
 
 from .._backend import Array, DType, as_float64, cast, namespace
-from .._backend.bases import random_directions
 from .._backend.noise import SMALLEST_NORMAL_SINGLE
+from .._kernels.bases import random_directions
 from .._sources import Reader
 from .columns import Columns
 from .krylov import Leading, iterate, tolerance_for, with_spare

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Array, is_on_host, namespace, take
-from .._backend.bases import orthonormalize, random_directions
 from .._backend.interrupts import check_wanted
 from .._backend.linalg import sum_rows
 from .._backend.noise import PRODUCT_NOISE, Precision
+from .._kernels.bases import orthonormalize, random_directions
 from .._kernels.eigh import eigh
 from .._kernels.eigh.portable import with_fixed_signs
 

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from numbers import Integral
 
-from .._backend import Foreign, concat_members, is_on_host
+from .._backend import Foreign, concat_members, is_on_host, map_fields
 from .._backend.errors import ConvergenceWarning
 from .._backend.threads import run_beside
 from .._backend.validation import Missing, check_flag, check_missing, check_option
@@ -97,5 +97,5 @@ def pca(
         for shortfall in filter(None, shortfalls):
             warnings.warn(shortfall, ConvergenceWarning, stacklevel=2)
         used = max((method.name for method in methods), key=[each.name for each in ladder.methods].index)
-        joined: Axes = concat_members(axes)
+        joined: Axes = axes[0] if len(axes) == 1 else concat_members([map_fields(call.where.put, a) for a in axes])
         return joined.as_result(call, table.batch, used)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
-from .._backend import Array, Foreign
+from .._backend import Array, Foreign, namespace
 from .._backend.placement import Placement
 from .._backend.results import Result
 from .._backend.validation import check_flag, check_option
@@ -204,7 +204,7 @@ class Axes(NamedTuple):
     status: Array
 
     def as_result(self, call: Call, batch: tuple[int, ...], solver: str) -> PCAResult:
-        reshaped = (a if a is None else call.where.xp.reshape(a, batch + a.shape[1:]) for a in self)
+        reshaped = (a if a is None else namespace(a).reshape(a, batch + a.shape[1:]) for a in self)
         arrays = dict(zip(self._fields, (a if a is None else call.first.give(a) for a in reshaped), strict=True))
         count, device = self.components.shape[1], call.where.name
         labels: dict[str, Foreign] = {"feature_names": call.columns, "_labels": call.labels.saved()}

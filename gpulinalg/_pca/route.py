@@ -77,11 +77,15 @@ def iterating_first(ladder: Ladder, call: Call, count: Components) -> Ladder:
 
 def _climb(rows: Reader, methods: tuple[Method, ...], request: Request) -> tuple[Attempt, Method]:
     """The attempt that is final for every member, and the last method that any of them needed."""
-    xp, attempt = namespace(rows.like), methods[0].attempt(rows, request)
+    attempt = methods[0].attempt(rows, request)
     if attempt is None:
         return _climb(rows, methods[1:], request)
+    xp = namespace(attempt.spectrum.weight)  # a lone member's may be on the host
     if attempt.accurate is None or len(methods) == 1 or xp.all(attempt.accurate):
         return attempt, methods[0]
+    if rows.members == 1:
+        found, method = _climb(rows, methods[1:], request)
+        return Attempt(found.spectrum), method
     (indices,) = xp.nonzero(left := ~attempt.accurate)
     attempts, used = zip(*(_climb(part, methods[1:], request) for part in rows.select(indices)), strict=True)
     spectrum = map_fields(lambda array: xp.asarray(array, copy=True), attempt.spectrum)  # some view the summary
@@ -92,8 +96,11 @@ def _climb(rows: Reader, methods: tuple[Method, ...], request: Request) -> tuple
 def decompose(ladder: Ladder, request: Request, weighted: bool | None, rows: Reader) -> Outcome:
     """Too little weight raises. If `weighted` is None, as for a batch, such a member gets NaN and NO_DATA."""
     (spectrum, _, shortfall), method = _climb(rows, ladder.methods, request)
-    xp, kept, enough = namespace(rows.like), request.keep(spectrum.shares), None
-    status = full((rows.members,), OK, rows.like, xp.int8)
+    xp, kept, enough = namespace(spectrum.weight), request.keep(spectrum.shares), None
+    status, dtype = (
+        full((rows.members,), OK, spectrum.weight, xp.int8),
+        xp.float32 if rows.like.dtype == namespace(rows.like).float32 else xp.float64,
+    )
     if not method.checks_weight:
         status = xp.where(enough := spectrum.weight > request.precision.least_weight, status, NO_DATA)
         if weighted is not None and not enough[0]:
@@ -104,7 +111,7 @@ def decompose(ladder: Ladder, request: Request, weighted: bool | None, rows: Rea
             raise TooFewRowsError(f"weights sum to {shown}; they are frequencies, so must sum to more than 1.{remedy}")
 
     def finish(array: Array) -> Array:
-        return cast(array if enough is None else nan_unless(enough, array), rows.like.dtype)
+        return cast(array if enough is None else nan_unless(enough, array), dtype)
 
     values = spectrum.singular_values[:, :kept]
     deviation = values / spectrum.root_freedom[:, None]

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from .._backend import Array, DType, as_float64, cast, full, is_on_host, namespace
-from .._backend.bases import orthonormalize
 from .._backend.linalg import svd
 from .._backend.noise import SINGLE, SMALLEST_NORMAL_SINGLE, is_above_rounding, summation_error
+from .._kernels.bases import orthonormalize
 from .._kernels.gram.single import repeats
 from .._kernels.gram.sparse import without_mean
 from .._sources import RUN_COLUMNS, CentredSparse, Reader

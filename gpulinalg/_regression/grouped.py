@@ -6,15 +6,16 @@ from functools import cache, partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._backend import Array, Foreign, HostArray, as_float64, is_on_host, spans, to_host
+from .._backend import Array, Foreign, HostArray, as_float64, block_entries, is_on_host, namespace, spans, to_host
 from .._backend.threads import run_in_threads
 from .._backend.validation import Missing
-from .._kernels import ordering
+from .._kernels import Ragged, ordering
+from .._kernels.launch import MOST_PART_ROWS
 from .._labels import NOTHING
-from .._sources import Piece, Plan, Problem, Reader, Segments, Source, enter, posed, without_padding
+from .._sources import Piece, Plan, Problem, Reader, Segmented, Segments, Source, enter, posed, without_padding
 from .covariance import CovType
 from .method import Method, check_method
-from .plans import fit_plan
+from .plans import entries_per_segment, fit_plan, takes_segments
 from .result import RegressionResult
 from .solvers import SolverName
 
@@ -35,7 +36,7 @@ def _batches(sizes: HostArray, most_rows: int) -> Iterator[HostArray]:
 
 def _gathered(problem: Problem, groups: Segments, sizes: HostArray) -> Iterable[Reader]:
     where, length, shortest = problem.call.where, int(sizes.max()), int(sizes.min())
-    rows = cache(lambda: where.xp.reshape(groups.rows(length, shortest)[0], (-1,)))
+    rows = cache(lambda: namespace(groups.stops).reshape(groups.rows(length, shortest)[0], (-1,)))
 
     def gather(source: Source) -> Array:
         if groups.order is None and to_host(groups.stops).min() >= length:  # earlier rows pad the short ones
@@ -45,21 +46,30 @@ def _gathered(problem: Problem, groups: Segments, sizes: HostArray) -> Iterable[
 
     real = groups.real(length, shortest)
     weights = None if problem.weights is None else as_float64(gather(problem.weights))
-    weights = without_padding(weights, None if real is None else real[:, :, None])
+    weights = without_padding(weights, None if real is None else where.put(real)[:, :, None])
     x, y, by_row = Source(gather(problem.x)), Source(gather(problem.y)), None if weights is None else Source(weights)
     return problem._replace(x=x, y=y, weights=by_row).table().stacks()
+
+
+def _beside_rows(problem: Problem, indices: HostArray) -> Array:
+    """Rows that lie on the host are gathered there, so nothing of their number need go to the device."""
+    return indices if is_on_host(problem.x.like) else problem.call.where.put(indices)
+
+
+def _groups(problem: Problem, sizes: HostArray, stops: HostArray, order: Array | None) -> Segments:
+    return Segments(_beside_rows(problem, stops - sizes), _beside_rows(problem, stops), order)
 
 
 def _in_order(problem: Problem, codes: HostArray, counts: HostArray) -> tuple[Problem, Array | None]:
     """With the order of its rows by group, or on the host with None if they are in that order."""
     where, sources = problem.call.where, [each for each in (problem.x, problem.y, problem.weights) if each]
-    if all(is_on_host(each.like) and each.is_ready(where, problem.dtype) for each in sources):
+    if where.name == "cpu" and all(is_on_host(each.like) and each.is_ready(where, problem.dtype) for each in sources):
         if (codes[:-1] <= codes[1:]).all():
             return problem, None
         if sum(each.shape[1] for each in sources) <= _MOST_SORTED_COLUMNS:
             copies = run_in_threads(lambda each: Source(ordering.sorted_rows(codes, counts, each.read())), sources)
             return problem._replace(x=copies[0], y=copies[1], weights=problem.weights and copies[-1]), None
-    return problem, ordering.order_of(where.put(codes), counts)
+    return problem, ordering.order_of(_beside_rows(problem, codes), counts)
 
 
 def _streamed(problem: Problem, group: Segments) -> Iterable[Reader]:
@@ -70,19 +80,50 @@ def _streamed(problem: Problem, group: Segments) -> Iterable[Reader]:
     return problem._replace(x=x, y=y, weights=weights).table().stacks()
 
 
+def _in_segments(problem: Problem, order: Array, sizes: HostArray) -> Iterable[Reader]:
+    """Of consecutive groups, whose rows these are."""
+    where = problem.call.where
+    x, y = (Source(where.put(each.take(order, 0), problem.dtype)) for each in (problem.x, problem.y))
+    weights = problem.weights and Source(where.put(problem.weights.take(order, 0), where.xp.float64))
+    (whole,) = problem._replace(x=x, y=y, weights=weights).table().stacks()
+    (block,), bounds = whole.blocks(), where.put(np.r_[0, np.cumsum(sizes)])
+    return [Segmented(Ragged(block, bounds[:-1], bounds[1:], int(sizes.max())))]
+
+
+def _plan_of_segments(problem: Problem, order: Array, sizes: HostArray, stops: HostArray) -> Plan:
+    """As many groups at a time as a load holds. A long one shares its piece with few, since all get its parts."""
+    where, p, k, pieces, done = problem.call.where, problem.x.shape[1], problem.k, [], 0
+    by_target = problem.drop or bool(problem.weights and problem.weights.shape[1] > 1)
+    most_rows = where.load_entries() // (p + k)
+    most_parts = max(block_entries(where.xp.empty((0,))) // entries_per_segment(p, k, by_target), 1)
+    while done < len(sizes):
+        ahead, first = sizes[done : done + most_parts], int(stops[done] - sizes[done])
+        parts = np.arange(1, len(ahead) + 1) * -(-np.maximum.accumulate(ahead) // MOST_PART_ROWS)
+        count = int(np.count_nonzero((np.cumsum(ahead) <= most_rows) & (parts <= most_parts)))
+        some = slice(done, done := done + max(count, 1))
+        stacks = partial(_in_segments, problem, order[first : int(stops[done - 1])], sizes[some])
+        if not count:
+            group = _groups(problem, sizes[some], stops[some], order)
+            stacks = partial(_streamed, problem, group)
+        pieces.append(Piece(some, slice(0, k), stacks, by_target=True))
+    return Plan(len(sizes), pieces)
+
+
 def _plan(problem: Problem, method: Method, codes: HostArray) -> Plan:
     where, p, is_stored = problem.call.where, problem.x.shape[1], problem.x.is_stored or problem.y.is_stored
     counts = np.bincount(codes + 1) if codes.min() < 0 else np.r_[0, np.bincount(codes)]
     sizes, stops = counts[1:], np.cumsum(counts)[1:]
     method.check_size(int(sizes.max()), p)
     problem, order = _in_order(problem, codes, counts)
+    if order is not None and takes_segments(problem, method):
+        return _plan_of_segments(problem, order, sizes, stops)
     is_at_hand = where.name == "cpu" and not is_stored
     room = where.load_entries() // (_PIECES_PER_LOAD if is_at_hand else 1)
     batches, pieces, done = list(_batches(sizes, room // (p + problem.k))), [], 0
     for batch in batches:
-        groups = Segments(where.put(stops[batch] - sizes[batch]), where.put(stops[batch]), order)
+        groups = _groups(problem, sizes[batch], stops[batch], order)
         stacks = partial(_gathered, problem, groups, sizes[batch])
-        if is_stored and sizes[batch].max() * (p + problem.k) > where.load_entries(stored=True):
+        if not is_at_hand and sizes[batch].max() * (p + problem.k) > where.load_entries(stored=True):
             stacks = partial(_streamed, problem, groups)
         pieces.append(Piece(slice(done, done := done + len(batch)), slice(0, problem.k), stacks))
     positions, in_turn = np.empty_like(sizes), np.arange(len(sizes))

@@ -106,9 +106,9 @@ def lstsq(
             solution, squares, rank, status = _without_rows_or_columns(problem)
             used = most_careful(each.name for each in method.ladder.solvers)
         else:
-            fits, used, all_ok = call.run(fit_table, table := problem.table(), method, problem.precision)
-            if not all_ok:
-                report(fits.status, fits.coef[:, 0, :], fits.spread, problem, method, stacklevel=2)
+            fits, used, tally = solved = call.run(fit_table, table := problem.table(), method, problem.precision)
+            if not solved.all_ok:
+                report(tally, fits.status, fits.coef[:, 0, :], fits.spread, problem, method, stacklevel=2)
             solution, rank = fits.coef.mT, fits.rank
             if table.is_complex:
                 parts = cast(solution, xp.result_type(table.dtype, xp.complex64))

@@ -87,7 +87,9 @@ def ols(
         enter(device, values, dim=dim, flat_is_column=True, progress=progress) as call,
         posed(call, missing) as problem,
     ):
-        fits, used, all_ok = call.run(fit_table, problem.table(may_part_targets=True), method, problem.precision)
-        if not all_ok:
-            report(fits.status, fits.coef[:, 0, :], fits.spread, problem, method, stacklevel=2)
+        fits, used, tally = solved = call.run(
+            fit_table, problem.table(may_part_targets=True), method, problem.precision
+        )
+        if not solved.all_ok:
+            report(tally, fits.status, fits.coef[:, 0, :], fits.spread, problem, method, stacklevel=2)
         return build_result(problem, method, statistics(fits, method), problem.batch, used, call.labels.saved())

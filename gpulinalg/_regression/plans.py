@@ -2,11 +2,16 @@
 
 from functools import partial
 
-from .._backend import Array, Foreign, take
-from .._backend.errors import NO_DATA
+import numpy as np
+
+from .._backend import Array, Foreign, HostArray, take
+from .._backend.errors import NO_DATA, OK
 from .._backend.placement import with_progress
 from .._backend.threads import run_beside
 from .._backend.validation import check_flag
+from .._kernels import sandwich
+from .._kernels.normal_equations import has_twin_for_scatters
+from .._kernels.statistics import tally as tally_of
 from .._labels import Saved
 from .._sources import Piece, Plan, Problem
 from .fitting import fit_stack, join
@@ -14,6 +19,20 @@ from .method import Method
 from .result import RegressionResult, build_result
 from .solvers import most_careful
 from .statistics import report, statistics
+
+_MOST_SEGMENT_COLUMNS = 64  # beyond which padded matrix products beat a thread for each sum
+
+
+def takes_segments(problem: Problem, method: Method) -> bool:
+    """Whether every usual step has a kernel for members of uneven length, so that none need be padded."""
+    like, p = problem.call.where.xp.empty((0,)), problem.x.shape[1]
+    has_row_pass = not method.options.keep_factor or sandwich.has_twin_for_rows(like, p)
+    return has_twin_for_scatters(like, p) and p <= _MOST_SEGMENT_COLUMNS and has_row_pass
+
+
+def entries_per_segment(p: int, k: int, by_target: bool) -> int:
+    """About what the kernels for segments hold for each: its sums, scatter, factor and results."""
+    return k * entries_per_segment(p, 1, False) if by_target else 4 * (p + 6) * (p + k + 2)
 
 
 def fit_plan(
@@ -23,30 +42,37 @@ def fit_plan(
     like = xp.empty((0,), dtype=problem.dtype, device=where.device)
     method, arrays = method.for_inputs(problem.precision), dict[str, Array]()
 
-    def fit_piece(piece: Piece) -> str:
+    is_whole = len(plan.pieces) == 1 and not plan.first  # so that its arrays are the result's
+
+    def fit_piece(piece: Piece) -> tuple[str, HostArray]:
         solved = join([fit_stack(method, rows) for rows in piece.stacks()])
         count = piece.segments.stop - piece.segments.start
         for name, values in statistics(solved.fits, method).items():
             rest = values.shape[2:]
-            if piece.by_target:
-                values = xp.moveaxis(xp.reshape(values, (-1, count, *rest)), 0, 1)
-            elif values.shape[0] != count:
-                values = xp.reshape(values, (count, -1, *rest))
+            if values.shape[0] != count:
+                values = xp.reshape(values, (-1, count, *rest) if piece.by_target else (count, -1, *rest))
+                values = xp.moveaxis(values, 0, int(piece.by_target))
+            if is_whole:
+                arrays[name] = values
+                continue
             if name not in arrays:  # of two threads that get here at once, the first one's array is kept
                 # Targets are the fastest axis, as they are in the solves.
                 empty = xp.empty((plan.size, *rest, problem.k), dtype=values.dtype, device=where.device)
                 arrays.setdefault(name, xp.moveaxis(empty, -1, 1))
             arrays[name][piece.segments, piece.targets, ...] = values
-        return solved.solver
+        return solved.solver, solved.tally * solved.fits.coef.shape[1]
 
     pieces: Foreign = with_progress(plan.pieces, check_flag(progress, "progress"))
     fit_each = partial(run_beside, like) if plan.in_threads else map
-    used = problem.call.run(lambda: most_careful(fit_each(fit_piece, pieces)))
+    solvers, tallies = problem.call.run(lambda: list(zip(*fit_each(fit_piece, pieces), strict=True)))
+    tally = np.sum(tallies, axis=0)
     for name, array in arrays.items():
         if plan.first:
             array[: plan.first, ...] = xp.nan if array.dtype == like.dtype else NO_DATA if name == "status" else 0
         if plan.positions is not None:
             arrays[name] = take(array, plan.positions)
-    if xp.any(arrays["status"]):
-        report(arrays["status"], arrays["coef"], arrays["stderr"], problem, method, stacklevel=3)
-    return build_result(problem, method, arrays, (plan.size,), used, labels, **extras)
+    if plan.first:  # which may overwrite a fit
+        tally = tally_of(arrays["status"])
+    if tally[OK] < tally.sum():
+        report(tally, arrays["status"], arrays["coef"], arrays["stderr"], problem, method, stacklevel=3)
+    return build_result(problem, method, arrays, (plan.size,), most_careful(solvers), labels, **extras)

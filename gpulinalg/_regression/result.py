@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from .._backend import Array, Foreign
 from .._backend.placement import Placement
 from .._backend.results import Result
+from .._kernels.statistics import student_tails
 from .._labels import Backend, Saved
 from .._sources import Call, Problem, enter_to_apply
 from . import tables
 from .method import Method
 from .prediction import predicted, residuals
-from .statistics import critical_t, two_sided_p
+from .statistics import critical_t
 from .summary import summarize
 from .tables import Field
 
@@ -92,7 +93,7 @@ class RegressionResult(Result):
     @property
     def pvalues(self) -> Foreign:
         """Two-sided, from Student's t with ``df_resid``, (*fits, p)."""
-        return self._like_coef(lambda _, t: two_sided_p(t, self.df_resid), self.tvalues)
+        return self._like_coef(lambda _, t, df: student_tails(t, df), self.tvalues, self.df_resid)
 
     def conf_int(self, level: float = 0.95) -> Foreign:
         """Confidence intervals of the coefficients, from Student's t with ``df_resid``.

@@ -8,12 +8,13 @@ from itertools import product
 from .._backend import Foreign, block_entries, namespace, spans
 from .._backend.errors import UnusableValueError
 from .._backend.validation import Missing, check_count
+from .._kernels import Block, Ragged
 from .._kernels.normal_equations import has_twin_for_windows
-from .._sources import Piece, Plan, Problem, Reader, Source, enter, posed
-from .._summaries import STIFF_RATIO, SlidingWindows, Windows, all_usable, weight_range
+from .._sources import Piece, Plan, Problem, Reader, Segmented, Source, enter, posed
+from .._summaries import STIFF_RATIO, SlidingWindows, Windows, weight_range
 from .covariance import CovType
 from .method import Method, check_method
-from .plans import fit_plan
+from .plans import entries_per_segment, fit_plan, takes_segments
 from .result import RegressionResult
 from .solvers import SolverName
 
@@ -22,6 +23,7 @@ from .solvers import SolverName
 _TASK_SIZE, _LONG_RUN = 2, 4
 _MOST_SLIDING_TARGETS = 32  # whose sums stay in the cache
 _RESULTS_PER_TERM = 4  # with the temporaries of their statistics
+_LEAST_SEGMENT_RUN = 2**10  # windows in a piece, to share their sums
 _LONG_TASKS = 8  # for a window that is nearly as long as the rows
 
 
@@ -64,6 +66,40 @@ def _root_weight(rows: Reader) -> float | None:
     return None if top / STIFF_RATIO > float(xp.min(least)) else math.ldexp(1.0, math.frexp(top)[1] // 2)
 
 
+def _some_targets(block: Block, targets: slice) -> Block:
+    return block.members(targets) if block.x.shape[0] > 1 else block._replace(y=block.y[:, :, targets])
+
+
+def _plan_of_segments(whole: Reader, block: Block, method: Method, window: int, first_full: int) -> Plan:
+    """Windows that are not yet full are summed as empty segments, so that one piece can be the whole result."""
+    xp, (members, n, p), room = namespace(block.x), block.x.shape, _TASK_SIZE * block_entries(block.x)
+    k, centre, is_summed = members * block.y.shape[2], method.options.centre, method.ladder.starts_from == "scatter"
+
+    def scanned(part: Block, ends: range) -> Reader:
+        root_weight = None if method.options.keep_factor or window < p else _root_weight(whole)
+        return SlidingWindows(part, window, _runs(ends, p, part.y.shape[2], window, False, room), centre, root_weight)
+
+    def stacks(ends: range, targets: slice) -> Iterable[Reader]:
+        part, oldest = _some_targets(block, targets), max(ends.start + 1 - window, 0)
+        stops = xp.arange(ends.start + 1 - oldest, ends.stop + 1 - oldest, device=block.x.device)
+        if is_summed and first_full > ends.start:
+            stops[: min(first_full, ends.stop) - ends.start] = 0
+        ragged = Ragged(
+            part.rows(slice(oldest, ends.stop)), xp.maximum(stops - window, 0), stops, min(window, ends.stop), True
+        )
+        rows = Segmented(ragged, partial(scanned, part, ends))
+        return [rows] if is_summed else rows.select(xp.arange(rows.members, device=stops.device))
+
+    per_target = entries_per_segment(p, 1, False) if members > 1 else entries_per_segment(p, k, False) // k
+    targets = _equal_spans(k, max(room // (per_target * min(n, _LEAST_SEGMENT_RUN)), 1))
+    length = max(room // entries_per_segment(p, targets[0].stop, members > 1), 1)
+    first = 0 if is_summed else min(first_full, n)
+    ends = range(min(first, n - 1), n)
+    tasks = product((ends[span] for span in _equal_spans(len(ends), length)), targets)
+    pieces = [Piece(slice(run.start, run.stop), some, partial(stacks, run, some), True) for run, some in tasks]
+    return Plan(n, pieces, first=first)
+
+
 def _plan(problem: Problem, method: Method, window: int, first_full: int) -> Plan:
     where, (n, p) = problem.call.where, problem.x.shape
     method.check_size(window, p)
@@ -71,9 +107,11 @@ def _plan(problem: Problem, method: Method, window: int, first_full: int) -> Pla
     weights = problem.weights and Source(problem.weights.in_memory(where, where.xp.float64))
     (whole,) = problem._replace(x=x, y=y, weights=weights).table().stacks()
     (block,) = whole.blocks()
-    if not all_usable(whole):  # a bad row may be in no window that is solved
+    if whole.has_bad_value():  # a bad row may be in no window that is solved
         raise UnusableValueError
     by_target = whole.members > 1  # each target has its own gaps or weights
+    if takes_segments(problem, method):
+        return _plan_of_segments(whole, block, method, window, first_full)
     # A window with fewer rows than columns is smaller than any summary of it.
     needed = "rows" if method.options.keep_factor or window < p else method.ladder.starts_from
     root_weight = None if needed == "rows" else _root_weight(whole) if weights else 1.0
@@ -82,7 +120,7 @@ def _plan(problem: Problem, method: Method, window: int, first_full: int) -> Pla
     slides = needed == "scatter" and has_twin_for_windows(block)
 
     def stacks(starts: range, targets: slice) -> Iterable[Reader]:
-        part = block.members(targets) if by_target else block._replace(y=block.y[:, :, targets])
+        part = _some_targets(block, targets)
         if slides:
             runs = _runs(starts, p, part.y.shape[2], window, False, room)
             return [SlidingWindows(part, window, runs, centre, root_weight)]

@@ -8,15 +8,14 @@ from .._backend import Array, add, full, is_on_host, namespace, take_members
 from .._backend.errors import OK
 from .._backend.linalg import diagonal
 from .._backend.noise import DOUBLE, EPS, SMALLEST_NORMAL, summation_error
-from .._kernels import Block, Factor, Options, scores
+from .._kernels import Block, Factor, Options, sandwich, scores
+from .._kernels.sandwich.contract import EXACTLY_FITTED
 from .._kernels.scores import Model, Weighing
 from .._sources import Merge, Reader, Value
 from .factored import Factored
 
-# A row whose leverage is this close to 1 is fitted exactly, so its residual says nothing of its variance.
-EXACTLY_FITTED = 1e-10
 _MOST_TARGETS = 4  # beyond which they had better share each row's influence
-_MOST_LAGS = 2**12  # whose scores the kernel holds
+_MOST_LAGS = 2**12  # whose scores a CPU kernel holds, and a GPU's thread goes through
 
 
 class Scores(NamedTuple):
@@ -49,10 +48,8 @@ class RowPass(NamedTuple):
 
     @classmethod
     def of(cls, rows: Reader, factored: Factored, coef: Array, options: Options, may_climb: bool) -> "RowPass":
-        xp, spread, error, doubt = namespace(coef), factored.spread(options.centre), factored.inverse_error, None
-        if may_climb and error is not None:  # below the goal for coefficients, QR would gain no more than a digit
-            doubt = xp.where(error > DOUBLE.coef_error, error / options.precision.stderr_error, 0.0)[:, None, None]
-        return cls(rows, factored, coef, options.centre, xp.where(spread > 0, spread, 1.0), doubt)
+        goal = options.precision.stderr_error if may_climb else None
+        return cls(rows, factored, coef, options.centre, *sandwich.spread_and_doubt(factored, options.centre, goal))
 
     def fold(self, summarise: Callable[[Scores], Value], merge: Merge[Value]) -> Value:
         """Merge the summaries of runs of rows, in their order."""
@@ -77,6 +74,10 @@ class RowPass(NamedTuple):
         """Each term's, from the products of the scores. That takes half of the arithmetic of each row's influence,
         but can cancel, so the members where it does, and the stacks that it does not suit, go `by_rows`.
         """
+        weighing = Weighing(self.centre, leverage_power, lags)
+        has_twin = sandwich.has_twin_for_rows(self.coef, max(self.factored.inverse_root.shape[1:]))
+        if has_twin and (self.rows.whole is None or min(lags, self.rows.n) <= _MOST_LAGS) and self.rows.ragged:
+            return sandwich.variances(self.rows.ragged, self.factored, self.coef, self.spread, self.doubt, weighing)
         if not self._suits_products(lags):
             return by_rows(self)
         xp, factored, p = namespace(self.coef), self.factored, self.coef.shape[1]
@@ -84,7 +85,7 @@ class RowPass(NamedTuple):
         least_free = full(root.shape[:1], EXACTLY_FITTED, root)
         least_free = least_free if self.doubt is None else xp.maximum(self.doubt[:, 0, 0], least_free)
         model = Model(centre.shift, centre.offset, self.coef, root, float(self.centre) / centre.weight, least_free)
-        of_block = partial(scores.products, model=model, weighing=Weighing(self.centre, leverage_power, lags))
+        of_block = partial(scores.products, model=model, weighing=weighing)
         products = self.rows.fold(of_block, add, least_rows=self.rows.n)
 
         to_terms = full((root.shape[0], p + 1, p + self.centre), 0, root)

@@ -11,8 +11,9 @@ from .._backend.errors import FAILED
 from .._backend.noise import Precision
 from .._backend.threads import run_beside, thread_count
 from .._kernels import BY_TARGET, Block
+from .._kernels.statistics import Fits, tally
 from .._sources import Loaded, Reader, Table
-from .fitting import Fits, Solved, fit_stack, join
+from .fitting import Solved, fit_stack, join
 from .method import Method
 from .solvers import most_careful
 
@@ -41,7 +42,7 @@ def _fit_targets(method: Method, rows: Reader) -> Solved:
     if len(runs) == 1:
         return fit_stack(method, rows)
     parts = [Loaded(block._replace(y=block.y[:, :, run]), rows.drops) for run in runs]
-    fits, solvers, all_ok = zip(*run_beside(rows.like, partial(fit_stack, method), parts), strict=True)
+    fits, solvers, _ = zip(*run_beside(rows.like, partial(fit_stack, method), parts), strict=True)
     if len({(int(each.status[0]), int(each.rank[0])) for each in fits}) > 1:  # a member has only one of each
         return fit_stack(method, rows)
     joined = {
@@ -49,7 +50,7 @@ def _fit_targets(method: Method, rows: Reader) -> Solved:
         for name in _BY_TARGET
         if getattr(fits[0], name) is not None
     }
-    return Solved(fits[0]._replace(**joined), most_careful(solvers), all(all_ok))
+    return Solved(fits[0]._replace(**joined), most_careful(solvers), tally(fits[0].status))
 
 
 def _gaps(y: HostArray) -> HostArray:
@@ -131,13 +132,13 @@ def _fit_shared(method: Method, rows: Reader) -> Solved:
     if not (sets := _sharing(rows.whole, rows.drops)):
         return fit_stack(method, rows)
     parts = list(_parts(rows.whole, sets))
-    fits, solvers, all_ok = zip(*run_beside(rows.like, partial(_fit_part, method, rows), parts), strict=True)
+    fits, solvers, _ = zip(*run_beside(rows.like, partial(_fit_part, method, rows), parts), strict=True)
     whole = map_fields(lambda a: np.empty((rows.members, *a.shape[1:]), a.dtype), fits[0])
     for (indices, _), some in zip(parts, fits, strict=True):
         for array, values in zip(whole, some, strict=True):
             if array is not None:
                 array[indices] = values
-    return Solved(whole, most_careful(solvers), all(all_ok))
+    return Solved(whole, most_careful(solvers), tally(whole.status))
 
 
 def fit_table(table: Table, method: Method, precision: Precision) -> Solved:
@@ -149,4 +150,4 @@ def fit_table(table: Table, method: Method, precision: Precision) -> Solved:
     shapes = [(0,), (0, k, p), (0, k), (0, k), (0, k), (0,), (0, p + 1), (0, k), (0,)]
     dtypes = [xp.int8, *[table.dtype] * 4, xp.int64, table.dtype, table.dtype, xp.int32]
     nothing = Fits(*(full(shape, 0, table.like, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)))
-    return Solved(nothing, "cholesky", all_ok=True)
+    return Solved(nothing, "cholesky", tally(nothing.status))

@@ -7,6 +7,7 @@ from .entrance import Call, as_source, enter, enter_to_apply, is_plain, lies_off
 from .loaded import RUN_COLUMNS, Loaded
 from .problem import Problem, posed
 from .reader import Merge, Offer, Reader, Value
+from .segmented import Segmented
 from .segments import Piece, Plan, Segments, without_padding
 from .source import Source
 from .table import Table

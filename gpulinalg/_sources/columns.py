@@ -1,5 +1,6 @@
 """Finding the columns of an input that a message should name."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -21,11 +22,15 @@ _Test = Callable[[HostArray, HostArray], HostArray]  # of each column's least an
 
 def _ranges(may_pass: _Test, _: Placement, part: slice, source: Source) -> HostArray:
     """(2, p): the least values and minus the greatest, as far as it takes to rule every column out."""
-    xp, (*rows, p) = namespace(source.like), source.shape
+    *rows, p = source.shape
     most, extremes = max(_TILE_ENTRIES // p, 1), np.full((2, p), np.inf)
     for index in [next(tiles(tuple(rows), min(most, _FIRST_ROWS))), *tiles(tuple(rows), most)]:
         with at_home(source.like):
-            values = xp.reshape(as_float64(cut(source, index).read()), (-1, p))
+            values = cut(source, index).read()
+            if math.prod(values.shape[:-1]) <= _FIRST_ROWS:  # which a GPU takes longer to be asked about than to send
+                values = to_host(values)
+            xp = namespace(values)
+            values = xp.reshape(as_float64(values), (-1, p))
             least = xp.stack([xp.min(xp.where(xp.isnan(a), xp.inf, a), axis=0) for a in (values, -values)])
         extremes = np.minimum(extremes, to_host(least))
         if not may_pass(extremes[0], -extremes[1]).any():

@@ -13,7 +13,7 @@ import numpy as np
 from .._backend import Array, DType, Foreign, cast, spans
 from .._backend.arrays import as_array, is_sparse
 from .._backend.interrupts import on_callers_thread
-from .._backend.placement import Placement
+from .._backend.placement import Placement, placed
 from .._backend.threads import on_one_core
 from .reader import Merge, Reader, Value
 from .source import Source
@@ -36,6 +36,11 @@ def _viewed(chunk: Source, axes: _Axes | None) -> Source:
     return chunk if axes is None else Source(replace(Stored.of(chunk.like, chunk.like), axes=axes).read())
 
 
+def _device_of(where: Placement) -> str:
+    """With the GPU's number, since a task's thread starts on GPU 0. A worker of dask-cuda calls its own GPU that."""
+    return where.name if where.on_gpu else "cpu"
+
+
 def _on_worker(function: Callable[..., Value], device: str, views: list[_Axes | None], *chunks: Foreign) -> Value:
     from .entrance import enter  # which lists the kinds, this one among them
 
@@ -44,8 +49,8 @@ def _on_worker(function: Callable[..., Value], device: str, views: list[_Axes | 
         return function(call.where, *map(_viewed, call.inputs.values(), views))
 
 
-def _merge_on_worker(merge: Merge[Value], a: Value, b: Value) -> Value:
-    with on_one_core():
+def _merge_on_worker(merge: Merge[Value], device: str, a: Value, b: Value) -> Value:
+    with on_one_core(), placed(device, np.empty(0, "f8"), progress=False):
         return merge(a, b)
 
 
@@ -73,7 +78,7 @@ class _Partitions(Streamed):
             return rows.reduce(summaries, merge)
 
         tasks = self._design.tasks(self.table.where, of_part, self.table.given)
-        join = dask.delayed(partial(_merge_on_worker, merge))
+        join = dask.delayed(partial(_merge_on_worker, merge, _device_of(self.table.where)))
         while len(tasks) > 1:
             tasks = [join(*tasks[i : i + 2]) if i + 1 < len(tasks) else tasks[i] for i in range(0, len(tasks), 2)]
         merged: Value = _computed(tasks[0])[0]
@@ -143,8 +148,9 @@ class Partitioned(Stored):
 
         def task(span: slice) -> Foreign:
             views = [source.axes if isinstance(source, Partitioned) else None for source in sources]
-            device = "cuda" if where.on_gpu else "cpu"
-            return dask.delayed(partial(_on_worker, lambda here, *parts: function(here, span, *parts), device, views))
+            return dask.delayed(
+                partial(_on_worker, lambda here, *parts: function(here, span, *parts), _device_of(where), views)
+            )
 
         return [task(run)(*chunks) for run, *chunks in zip(runs, *map(parts, sources), strict=True)]
 

@@ -1,11 +1,12 @@
 """The protocol by which every algorithm gets at rows."""
 
 import functools
+import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
 from .._backend import Array, DType, Foreign, Record, add, take_members
-from .._kernels import Block, Factor, Fit, Options, Scatter, gram, normal_equations
+from .._kernels import Block, Factor, Fit, Options, Ragged, Scatter, gram, normal_equations, screening
 from .._kernels.gram.portable import scatter_times
 
 if TYPE_CHECKING:
@@ -33,6 +34,11 @@ class Reader:
         self._summaries: dict[Hashable, Foreign] = {}
         self._inherited: tuple[dict[Hashable, Foreign], Array] | None = None
 
+    @property
+    def ragged(self) -> Ragged | None:
+        """All the rows in use, if they are on the device already."""
+        return None
+
     def blocks(self) -> Iterable[Block]:
         """One pass."""
         raise NotImplementedError
@@ -51,6 +57,10 @@ class Reader:
 
     def short_blocks(self, least_rows: int) -> Iterator[Block]:
         return (block.rows(span) for block in self.blocks() for span in block.row_spans(least_rows))
+
+    def has_bad_value(self) -> bool:
+        """One pass: whether a row in use is not finite, or a weight is negative."""
+        return bool(self.fold(screening.has_bad_value, operator.or_))
 
     # A kind that can take these sums without making dense blocks overrides them.
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from .._backend import Array, DType, Foreign, HostArray, as_float64, namespace, spans, take
+from .._backend import Array, DType, Foreign, HostArray, as_float64, is_on_host, namespace, spans, take, to_host
 from .._backend.arrays import in_kind_of, move
 from .._backend.placement import Placement, with_progress
 from .._backend.validation import common_batch
@@ -143,7 +143,8 @@ class Source:
         if self.is_ready(where, matrix.dtype):
             return affine(self.read(), matrix, before, after)
         n, batch = self.shape[-2], common_batch(X=self.shape[:-2], matrix=matrix.shape[:-2])
-        result = where.xp.empty((*batch, n, matrix.shape[-1]), dtype=matrix.dtype, device=where.device)
+        home = to_host(matrix[..., :0]) if is_on_host(self.like) else matrix  # the host's rows may not fit on a GPU
+        result = (xp := namespace(home)).empty((*batch, n, matrix.shape[-1]), dtype=home.dtype, device=home.device)
         for span, run in self.runs(where, matrix.dtype):
-            result[..., span, :] = affine(run, matrix, before, after)
+            result[..., span, :] = move(affine(run, matrix, before, after), xp, home.device)
         return result

@@ -1,9 +1,10 @@
 """SciPy's and CuPy's sparse matrices. Only bounded blocks of them are ever made dense."""
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 
 from .._backend import Array, DType, Foreign, as_float64, cast, full, namespace
-from .._backend.arrays import at_home, is_sparse, move, move_sparse
+from .._backend.arrays import at_home, is_foreign_array, is_sparse, move, move_sparse
 from .._backend.placement import Placement
 from .._kernels import Scatter
 from .._kernels.gram.sparse import with_values
@@ -45,10 +46,11 @@ class Sparse(Stored):
     def open(cls, data: Foreign) -> Source:
         if data.ndim != 2:
             return Source(data.toarray())
-        data = data.tocsr()
-        if not data.has_canonical_format:
-            data = data.copy()
-            data.sum_duplicates()
+        with at_home(data.data) if is_foreign_array(getattr(data, "data", None)) else nullcontext():
+            data = data.tocsr()
+            if not data.has_canonical_format:
+                data = data.copy()
+                data.sum_duplicates()
         return cls.of(data, data.data)
 
     def fetch(self, index: tuple[Foreign, ...]) -> Foreign:

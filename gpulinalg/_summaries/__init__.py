@@ -10,8 +10,8 @@ from .running import (
     reader_of,
     with_rows,
 )
-from .scales import Scales, all_usable, scales_of
-from .scatter import Centred, merge, moments_of, scatter_of
+from .scales import scales_of
+from .scatter import merge, moments_of, scatter_of
 from .triangle import ScaledTriangle, Summarised, Triangle, triangle_of, triangle_of_scatter, unweighted_triangle_of
 from .weights import BEYOND_REFINEMENT, STIFF_RATIO, merge_weights, weight_range, weights_of
 from .whitened import LEAST_WHITENED_ENTRIES, needs_whitening, whitened_triangle_of

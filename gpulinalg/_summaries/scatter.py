@@ -1,23 +1,10 @@
 """The scatter of a stack's rows: one pass, merged from those of its blocks."""
 
-from typing import Protocol
-
 from .._backend import Array, namespace
 from .._backend.double_double import exact_sum
 from .._backend.noise import EPS
-from .._kernels import Scatter, plus_outer
+from .._kernels import Centred, Scatter, plus_outer
 from .._sources import Reader
-
-
-class Centred(Protocol):
-    """The total weight, (members,), and the mean of [x | y] as `shift + offset`, (members, p + k)."""
-
-    @property
-    def weight(self) -> Array: ...
-    @property
-    def shift(self) -> Array: ...
-    @property
-    def offset(self) -> Array: ...
 
 
 def merge_means(a: Centred, b: Centred) -> tuple[Array, Array, Array, Array, Array]:

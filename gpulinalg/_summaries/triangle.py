@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from .._backend import Array, as_float64, full, namespace, take_members
 from .._backend.linalg import diagonal, norms, power_of_two_near, reduce_rows, scaled_cholesky, solve_upper
-from .._kernels import Block, Scatter
+from .._kernels import Block, Scales, Scatter
 from .._sources import Reader
-from .scales import Scales, scales_of
+from .scales import scales_of
 from .scatter import merge_means
 from .weights import Weights, merge_weights, weights_of
 

@@ -32,6 +32,7 @@ from .._backend import (
 from .._backend.noise import SMALLEST_NORMAL, summation_error
 from .._kernels import Block, Factor, Fit, Options, Scatter, Sums, gram, scatter_from_sums
 from .._kernels.normal_equations import solve_windows
+from .._kernels.ragged import rows_of
 from .._sources import Loaded, Reader, Segments, without_padding
 from .scatter import merge
 from .triangle import Summarised, Triangle, merge_triangles, triangle_of, triangles_of_rows
@@ -136,10 +137,7 @@ def _gather(block: Block, stops: Array, least_stop: int, length: int, members: A
     def gather(array: Array) -> Array:
         if members is None:
             return xp.reshape(take(array, xp.reshape(rows, (-1,)), 1), (-1, length, *array.shape[2:]))
-        index = [members[:, None], rows]
-        if array.ndim == 3:  # the standard wants an index for every axis
-            index = [*(i[:, :, None] for i in index), xp.arange(array.shape[2], device=rows.device)]
-        return array[tuple(index)]
+        return rows_of(array, members, rows)
 
     x, y, weights = map_fields(gather, block)
     if real is not None and members is None:

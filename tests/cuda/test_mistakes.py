@@ -47,7 +47,7 @@ MISTAKES = {
         "_backend/linalg.py",
         "from_host(_POWERS_OF_TWO, magnitude)",
         "_POWERS_OF_TWO",
-        "test_ols.py::test_small_fits_are_exact",
+        "kernels/test_eigh.py::test_planted_spectrum",
         "Unsupported type <class 'numpy.ndarray'>",
     ),
     "trust in Cholesky to raise": Mistake(
@@ -61,7 +61,7 @@ MISTAKES = {
         "_backend/linalg.py",
         "namespace(upper).broadcast_to(identity(upper.shape[-1], upper), upper.shape)",
         "identity(upper.shape[-1], upper)[None]",
-        "test_lstsq.py::test_every_solver_matches_the_pseudoinverse",
+        "test_small_and_wide.py::test_wide_fits",
         "incompatible batch count",
     ),
     "a GPU that is not entered": Mistake(

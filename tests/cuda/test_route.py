@@ -2,12 +2,15 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import gpulinalg as gl
-from gpulinalg._backend import placement
+from gpulinalg._backend import linalg, placement
+from gpulinalg._sources import segmented
 
 from ..conftest import GPUS
 from ..support import assert_close, assert_equal, reference_fit
@@ -104,9 +107,7 @@ CALLS = {
 
 @pytest.mark.parametrize("device", [None, "cuda:0"])
 @pytest.mark.parametrize("call", CALLS)
-def test_data_on_a_gpu_that_is_not_current(cupy, rng, call, device):
-    if len(gl.available_devices()) < 3:
-        pytest.skip("needs two GPUs")
+def test_data_on_a_gpu_that_is_not_current(cupy, rng, call, device, two_gpus):
     x, y = rng.normal(size=(90, 3)), rng.normal(size=90)
     with cupy.cuda.Device(1):
         there = cupy.asarray(x), cupy.asarray(y)
@@ -129,3 +130,94 @@ def test_dask_chunks_on_a_gpu(cupy, rng):
         fit = gl.ols(lazy, x.sum(1), device="cuda")
     assert (fit.device, type(fit.coef)) == ("cuda:0", cupy.ndarray)
     assert_close(fit.coef, 1)
+
+
+@pytest.fixture
+def two_gpus():
+    if len(gl.available_devices()) < 3:
+        pytest.skip("needs two GPUs")
+
+
+@pytest.mark.usefixtures("two_gpus")
+@pytest.mark.parametrize("chunks_on", ["the host", "that GPU"])
+def test_dask_tasks_run_on_the_gpu_that_is_named(cupy, rng, chunks_on):
+    def there(chunk):
+        with cupy.cuda.Device(1):
+            return cupy.asarray(chunk)
+
+    da, x = pytest.importorskip("dask.array"), rng.normal(size=(1000, 5))
+    lazy = da.from_array(x, (300, 5))
+    lazy = lazy if chunks_on == "the host" else lazy.map_blocks(there, meta=there(np.empty((0, 0))))
+    with pytest.importorskip("dask").config.set(scheduler="threads"):
+        fit, found = gl.ols(lazy, x.sum(1), cov_type="HC1", device="cuda:1"), gl.pca(lazy, device="cuda:1")
+    assert fit.device == found.device == "cuda:1"
+    assert_close(fit.coef, 1)
+    assert_close(found.explained_variance, gl.pca(x).explained_variance)
+
+
+@pytest.mark.usefixtures("two_gpus")
+@pytest.mark.parametrize("device", [None, "cuda:0"])
+@pytest.mark.parametrize("call", ["ols", "predict", "grouped_ols", "pca", "cur", "PCA", "LinearRegression"])
+def test_sparse_data_on_a_gpu_that_is_not_current(cupy, rng, call, device):
+    from cupyx.scipy.sparse import csr_matrix
+
+    x, y = rng.normal(size=(90, 3)) * (rng.random((90, 3)) < 0.7), rng.normal(size=90)
+    with cupy.cuda.Device(1):
+        there = csr_matrix(scipy.sparse.csr_matrix(x)).tocoo(), cupy.asarray(y)
+    assert_close(CALLS[call](*there, device=device), CALLS[call](x, y), 1e-9, 1e-12)
+
+
+LONG_CALLS = {
+    "groups": lambda x, y, **on: gl.grouped_ols(x, y, np.arange(len(y)) % 7, **on).coef,
+    "one long group": lambda x, y, **on: gl.grouped_ols(x, y, np.arange(len(y)) % 100 == 0, **on).coef,
+    "groups by QR": lambda x, y, **on: gl.grouped_ols(x, y, np.arange(len(y)) % 70, solver="qr", **on).coef,
+    "transform": lambda x, _, **on: gl.PCA(**on).fit(x).transform(x),
+    "fit_transform": lambda x, _, **on: gl.PCA(**on).fit_transform(x),
+    "inverse_transform": lambda x, _, **on: gl.PCA(**on).fit(x).inverse_transform(x),
+    "predict": lambda x, _, **on: gl.LinearRegression(**on).fit(x, x**2).predict(x),
+    "PCR": lambda x, y, **on: gl.PCRRegressor(3, **on).fit(x, y).predict(x),
+}
+
+
+@pytest.mark.parametrize("call", LONG_CALLS)
+def test_no_array_of_all_the_hosts_rows_goes_to_the_gpu(memory_limit, rng, monkeypatch, call):
+    """Not even one number for each row would fit."""
+    x, y = rng.normal(size=(n := 2**15, 3)), rng.normal(size=n)
+    monkeypatch.setattr(placement, "_GPU_LOAD_ENTRIES", n // 8)
+    memory_limit(8 * n - 1)
+    assert_close(LONG_CALLS[call](x, y, device="cuda"), LONG_CALLS[call](x, y), 1e-9, 1e-12)
+
+
+def test_a_batched_svd_is_checked_and_cut_up(cupy, rng, monkeypatch):
+    monkeypatch.setattr(linalg, "MOST_CUSOLVER_MATRICES", 9)
+    a, sizes, real = rng.normal(size=(20, 4, 3)), [], linalg._checked_svd
+    monkeypatch.setattr(linalg, "_checked_svd", lambda some: sizes.append(some.shape[0]) or real(some))
+    assert_close(linalg.singular_values(cupy.asarray(a)), np.linalg.svdvals(a), 1e-13)
+    assert sizes == [9, 9, 2]
+
+
+def test_the_svd_of_a_very_wide_matrix(cupy, rng):
+    a = rng.normal(size=(1, 2, 100_000))
+    u, s, vt = linalg.svd(cupy.asarray(a))
+    assert_close(u * s @ vt, a, 0, 1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::gpulinalg.RankWarning")
+@pytest.mark.parametrize("options", [{}, {"solver": "svd"}, {"cov_type": "HC1"}], ids=str)
+def test_many_long_hard_windows_are_scanned(cupy, rng, monkeypatch, options):
+    monkeypatch.setattr(segmented, "_MOST_DIRECT_WORK", 0)
+    x, y = (
+        rng.normal(size=(150, 2))[:, [0, 1, 1]],
+        np.where(rng.random((150, 2)) < 0.1, np.nan, rng.normal(size=(150, 2))),
+    )
+    fit, expected = (gl.rolling_ols(on(x), on(y), 100, missing="drop", **options) for on in (cupy.asarray, np.asarray))
+    assert_close(fit.coef, expected.coef, 1e-9)
+    assert_equal(fit.status, expected.status)
+
+
+def test_huge_counts(cupy, rng):
+    x, y = rng.normal(size=(5000, 2)), rng.normal(size=5000)
+    assert_equal(gl.ols(x, y, min_nobs=10**30, device="cuda").status, gl.Status.NO_DATA)
+    for n in (50, 5000):
+        fit = partial(gl.ols, x[:n], y[:n], cov_type="HAC", maxlags=10**5)
+        assert_close(fit(device="cuda").stderr, fit().stderr, 1e-8)

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from ..stand_in import counting
+import gpulinalg as gl
+
+from ..stand_in import counting, runtime
 from ..support import assert_equal, host
 
 pytestmark = pytest.mark.stand_in
@@ -125,3 +127,27 @@ def test_launches_and_waits_are_counted(cupy, stack, work, launches, waits):
     with counting() as counts:
         work(cupy, stack)
     assert (counts.launches, counts.waits) == (launches, waits)
+
+
+def test_a_copy_from_another_gpu_does_not_wait_for_it(cupy, stack):
+    with cupy.cuda.Device(1):
+        assert np.isnan(cupy.asarray(stack).get()).all()
+    cupy.cuda.get_current_stream().synchronize()
+    with cupy.cuda.Device(1):
+        assert_equal(cupy.asarray(stack), stack)
+
+
+def test_an_old_cupy_is_refused_with_what_to_install(cupy, monkeypatch):
+    monkeypatch.setattr(cupy, "__version__", "13.6.0")
+    assert gl.available_devices() == ["cpu"]
+    with pytest.raises(gl.DeviceUnavailableError, match=r"CuPy 14.2 or later, and this is 13.6.0.*pip install"):
+        gl.pca(np.eye(3), device="cuda")
+
+
+def test_an_old_gpu_is_refused_and_a_newer_one_beside_it_works(cupy, monkeypatch):
+    monkeypatch.setattr(runtime, "_CAPABILITIES", ["70", "75"])
+    assert gl.available_devices() == ["cpu", "cuda:1"]
+    assert gl.pca(np.eye(3), device="cuda:1").device == "cuda:1"
+    assert gl.pca(np.random.default_rng(0).random((2**18, 64), "f4"), device="auto").device == "cpu"
+    with pytest.raises(gl.DeviceUnavailableError, match=r"cuda:0 has compute capability 7.0.*7.5 or later"):
+        gl.pca(cupy.eye(3))

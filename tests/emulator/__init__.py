@@ -9,19 +9,21 @@ import hashlib
 import os
 import shutil
 import subprocess
+import threading
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from gpulinalg._kernels.eigh import cuda as eigh
-from gpulinalg._kernels.gram import cuda as gram
-from gpulinalg._kernels.influence import cuda as influence
+from gpulinalg import _kernels
 from gpulinalg._kernels.launch import WARP, source_text
-from gpulinalg._kernels.normal_equations import cuda as normal_equations
 
-KERNELS = [*normal_equations.KERNELS, *gram.KERNELS, *eigh.KERNELS, *influence.KERNELS]
+_TWINS = sorted(Path(_kernels.__file__).parent.glob("*/cuda*.py"))
+KERNELS = [
+    each for path in _TWINS for each in import_module(f"{_kernels.__name__}.{path.parent.name}.{path.stem}").KERNELS
+]
 SOURCES = sorted({kernel.source for kernel in KERNELS})
 
 # name: (file, right text, wrong text)
@@ -31,9 +33,11 @@ BUGS = {
     "block-barrier": ("wide.cu", "__syncthreads();", ""),
     "block-race": ("narrow.cu", "if (segment == 0) shift_out", "shift_out"),
     "global-overrun": ("sums.cu", "row + i < end && j * WARP", "j * WARP"),
+    "unordered-blocks": ("picks.cu", "atomicAdd(flags + 0, 1) ==", "blockIdx.x =="),
     "shared-overrun": ("wide.cu", "double staged[2]", "double staged[1]"),
 }
 
+_one_build_at_a_time = threading.Lock()
 _HEADER = Path(__file__).with_name("device.h")
 _BUILD_FOLDER = Path(__file__).parents[2] / "build" / "emulator"
 
@@ -48,7 +52,7 @@ def build(source, sanitizer="", bug=""):
     exports = [f"EXPORT_KERNEL({i}, {kernel.name})" for i, kernel in enumerate(KERNELS) if kernel.source == source]
     code = "\n".join([_HEADER.read_text(), text, *exports])
     flags = ["-std=c++20", "-O1", "-g1", "-w", "-shared", "-fPIC", "-fcf-protection=none", "-fno-gnu-unique"]
-    flags += ["-Wl,-Bsymbolic", *([f"-fsanitize={sanitizer}"] if sanitizer else [])]
+    flags += ["-ffp-contract=off", "-Wl,-Bsymbolic", *([f"-fsanitize={sanitizer}"] if sanitizer else [])]
     digest = hashlib.sha256(repr([code, flags]).encode()).hexdigest()[:16]
     copies = [_BUILD_FOLDER / f"{source.stem}-{digest}-{parity}.so" for parity in ("even", "odd")]
     if not all(copy.exists() for copy in copies):
@@ -70,7 +74,7 @@ def _libraries(source):
 
 def _as_parameter(value, code):
     """The bytes that CuPy would pass, after checking the type, which CuPy does not."""
-    if code[0] not in "*&":
+    if code[0] not in "*&=":
         assert isinstance(value, np.generic), f"{value!r} was passed for a scalar {code}"
         assert value.dtype == code, f"{value.dtype} was passed for a scalar {code}"
         return np.array(value)
@@ -78,15 +82,16 @@ def _as_parameter(value, code):
         return np.array(0, np.uintp)
     assert isinstance(value, np.ndarray), f"{value!r} was passed for a pointer {code}"
     assert value.dtype == code[1:], f"{value.dtype} was passed for a pointer {code}"
+    assert code[0] == "*" or value.flags.c_contiguous
     if code[0] == "&":
-        assert value.flags.c_contiguous
         value[...] = np.nan if code[1] == "f" else -99  # so that an entry left unwritten shows
     return np.array(value.ctypes.data, np.uintp)
 
 
 def compiled(kernel):
     """Stands in for a `cupy.RawKernel`. A kernel that is not listed for the NVRTC check is an error."""
-    number, libraries = KERNELS.index(kernel), _libraries(kernel.source)
+    with _one_build_at_a_time:
+        number, libraries = KERNELS.index(kernel), _libraries(kernel.source)
     signature = getattr(libraries[0], f"signature_{number}")
     signature.restype = ctypes.c_char_p
 

@@ -48,7 +48,7 @@ struct Warp {
 static Fiber fibers[MOST_THREADS], scheduler;
 static Warp warps[MOST_THREADS / LANES];
 static Barrier block_barrier;
-static unsigned thread, block, block_size;
+static unsigned thread, block, block_size, grid_size;
 static void (*call_kernel)(void**);
 static void** arguments;
 static char block_started, block_ended[2], launch_ended;
@@ -133,7 +133,7 @@ UNCHECKED static bool run_block() {
 }
 
 UNCHECKED static bool run_blocks(void (*call)(void**), void** values, unsigned first, unsigned blocks, unsigned threads) {
-  call_kernel = call, arguments = values, block_size = threads;
+  call_kernel = call, arguments = values, block_size = threads, grid_size = blocks;
   IF_TSAN(scheduler.sanitizer = __tsan_get_current_fiber(); __tsan_release(&block_started));
   for (block = first; block < blocks; block += 2) {
     if (!run_block()) return false;
@@ -146,12 +146,17 @@ struct Dimension {
 };
 UNCHECKED static Dimension read(const unsigned& value) { return {value}; }
 
-// NumPy's code for the type, with "*" for a pointer that is read and "&" for one that is written.
+// NumPy's code for the type, with "*" for a pointer that is read, "&" for one that is written, and "=" for both.
 template <typename T>
 std::string type_code() {
-  using Value = std::remove_pointer_t<T>;
-  const char* access = !std::is_pointer_v<T> ? "" : std::is_const_v<Value> ? "*" : "&";
-  return access + std::string(std::is_floating_point_v<Value> ? "f" : "i") + std::to_string(sizeof(Value)) + " ";
+  if constexpr (std::is_class_v<T>) {
+    return "=" + type_code<decltype(T::pointer)>().substr(1);
+  } else {
+    using Value = std::remove_pointer_t<T>;
+    const char* access = !std::is_pointer_v<T> ? "" : std::is_const_v<Value> ? "*" : "&";
+    const char* kind = std::is_same_v<std::remove_const_t<Value>, bool> ? "b" : std::is_floating_point_v<Value> ? "f" : "i";
+    return access + std::string(kind) + std::to_string(sizeof(Value)) + " ";
+  }
 }
 
 template <auto KERNEL>
@@ -190,12 +195,24 @@ extern "C" void finish_launch() { IF_TSAN(__tsan_acquire(&emulator::launch_ended
 #define threadIdx emulator::read(emulator::thread)
 #define blockIdx emulator::read(emulator::block)
 #define blockDim emulator::read(emulator::block_size)
+#define gridDim emulator::read(emulator::grid_size)
 
 using std::copysign, std::fabs, std::fmax, std::sqrt;
 
 static double rsqrt(double value) { return 1 / sqrt(value); }
 static int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 static double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+static long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
+static double __dadd_rn(double a, double b) { return a + b; }
+static double __dmul_rn(double a, double b) { return a * b; }
+// On a GPU atomics order other memory only beside a fence. ThreadSanitizer cannot tell, so here they always do.
+static void __threadfence() {}
+static int atomicAdd(int* place, int value) { return __atomic_fetch_add(place, value, __ATOMIC_ACQ_REL); }
+static int atomicExch(int* place, int value) { return __atomic_exchange_n(place, value, __ATOMIC_RELAXED); }
+static int atomicCAS(int* place, int expected, int value) {
+  __atomic_compare_exchange_n(place, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
+}
 static void __syncthreads() { emulator::sync_block(); }
 static void __syncwarp() { emulator::sync_warp(); }
 static unsigned __ballot_sync(unsigned mask, bool vote) { return emulator::exchange(mask, vote, -1); }

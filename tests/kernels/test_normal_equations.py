@@ -54,7 +54,11 @@ def assert_matches_lapack(fit, x, y, weights, options):
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
-@pytest.mark.parametrize("shape", [(37, 5, 1), (19, 33, 8), (9, 41, 9), (9, 50, 17), (9, 67, 32), (2, 90, 33)], ids=str)
+@pytest.mark.parametrize(
+    "shape",
+    [(37, 5, 1), (19, 33, 8), (9, 41, 9), (9, 50, 17), (9, 67, 32), (2, 90, 33), (1, 600, 3), (1, 150, 70)],
+    ids=str,
+)
 def test_plain(block, rng, shape, dtype):
     x, y = problems(rng, *shape, dtype=dtype)
     assert_matches_lapack(solve(block(x, y), Options()), x, y, None, Options())

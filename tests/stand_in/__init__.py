@@ -20,7 +20,7 @@ from .runtime import counting
 __all__ = ["MODULES", "counting", "installed"]
 
 _CONTENTS = {
-    "cupy": functions.NAMES | {"ndarray": array.ndarray},
+    "cupy": functions.NAMES | {"ndarray": array.ndarray, "__version__": "14.2.0"},
     "cupy.cublas": {},
     "cupy.cuda": runtime.CUDA,
     "cupy.cuda.device": {"Device": runtime.Device},
@@ -29,6 +29,7 @@ _CONTENTS = {
     "cupy.cuda.runtime": runtime.RUNTIME,
     "cupy.fft": {},
     "cupy.linalg": linalg.NAMES,
+    "cupy.random": {"default_rng": functions.default_rng},
     "cupyx": {"empty_pinned": functions.empty_pinned},
     "cupyx.cusolver": {},
     "cupyx.scipy": {},
@@ -59,7 +60,7 @@ def _swap_in(modules):
     vars(array_api_compat).pop("cupy", None)
     if "array_api_compat.cupy" in modules:
         array_api_compat.cupy = modules["array_api_compat.cupy"]
-    for remembers_the_gpu in (cuda.device_count, launch._compiled_on, launch._traits_of):
+    for remembers_the_gpu in (cuda.device_count, cuda.capability_of, launch._compiled_on, launch._traits_of):
         remembers_the_gpu.cache_clear()
     return replaced
 

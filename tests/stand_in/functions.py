@@ -1,6 +1,7 @@
 """The functions at CuPy's top level. One that is missing here may be added if CuPy has it."""
 
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -40,7 +41,8 @@ def array(obj, dtype=None, copy=True):
     if isinstance(obj, ndarray):
         if not copy and obj.device.id == current.gpu and dtype in (None, obj.dtype):
             return obj
-        obj = obj._host
+        is_early = obj.device.id != current.gpu and not obj._memory.is_written
+        obj = empty_pinned(obj.shape, obj.dtype) if is_early else obj._host
     count(launches=1)
     host = np.array(obj, dtype)
     return ndarray(host.astype(host.dtype.newbyteorder("="), copy=False))
@@ -71,6 +73,10 @@ def _from_dlpack(tensor, /):
     if not isinstance(tensor, ndarray):
         raise TypeError("CPU arrays cannot be directly imported to CuPy.")
     return tensor
+
+
+def default_rng(seed):
+    return SimpleNamespace(standard_normal=kernel(np.random.default_rng(seed).standard_normal))
 
 
 class RawModule:

@@ -13,6 +13,8 @@ _MOST_BATCHED_SOLVE, _MOST_BATCHED_SVD = 256, 32
 _FAILING_SVD_ROWS, _FAILING_EIGH_SIDE, _FAILING_EIGH_STACK, _FAILING_EIGH_ENTRY = 100_000, 25_001, 2_000_000, 1e150
 # A stack's Jacobi sweeps put its eigenvalues some tens of roundings off on an H200. Here the vectors' lengths do it.
 _JACOBI_ROUNDINGS = 24
+# Nothing reports a matrix whose batched SVD ran out of sweeps. Here one does after every so many.
+_UNCONVERGED = 4
 
 
 def _count_loop(a):
@@ -45,11 +47,13 @@ def _qr(a, mode="reduced"):
 
 
 def _svd(a, full_matrices=True, compute_uv=True):
-    if a.shape[-2] >= _FAILING_SVD_ROWS:
+    if max(a.shape[-2:]) >= _FAILING_SVD_ROWS or math.prod(a.shape[:-2]) >= _FAILING_EIGH_STACK:
         raise CUDARuntimeError("CUSOLVER_STATUS_INVALID_VALUE")
     u, s, vt = _or_nan(lambda finite: np.linalg.svd(finite, full_matrices), a)
     if max(a.shape[-2:]) > _MOST_BATCHED_SVD:
         _count_loop(a)
+    elif a.ndim > 2:
+        s[_UNCONVERGED :: _UNCONVERGED + 1] *= 1 + 1e-6
     return (u, s, vt) if compute_uv else s
 
 

@@ -3,9 +3,10 @@
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
+from weakref import WeakSet
 
 # GPU 0 is a data-centre card, and GPU 1 a consumer card with slow float64.
-_DOUBLE_SLOWDOWNS = (2, 64)
+_DOUBLE_SLOWDOWNS, _CAPABILITIES = (2, 64), ["90", "75"]
 
 
 class CUDARuntimeError(RuntimeError):
@@ -59,6 +60,12 @@ class _Memory:
     def __init__(self, used, gpu, size):
         self._used, self.gpu, self._size = used, gpu, size
         used[gpu] += size
+        current.stream._unfinished.add(self)
+
+    @property
+    def is_written(self):
+        """Whether the work that fills it has been waited for, which matters to any other GPU."""
+        return self not in current.streams[self.gpu]._unfinished
 
     def __del__(self):
         self._used[self.gpu] -= self._size
@@ -80,9 +87,10 @@ class Stream:
     """Copies queued here are made as late as CUDA may make them, so a missing wait reads unwritten memory."""
 
     def __init__(self, non_blocking=False):
-        self._queued = []
+        self._queued, self._unfinished = [], WeakSet()
 
     def synchronize(self):
+        self._unfinished.clear()
         while self._queued:
             self._queued.pop(0)()
 
@@ -97,7 +105,12 @@ class _Current(threading.local):
     """A new thread starts on GPU 0, whatever the thread that made it was using."""
 
     def __init__(self):
-        self.gpu, self.entered_from, self.stream, self.allocate = 0, [], Stream(), _default_pool.malloc
+        self.gpu, self.entered_from, self.allocate = 0, [], _default_pool.malloc
+        self.streams = [Stream() for _ in _DOUBLE_SLOWDOWNS]
+
+    @property
+    def stream(self):
+        return self.streams[self.gpu]
 
 
 current = _Current()
@@ -127,6 +140,13 @@ class Device:
         current.gpu = current.entered_from.pop()
 
     @property
+    def compute_capability(self):
+        return _CAPABILITIES[self.id]
+
+    def synchronize(self):
+        current.streams[self.id].synchronize()
+
+    @property
     def attributes(self):
         return {"MultiProcessorCount": 2, "SingleToDoublePrecisionPerfRatio": _DOUBLE_SLOWDOWNS[self.id]}
 
@@ -143,6 +163,7 @@ CUDA = {
     "MemoryPool": MemoryPool,
     "Stream": Stream,
     "get_current_stream": lambda: current.stream,
+    "set_allocator": lambda allocator=None: setattr(current, "allocate", allocator or MemoryPool().malloc),
     "using_allocator": using_allocator,
 }
 RUNTIME = {

@@ -1,16 +1,13 @@
 """The definition of the symmetric eigendecomposition kernel."""
 
 from ..._backend import Array, cast, is_cupy, namespace, spans
-from ..._backend.linalg import power_of_two_near, sum_rows
+from ..._backend.linalg import MOST_CUSOLVER_MATRICES, power_of_two_near, sum_rows
 
 # Entries this close to a vector's largest, relatively, tie with it: rounding must not decide a sign.
 SIGN_TIE = 1e-6
 
 # The twins use Jacobi's method, which converges quadratically: in under ten sweeps at their sizes.
 MOST_JACOBI_SWEEPS = 30
-
-# cuSOLVER's workspace for a stack overflows near two million matrices.
-_MOST_MATRICES = 2**15
 
 
 def with_fixed_signs(vectors: Array) -> Array:
@@ -41,7 +38,7 @@ def _decompose(matrices: Array, count: int) -> tuple[Array, Array]:
 
 def eigh(matrices: Array, count: int) -> tuple[Array, Array]:
     xp = namespace(matrices)
-    parts = [_decompose(matrices[span, ...], count) for span in spans(matrices.shape[0], _MOST_MATRICES)]
+    parts = [_decompose(matrices[span, ...], count) for span in spans(matrices.shape[0], MOST_CUSOLVER_MATRICES)]
     if len(parts) == 1:
         return parts[0]
     return xp.concat([values for values, _ in parts]), xp.concat([vectors for _, vectors in parts])

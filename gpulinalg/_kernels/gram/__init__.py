@@ -10,6 +10,7 @@ from ..._backend import full, namespace, spans
 from ..._backend.noise import SMALLEST_NORMAL, blocked_summation_error
 from ..block import Block
 from ..dispatch import use_cpu_twin, use_cuda_twin, use_lanes
+from ..ragged import Ragged
 from . import portable
 from .contract import FEW_TARGETS, Scatter, Sums, Whitening, scatter_from_sums
 
@@ -28,6 +29,15 @@ def scatter(block: Block, centre: bool, double: bool = False) -> Scatter:
 
         return cpu.scatter(block, centre, double)
     return portable.scatter(block, centre)
+
+
+def scatter_of_segments(rows: Ragged, centre: bool) -> Scatter:
+    """In float64. On a GPU the cost of a segment that overlaps its neighbours does not depend on its length."""
+    if use_cuda_twin(rows.block.x):
+        from . import cuda_segments
+
+        return cuda_segments.scatter(rows, centre)
+    return scatter(rows.padded(), centre, double=True)
 
 
 def whitened_scatter(block: Block, centre: bool, whitening: Whitening) -> Scatter:

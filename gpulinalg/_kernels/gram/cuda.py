@@ -4,13 +4,15 @@ from functools import reduce
 from pathlib import Path
 
 from ..._backend import Array, add, concat_members, namespace
-from ..._backend.linalg import diagonal
-from ..._backend.noise import SINGLE, SMALLEST_NORMAL, SMALLEST_NORMAL_SINGLE, summation_error
+from ..._backend.linalg import diagonal, sum_rows
+from ..._backend.noise import SINGLE, SMALLEST_NORMAL_SINGLE, blocked_summation_error, summation_error
 from .. import launch as gpu
 from ..block import Block
 from ..launch import WARP, Kernel, c_type, launch, strided
-from . import portable
-from .contract import SINGLE_RUN_ROWS, Scatter, Sums, scatter_from_sums
+from ..ragged import Ragged
+from . import cuda_segments, portable
+from .contract import LEAST_PRODUCT_ROWS, SINGLE_RUN_ROWS, Scatter, Sums, scatter_from_sums
+from .cuda_segments import centred, rough_mean, shifted_rows
 from .single import Forecast, forecast
 
 _NARROW_COLUMNS, _NARROW_WARPS_PER_BLOCK = 32, 4
@@ -18,6 +20,7 @@ _WIDE_COLUMNS, _WIDE_TARGETS, _WIDE_THREADS = 128, 7, 10 * WARP
 
 # Tasks per multiprocessor that fill it, and the rows below which a task spends its time writing its sums.
 _NARROW_TASKS, _WIDE_TASKS, _LEAST_SEGMENT_ROWS = 24, 2, 256
+_MOST_ROWS_BY_ENTRY = 2**12  # of members with several targets, for which a thread for each sum beats tiny products
 
 
 def _narrow(scalar: str, tiles: int, weighted: bool) -> Kernel:
@@ -49,13 +52,13 @@ def _from_segments(block: Block, centre: bool, shift: Array, by_segment: Array, 
     xp, (members, segments, size, _) = namespace(shift), by_segment.shape
     p, m = block.x.shape[2], block.width
     total = by_segment
-    if segments > 1:
-        total = xp.ones((1, segments), dtype=xp.float64) @ xp.reshape(by_segment, (members, segments, -1))
+    if segments > 1 or members == 1:
+        total = sum_rows(xp.reshape(by_segment, (members, segments, -1)))
     total = xp.reshape(total, (members, size, size))
     weight = total[:, m, m]
     count = weight if block.weights is None else block.count_and_weight()[0]
     sums = Sums(count, weight, shift, total[:, m, :m], total[:, :p, :m], diagonal(total)[:, p:m])
-    return scatter_from_sums(sums, centre, summation_error(min(rows, block.x.shape[1])), SMALLEST_NORMAL)
+    return centred(sums, centre, summation_error(min(rows, block.x.shape[1])))
 
 
 def _by_warps(block: Block, centre: bool) -> Scatter:
@@ -74,12 +77,30 @@ def _by_blocks(block: Block, centre: bool) -> Scatter:
     x, y, weights = block
     xp, (members, n, p) = namespace(x), x.shape
     segments, rows, sums = _segments(block, _WIDE_TASKS)
-    shift = xp.asarray(portable.rough_mean(block, centre), order="C")
+    shift = rough_mean(Ragged(block), centre)
     data = [*strided(x, 3), *strided(y, 3), *strided(None if weights is None else xp.sqrt(weights), 2)]
     arguments = [*data, n, p, y.shape[2], segments, rows, shift, sums]
     kernel = _wide(c_type(x), weights is not None)
     launch(kernel, arguments, tasks=members * segments, per_block=1, threads=_WIDE_THREADS)
     return _from_segments(block, centre, shift, sums, rows)
+
+
+def _by_cublas(block: Block, centre: bool) -> Scatter:
+    (_, n, p), k, shift = block.x.shape, block.y.shape[2], rough_mean(Ragged(block), centre)
+    totals: list[Array] = []
+    for span in block.row_spans(LEAST_PRODUCT_ROWS if k <= p else 1):
+        rows = shifted_rows(block.rows(span), shift)
+        left, y = rows[:, :, : p + 1], rows[:, :, p + 1 :]
+        # CuPy copies the operands of a stack's product, but not those of a matrix's.
+        terms = [
+            (left[0].T @ rows[0])[None] if rows.shape[0] == 1 else left.mT @ rows,
+            sum_rows(y * y) if k else y[:, 0],
+        ]
+        totals = list(map(add, totals, terms)) if totals else terms
+    products, weight = totals[0], totals[0][:, 0, 0]
+    count = weight if block.weights is None else block.count_and_weight()[0]
+    sums = Sums(count, weight, shift, products[:, 0, 1:], products[:, 1:, 1:], totals[1])
+    return centred(sums, centre, blocked_summation_error(n))
 
 
 def _in_single(block: Block, centre: bool, single: Forecast) -> Scatter:
@@ -101,14 +122,16 @@ def _in_single(block: Block, centre: bool, single: Forecast) -> Scatter:
 
 
 def scatter(block: Block, centre: bool, double: bool) -> Scatter:
-    (members, _, p), k = block.x.shape, block.y.shape[2]
+    (members, n, p), k = block.x.shape, block.y.shape[2]
     fast_double = gpu.traits()[1]
     if p <= _NARROW_COLUMNS and k <= 1:
         return _by_warps(block, centre)
+    if p <= _NARROW_COLUMNS and members > 1 and n <= _MOST_ROWS_BY_ENTRY:
+        return cuda_segments.scatter(Ragged(block), centre)
     if fast_double and p <= _WIDE_COLUMNS and k <= _WIDE_TARGETS:
         return concat_members([_by_blocks(block.members(span), centre) for span in block.member_spans()])
     # Above a run's length in columns, the runs' products would take more memory than the rows.
     may_be_single = not (fast_double or double) and block.x.dtype.itemsize == 4 and block.width <= SINGLE_RUN_ROWS
     if may_be_single and members == 1 and (single := forecast(block, portable.rough_mean(block, centre))):
         return _in_single(block, centre, single)
-    return portable.scatter(block, centre)
+    return concat_members([_by_cublas(block.members(span), centre) for span in block.member_spans()])

@@ -9,11 +9,11 @@ from .contract import LEAST_PRODUCT_ROWS, Scatter, Sums, Whitening, scatter_from
 
 # The mean of this many evenly spaced rows is well within a standard deviation of the true one, also in
 # sorted data. `rounding` shows it if it is not.
-_SAMPLE_ROWS = 256
+SAMPLE_ROWS = 256
 
 
 def sample_of(block: Block) -> Block:
-    return block.rows(slice(None, None, max(block.x.shape[1] // _SAMPLE_ROWS, 1)))
+    return block.rows(slice(None, None, max(block.x.shape[1] // SAMPLE_ROWS, 1)))
 
 
 def rough_mean(block: Block, centre: bool) -> Array:

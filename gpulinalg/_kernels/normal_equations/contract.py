@@ -56,6 +56,7 @@ class Factor(NamedTuple):
     upper: Array  # (members, p, p); the scatter plus the penalty is `upper.mT @ upper`
     coef: Array  # (members, p, k)
     inverse: Array | None = None  # of `upper`, from a version that has it at hand
+    inverse_error: Array | None = None  # (members,), relative; likewise
 
 
 def _not_asked_for(members: int, like: Array) -> Array:

@@ -144,7 +144,7 @@ class Estimate:
 
     def _store_factor(self, members: list[Operand], out: Factor) -> None:
         sums, (p, k, _) = self._sums, self._shape
-        weight, shift, offset, upper, coef, inverse = members_of(out, members)
+        weight, shift, offset, upper, coef, inverse = members_of(out[:-1], members)
         weight.store(sums.weight)
         for i in loop(p):
             shift.store(sums.shift[i], i)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..._backend.noise import DEPENDENT, DOUBLE_NOISE, LARGEST_NOISE_SHARE, OFFSET_NOISE_SHARE, summation_error
 from ..block import Block
-from ..launch import WARP, Kernel, c_type, launch, strided
+from ..launch import WARP, Kernel, c_type, launch, room, strided
 from .contract import Factor, Fit, Options, empty_outputs
 
 _SOURCE = Path(__file__).with_name("fused.cu")
@@ -12,7 +12,7 @@ _WARPS_PER_BLOCK = 4
 _PROBLEMS_PER_WARP = {1: 4, 2: 2, 3: 1, 4: 1}  # by tiles of 8 columns
 _MOST_COLUMNS = 32
 
-# One warp reads a whole problem. Longer problems, unless there are enough to fill the GPU, go faster
+# One warp reads a whole problem. A lone one, and longer ones unless there are enough to fill the GPU, go faster
 # through the scatter kernel, which shares out their rows.
 _MOST_ROWS_OF_FEW, _ENOUGH_MEMBERS = 2**15, 2**11
 
@@ -26,7 +26,8 @@ KERNELS = [_kernel(s, tiles, w) for s in ("float", "double") for tiles in _PROBL
 
 def suits(block: Block) -> bool:
     members, n, p = block.x.shape
-    return p <= _MOST_COLUMNS and (n <= _MOST_ROWS_OF_FEW or members >= _ENOUGH_MEMBERS)
+    is_many = members >= _ENOUGH_MEMBERS or (members > 1 and n <= _MOST_ROWS_OF_FEW)
+    return p <= _MOST_COLUMNS and block.y.shape[2] == 1 and is_many
 
 
 def _thresholds(rows: int, options: Options) -> tuple[float, ...]:
@@ -47,7 +48,8 @@ def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
     x, y, weights = block
     members, n, p = x.shape
     tiles = -(-p // 8)
-    fit, factor = empty_outputs(x, 1, options)
+    fit, factor = empty_outputs(x, 1, options, with_inverse=True)
+    factor = factor._replace(inverse_error=room(x, (members if options.keep_factor else 0,))[0])
     outputs = [None if 0 in array.shape else array for array in (*fit, *factor) if array is not None]
     data = [*strided(x, 3), *strided(y[:, :, 0], 2), *strided(weights, 2), *x.shape]
     settings = options.min_nobs, _fine_columns(options), *_thresholds(n, options)

@@ -8,13 +8,13 @@
 constexpr int WARPS_PER_BLOCK = 4;
 constexpr signed char STATUS_OK = 0, STATUS_NO_DATA = 2, STATUS_TRY_NEXT = 4;
 
-template <int TILES>
+template <int TILES, bool WEIGHTED = false>
 struct Layout {
   static constexpr int COLUMNS = 8 * TILES;
   static constexpr int GROUP_LANES = TILES == 3 ? WARP : COLUMNS;
   static constexpr int PROBLEMS_PER_WARP = WARP / GROUP_LANES;
   // Few enough registers that this many blocks fit, and enough that none spill.
-  static constexpr int BLOCKS_PER_MULTIPROCESSOR = HAS_TENSOR_CORES ? (TILES == 1 ? 5 : TILES == 2 ? 4 : 3) : 2;
+  static constexpr int BLOCKS_PER_MULTIPROCESSOR = HAS_TENSOR_CORES ? (TILES == 1 && !WEIGHTED ? 5 : TILES <= 2 ? 4 : 3) : 2;
 };
 
 // One problem's share of shared memory. The residual is at first the shifted target itself.
@@ -138,7 +138,7 @@ __device__ __forceinline__ double substitute_back(const Problem<COLUMNS>& proble
 
 // The outputs are the fields of Fit and then of Factor. Those that were not asked for are null.
 template <typename T, int TILES, bool WEIGHTED>
-__global__ void __launch_bounds__(WARPS_PER_BLOCK* WARP, Layout<TILES>::BLOCKS_PER_MULTIPROCESSOR)
+__global__ void __launch_bounds__(WARPS_PER_BLOCK* WARP, (Layout<TILES, WEIGHTED>::BLOCKS_PER_MULTIPROCESSOR))
     solve_normal_equations(const T* x, Index x_member, Index x_row, Index x_column, const T* y, Index y_member,
                            Index y_row, const double* weights, Index weight_member, Index weight_row, Index members,
                            Index n, Index columns, Index centre, Index drop, Index min_nobs, Index fine_columns,
@@ -147,7 +147,7 @@ __global__ void __launch_bounds__(WARPS_PER_BLOCK* WARP, Layout<TILES>::BLOCKS_P
                            double fine_noise, double target_noise, double dependent, double offset_share,
                            signed char* status, T* coef_out, T* residual_norm, T* intercept, T* total_norm, Index* nobs,
                            T* spread, T* residual_noise, double* weight_out, double* shift_out, double* offset_out,
-                           double* upper_out, double* exact_coef_out) {
+                           double* upper_out, double* exact_coef_out, double* inverse_out, double* error_out) {
   constexpr int COLUMNS = Layout<TILES>::COLUMNS, LANES = Layout<TILES>::GROUP_LANES;
   constexpr int PER_WARP = Layout<TILES>::PROBLEMS_PER_WARP;
   __shared__ Problem<COLUMNS> of_block[WARPS_PER_BLOCK][PER_WARP];
@@ -233,11 +233,12 @@ __global__ void __launch_bounds__(WARPS_PER_BLOCK* WARP, Layout<TILES>::BLOCKS_P
 #pragma unroll 1
       for (int j = 0; j < p; ++j) {
         upper_out[(member * p + j) * p + i] = j < i ? problem.matrix[j][i] : j == i ? 1 / problem.matrix[j][j] : 0.0;
+        inverse_out[(member * p + i) * p + j] = j < i ? 0.0 : problem.matrix[j][i];
       }
     }
     if (exists && i == 0) {
       shift_out[member * (p + 1) + p] = problem.y_shift, offset_out[member * (p + 1) + p] = y_offset;
-      weight_out[member] = problem.weight;
+      weight_out[member] = problem.weight, error_out[member] = solve_error + unit_error * (p - 1) * (p - 1) / p;
     }
   }
   if (!spread) return;

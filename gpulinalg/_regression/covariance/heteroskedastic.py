@@ -3,7 +3,8 @@
 from functools import partial
 
 from ..._backend import Array, add, cast, namespace
-from ..row_pass import EXACTLY_FITTED, RowPass, Scores
+from ..._kernels.sandwich.contract import EXACTLY_FITTED
+from ..row_pass import RowPass, Scores
 from .estimator import Covariance, Sample
 
 

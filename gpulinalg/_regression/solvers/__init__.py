@@ -8,7 +8,20 @@ from ..._backend import Foreign
 from ..._backend.validation import check_option
 from ..._sources import Offer
 from ..factored import Solver
-from . import banded, cholesky, precise, qr, row_products, sliced, stiff, svd, whitened, wide_cholesky, wide_ridge
+from . import (
+    banded,
+    careful,
+    cholesky,
+    precise,
+    qr,
+    row_products,
+    sliced,
+    stiff,
+    svd,
+    whitened,
+    wide_cholesky,
+    wide_ridge,
+)
 
 SolverName: TypeAlias = Literal["auto", "cholesky", "qr", "svd", "precise"]
 Solvers: TypeAlias = Sequence[Solver[Foreign, Foreign]]
@@ -25,23 +38,37 @@ class Ladder(NamedTuple):
         return min((solver.name for solver in self.solvers), key=list(LADDERS).index)
 
 
-_PRECISE = Ladder((sliced.SOLVER, stiff.IF_LOST, precise.SOLVER, qr.SOLVER, wide_ridge.SOLVER, svd.SOLVER))
+_PRECISE = Ladder(
+    (sliced.SOLVER, careful.PRECISE, stiff.IF_LOST, precise.SOLVER, qr.SOLVER, wide_ridge.SOLVER, svd.SOLVER)
+)
 _FROM_PRODUCTS = (
     row_products.SOLVER,
     banded.SOLVER,
     wide_cholesky.SOLVER,
     sliced.AS_CHOLESKY,
     cholesky.UNLESS_DOOMED,
-    whitened.SOLVER,
 )
-_CHEAPEST_FIRST = *_FROM_PRODUCTS, stiff.SOLVER, qr.SOLVER, wide_ridge.SOLVER, svd.SOLVER
+_CHEAPEST_FIRST = (
+    *_FROM_PRODUCTS,
+    careful.QR_THEN_SVD,
+    whitened.SOLVER,
+    stiff.SOLVER,
+    qr.SOLVER,
+    wide_ridge.SOLVER,
+    svd.SOLVER,
+)
 
 # After "auto", from the least careful to the most.
 LADDERS: dict[str, Ladder] = {
     "auto": Ladder(_CHEAPEST_FIRST, "scatter", if_lone_and_small=Ladder((wide_cholesky.SOLVER, *_PRECISE.solvers))),
     "cholesky": Ladder((cholesky.SOLVER,), squares_wide_data=True),
-    "qr": Ladder((stiff.SOLVER, qr.SOLVER, wide_ridge.SOLVER, replace(svd.RANK_ALONE, name="qr")), "triangle"),
-    "svd": Ladder((*(replace(each, name="svd") for each in (stiff.SOLVER, wide_ridge.SOLVER)), svd.SOLVER), "triangle"),
+    "qr": Ladder(
+        (careful.QR, stiff.SOLVER, qr.SOLVER, wide_ridge.SOLVER, replace(svd.RANK_ALONE, name="qr")), "triangle"
+    ),
+    "svd": Ladder(
+        (careful.SVD, *(replace(each, name="svd") for each in (stiff.SOLVER, wide_ridge.SOLVER)), svd.SOLVER),
+        "triangle",
+    ),
     "precise": _PRECISE,
 }
 

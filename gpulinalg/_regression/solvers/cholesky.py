@@ -38,27 +38,42 @@ def solve(rows: Reader, scatter: Scatter, factored: _Factored, options: Options)
     return Solution(estimate.fit(rows.like), estimate.coef)
 
 
-# A twin does all three steps in one launch, so the last two only unpack what it gave.
+# A twin does all three steps at once, so the last two only unpack what it gave.
+_Outputs = tuple[Fit, Factor, int, bool]  # with the number of rows, and whether their sums were float32
 
 
-def _run_twin(rows: Reader, options: Options) -> tuple[Fit, Factor, int]:
+def _run_twin(rows: Reader, options: Options) -> _Outputs:
     if twin := rows.twin():
-        return *twin(options), rows.n
+        return *twin(options), rows.n, False
     assert rows.whole is not None
-    return *normal_equations.solve(rows.whole, options), rows.n
+    return *normal_equations.solve(rows.whole, options), rows.n, False
 
 
-def _unpack_factor(outputs: tuple[Fit, Factor, int], options: Options) -> Factored:
-    (fit, kept, n), xp = outputs, namespace(outputs[0].status)
+def _run_from_scatter(rows: Reader, options: Options) -> _Outputs:
+    assert rows.ragged is not None
+    scatter = summarise(rows, options)
+    return *normal_equations.solve_scatter(scatter, rows.ragged, options), rows.n, scatter.is_single
+
+
+def _suits_scatter_twin(rows: Reader, _: Options) -> bool:
+    ragged = rows.ragged if normal_equations.has_twin_for_scatters(rows.like, rows.p) else None
+    return ragged is not None and normal_equations.suits_scatter_twin(ragged)
+
+
+def _unpack_factor(outputs: _Outputs, options: Options) -> Factored:
+    (fit, kept, n, is_rough), xp = outputs, namespace(outputs[0].status)
     (members, _, p), upper, inverse_root, error = fit.coef.shape, kept.upper, kept.upper, None
-    if options.keep_factor:
+    if kept.inverse is not None and kept.inverse_error is not None:
+        inverse_root, error = kept.inverse, kept.inverse_error
+    elif options.keep_factor:
         if kept.inverse is None:
             inverse_root = invert_upper(xp.where(fit.status[:, None, None] == OK, upper, identity(p, upper)))
         else:
             inverse_root = kept.inverse
         summed = row_squares(upper.mT) + kept.weight[:, None] * kept.offset[:, :p] ** 2
         error = summation_error(n) * sum_last(summed * row_squares(inverse_root))
-    return Factored(fit.status, full((members,), p, upper, xp.int32), kept, inverse_root, upper, inverse_error=error)
+    rank = full((members,), p, upper, xp.int32)
+    return Factored(fit.status, rank, kept, inverse_root, upper, inverse_error=error, is_rough=is_rough)
 
 
 _FUSED = Solver(
@@ -67,8 +82,16 @@ _FUSED = Solver(
     _unpack_factor,
     solve=lambda rows, outputs, factored, options: Solution(outputs[0], outputs[1].coef),
     suits=lambda rows, options: rows.twin() is not None,
+    needs_blocks=False,
+    is_lean=True,
 )
-SOLVER = Solver("cholesky", summarise, factor, solve, fused=_FUSED)
+_FROM_SCATTER = replace(
+    _FUSED,
+    summarise=_run_from_scatter,
+    suits=_suits_scatter_twin,
+    is_lean=False,
+)
+SOLVER = Solver("cholesky", summarise, factor, solve, twins=(_FUSED, _FROM_SCATTER))
 
 
 def _may_do(rows: Reader, options: Options) -> bool:

@@ -9,17 +9,13 @@ from ..._backend import double_double as dd
 from ..._backend.errors import OK, TRY_NEXT
 from ..._backend.linalg import norms
 from ..._backend.noise import EPS
-from ..._kernels import Block, Options
+from ..._kernels import Block, Options, Scales
+from ..._kernels.careful.contract import MOST_EXACT_STEPS, NEGLIGIBLE
 from ..._sources import Reader
-from ..._summaries import BEYOND_REFINEMENT, Scales, weight_range
+from ..._summaries import BEYOND_REFINEMENT, weight_range
 from ..factored import Factored, Solution, Solver
 from . import qr
 from .triangular import System, intercept_of, solution_of, summarise
-
-# Each step gains about -log10(condition * eps) digits, and the rank cutoff leaves at least one.
-_MOST_STEPS = 12
-# A coefficient this far below the largest is zero as far as a double-double residual can tell.
-NEGLIGIBLE = 1e-12
 
 
 def _residual_sums(block: Block, unknowns: dd.Pair) -> tuple[dd.Pair, Array]:
@@ -55,7 +51,7 @@ def solve(rows: Reader, system: System, factored: Factored, options: Options) ->
     reach = xp.concat([norms(system.r, -2), xp.sqrt(triangle.weight)[:, None]], axis=1)[:, :, None]
     start = xp.where(wanted[:, None, None], xp.concat([coef, intercept_of(factored, coef)[:, None, :]], axis=1), 0.0)
     unknowns = (start, xp.zeros_like(start))
-    for _ in range(_MOST_STEPS):
+    for _ in range(MOST_EXACT_STEPS):
         (high, low), squares = rows.fold(partial(_gradient, scales, unknowns), _add_sums)
         of_ones, gradient = high[:, p:, :], (high[:, :p, :], low[:, :p, :])
         if options.alpha:

@@ -2,7 +2,7 @@
 
 from ..._backend import Array, cast, full, identity, namespace
 from ..._backend.errors import TRY_NEXT
-from ..._backend.linalg import diagonal, invert_upper, solve_upper
+from ..._backend.linalg import diagonal, invert_upper, singular_values, solve_upper
 from ..._backend.noise import counts_to_rank
 from ..._kernels import Options
 from ..._sources import Reader
@@ -18,7 +18,7 @@ def factor(system: System, options: Options) -> Factored | None:
     inverse_root = invert_upper(upper)
     full_rank = plausible & (xp.sum((inverse_root * system.noise[:, :, None]) ** 2, axis=(1, 2)) < 1)
     if not xp.all(full_rank == plausible):  # that bound is not sharp
-        full_rank = plausible & counts_to_rank(xp.linalg.svdvals(system.in_units_of_noise()[1])[:, -1])
+        full_rank = plausible & counts_to_rank(singular_values(system.in_units_of_noise()[1])[:, -1])
     status, rank = system.status(cast(~full_rank, xp.int8) * TRY_NEXT, options), full((members,), p, upper, xp.int32)
     return Factored(status, rank, system.triangle, inverse_root, upper, scales=system.scales)
 

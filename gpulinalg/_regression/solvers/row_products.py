@@ -13,7 +13,6 @@ from ..._backend.noise import ROW_PRODUCT_NOISE
 from ..._kernels import Options, Scatter, as_fit
 from ..._kernels.eigh import eigh
 from ..._sources import CentredSparse, Reader
-from ..._summaries import all_usable
 from ..factored import Factored, Solution, Solver
 
 _MOST_STEPS = 12
@@ -40,7 +39,7 @@ class _Decomposed(Factored):
 def _products_of(rows: Reader, options: Options) -> Products:
     assert rows.sparse is not None
     xp, moments, (y, y_mean) = namespace(rows.like), rows.sparse.moments(), rows.sparse.targets(options.centre)
-    if not xp.isfinite(xp.sum(moments.rounding) + xp.sum(y)) and not all_usable(rows):  # mere overflow only fails
+    if not xp.isfinite(xp.sum(moments.rounding) + xp.sum(y)) and rows.has_bad_value():  # mere overflow only fails
         raise UnusableValueError
     sizes = xp.sqrt(moments.target_squares + moments.weight * (moments.mean * (not options.centre)) ** 2)[0, :]
     return Products(rows.sparse, moments, sizes, y, y_mean, *rows.sparse.row_products(None, options.centre))

@@ -14,10 +14,10 @@ from ..._backend.double_double import exact_sum
 from ..._backend.errors import OK
 from ..._backend.noise import EPS, LARGEST_NOISE_SHARE
 from ..._kernels import Options, as_fit
+from ..._kernels.careful.contract import NEGLIGIBLE
 from ..._kernels.gram.contract import FEW_TARGETS
 from ..._sources import Reader
 from ..factored import Factored, Solution, Solver
-from .precise import NEGLIGIBLE
 
 _MOST_ENTRIES = 2**15  # beyond which the slices cost more than the steps that they save
 _LARGEST_INVERSE_ERROR = 1e-11  # so that standard errors keep nearly what QR would give them

@@ -7,12 +7,10 @@ from ..._backend.errors import FAILED, RANK_DEFICIENT
 from ..._backend.linalg import minimum_norm_solution, norms, svd
 from ..._backend.noise import NULL_SHARE_RANGE, counts_to_rank
 from ..._kernels import Options
+from ..._kernels.careful.contract import MISFIT
 from ..._sources import Reader
 from ..factored import Factored, Solution, Solver
 from .triangular import System, solution_of, summarise
-
-# The shortest solution is beyond float64 if its fitted values are off by this share of their terms' sizes.
-_MISFIT = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +58,7 @@ def solve(rows: Reader, system: System, factored: _Decomposed, options: Options)
     coordinates = (u.mT @ system.rhs) * inverse[:, :, None]
     scaled, coef = vt.mT @ coordinates, _shortest(system, factored, coordinates)
     misfit = xp.where(inverse[:, :, None] > 0, u.mT @ (r @ (coef - scaled)), 0.0)
-    fits = norms(misfit, 1) <= _MISFIT * norms(xp.abs(r) @ xp.abs(scaled), 1)
+    fits = norms(misfit, 1) <= MISFIT * norms(xp.abs(r) @ xp.abs(scaled), 1)
     coef = xp.where(fits[:, None, :], coef, scaled)
     # A column with a large offset is small in these units, which costs the others digits. One step wins them back.
     step = vt.mT @ ((u.mT @ (system.rhs - r @ coef)) * inverse[:, :, None])

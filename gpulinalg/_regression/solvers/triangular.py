@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from ..._backend import Array, identity, namespace
 from ..._backend.errors import NO_DATA
-from ..._backend.linalg import norms, reduce_rows, svd
+from ..._backend.linalg import norms, reduce_rows, singular_values, svd
 from ..._backend.noise import counts_to_rank
-from ..._kernels import Options, as_fit
+from ..._kernels import Options, Scales, as_fit
 from ..._sources import Reader
-from ..._summaries import ScaledTriangle, Scales, Triangle, triangle_of
+from ..._summaries import ScaledTriangle, Triangle, triangle_of
 from ..factored import Factored, Solution
 
 
@@ -44,7 +44,7 @@ def _noise(triangle: Triangle, r: Array, options: Options) -> Array:
     xp, size = namespace(r), norms(r, -2)
     noise = options.precision.factor_noise(size, triangle.sizes_before_centring())
     if options.rcond:
-        largest = xp.linalg.svdvals(xp.where((size > noise)[:, None, :], r / size[:, None, :], 0.0))[:, :1]
+        largest = singular_values(xp.where((size > noise)[:, None, :], r / size[:, None, :], 0.0))[:, :1]
         noise = xp.maximum(noise, options.rcond * largest * size)
     return xp.where(noise > 0, noise, 1.0)
 

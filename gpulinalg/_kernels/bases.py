@@ -1,11 +1,13 @@
 """Orthonormal bases of tall float64 matrices."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from .array_types import Array
-from .linalg import cholesky, diagonal, invert_upper, power_of_two_near, qr, svd
-from .namespaces import as_float64, from_host, full, namespace
-from .noise import DEPENDENT, EPS, Precision
+from .._backend import Array, all_to_host, as_float64, from_host, full, is_on_host, namespace
+from .._backend.linalg import power_of_two_near, qr, svd
+from .._backend.noise import DEPENDENT, EPS, Precision
+from .cholesky import whitening
 
 # One round of Cholesky QR leaves an error of eps * condition^2 in the orthogonality. Below the first bound
 # that is negligible, and below the second another round removes it.
@@ -17,43 +19,45 @@ def random_directions(rows: int, columns: int, like: Array, rng: np.random.Gener
     return as_float64(from_host(rng.integers(-(2**15), 2**15, (rows, columns), dtype=np.int16), like)) * 2.0**-15
 
 
-def _by_cholesky(a: Array, eps: float = EPS) -> tuple[Array, Array] | None:
-    """QR from matrix products alone, several times faster than Householder's; None if it would be inexact."""
-    xp = namespace(a)
-    if a.shape[0] < a.shape[1]:
-        return None
-    q, steps = a, []
-    for _ in range(2):
-        gram = q.T @ q
-        size = xp.sqrt(diagonal(gram))
-        upper, exists = cholesky(xp.where(xp.all(size > EPS**4), gram / size / size[:, None], 0.0)[None, ...])
-        inverse = invert_upper(upper)[0, ...]
-        bound = float(xp.where(exists[0], xp.sum(inverse * inverse) - (a.shape[1] - 2), xp.inf))
-        if not bound < _TWO_ROUND_CONDITION_SQUARED:
-            return None
-        q = q @ (inverse / size[:, None])
-        steps.append(upper[0, ...] * size)
-        if bound * EPS < max(_ONE_ROUND_CONDITION_SQUARED * EPS, eps):
-            break
-    return q, steps[1] @ steps[0] if len(steps) > 1 else steps[0]
+def _by_cholesky(a: Array, eps: float) -> tuple[Array, Array, Array]:
+    """QR from matrix products alone, several times faster than Householder's; and the worst bound of its rounds."""
+    upper, inverse, bound = whitening(a.T @ a)
+    if is_on_host(bound) and not bound < _TWO_ROUND_CONDITION_SQUARED:
+        return a, upper, bound
+    q = a @ inverse
+    if is_on_host(bound) and bound * EPS < max(_ONE_ROUND_CONDITION_SQUARED * EPS, eps):  # a GPU would have to wait
+        return q, upper, bound
+    again, inverse, second_bound = whitening(q.T @ q)
+    return q @ inverse, again @ upper, namespace(a).maximum(bound, second_bound)
+
+
+def _where_exact(matrices: Sequence[Array], eps: float) -> list[tuple[Array, Array] | None]:
+    """The factors of each by Cholesky, or None if they would be inexact."""
+    tall = {i: _by_cholesky(a, eps) for i, a in enumerate(matrices) if a.shape[0] >= a.shape[1]}
+    bounds = dict(zip(tall, all_to_host(*(each[2] for each in tall.values())) if tall else [], strict=True))
+    return [
+        tall[i][:2] if i in tall and bounds[i] < _TWO_ROUND_CONDITION_SQUARED else None for i in range(len(matrices))
+    ]
 
 
 def orthonormalize(a: Array, eps: float = EPS) -> tuple[Array, Array]:
     """A reduced QR of a matrix whose norm is not far above 1, for use in a precision with this `eps`."""
-    if factors := _by_cholesky(a, eps):
+    if factors := _where_exact([a], eps)[0]:
         return factors
     q, r = qr(a[None, ...])
     return q[0, ...], r[0, ...]
 
 
-def span_of(a: Array, precision: Precision) -> tuple[Array, Array]:
-    """An orthonormal basis of the columns' span, without directions that are only rounding, and `basis.T @ a`.
-
-    `precision` is that of the data. A zero matrix gets one zero direction.
+def spans_of(matrices: Sequence[Array], precision: Precision) -> list[tuple[Array, Array, bool]]:
+    """For each: an orthonormal basis of its columns' span, without directions that are only rounding; `basis.T @ a`;
+    and whether that is triangular. `precision` is that of the data. A zero matrix gets one zero direction.
     """
+    found = zip(matrices, _where_exact(matrices, EPS), strict=True)
+    return [(*factors, True) if factors else (*_by_svd(a, precision), False) for a, factors in found]
+
+
+def _by_svd(a: Array, precision: Precision) -> tuple[Array, Array]:
     xp = namespace(a)
-    if factors := _by_cholesky(a):
-        return factors
     scale = power_of_two_near(xp.max(xp.abs(a), axis=0))
     scale = scale * power_of_two_near(xp.linalg.vector_norm(a / scale, axis=0))
     q, r = qr((a / scale)[None, ...])

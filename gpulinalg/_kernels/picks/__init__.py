@@ -1,0 +1,31 @@
+"""Picking columns or rows one at a time, with no host round trip per pick.
+
+A candidate is its coordinates in a sketch, plus a part outside the sketch that is taken to be orthogonal
+to everything else. The picks therefore live in `size + count` dimensions: one more for each slot.
+
+Contract: gives `count` distinct candidates in the order picked. Of equal gains the first wins, and versions may differ
+only where gains are equal to within rounding. `steps` are from `recomputation_steps`.
+"""
+
+from ..._backend import Array
+from ..dispatch import use_cuda_twin
+from . import cuda, portable
+from .contract import Candidates as Candidates
+from .contract import recomputation_steps as recomputation_steps
+
+# One block works out each pick's direction. With more coordinates of picks than this, cuBLAS repays its launches.
+_MOST_COORDINATES = 2**17
+
+
+def _has_twin(candidates: Candidates, count: int) -> bool:
+    return use_cuda_twin(candidates.inside) and count * (candidates.inside.shape[1] + count) <= _MOST_COORDINATES
+
+
+def pivoted(candidates: Candidates, count: int, steps: set[int]) -> Array:
+    """Each pick is the candidate farthest from the span of those before."""
+    return (cuda.pivoted if _has_twin(candidates, count) else portable.pivoted)(candidates, count, steps)
+
+
+def greedy(candidates: Candidates, target: Array, count: int, steps: set[int]) -> Array:
+    """Each pick is the candidate that captures most of the target's rows; then one pass of exchanges."""
+    return (cuda.greedy if _has_twin(candidates, count) else portable.greedy)(candidates, target, count, steps)

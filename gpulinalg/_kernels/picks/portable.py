@@ -1,0 +1,145 @@
+"""The definition of the picking kernel."""
+
+from ..._backend import Array, full, identity, namespace, take
+from ..._backend.interrupts import check_wanted
+from ..._backend.linalg import invert_upper, qr, row_squares
+from .contract import DOWNDATE_LIMIT, LEAST_INDEPENDENCE, MOVES_PER_PICK, TIE, Candidates, is_recomputed
+
+_MOVES_AT_ONCE = 32  # whose changes to a large matrix are made as one product
+
+
+def measured(candidates: Candidates, target: Array | None, complement: Array) -> tuple[Array, Array | None]:
+    """From the leading rows of the projector off the picks' span: the squares left, and products with the target."""
+    residual = candidates.inside @ complement
+    return row_squares(residual) + candidates.outside, None if target is None else residual @ (target @ complement).T
+
+
+class _Selection:
+    """What the picks so far leave of every candidate, and of the target."""
+
+    def __init__(self, candidates: Candidates, target: Array | None, count: int) -> None:
+        self.xp = xp = namespace(candidates.inside)
+        self.candidates, self.target, (self.inside, outside, noise) = candidates, target, candidates
+        total, self.size = self.inside.shape
+        self.slots, self.private = identity(count, self.inside), xp.sqrt(outside)
+        # The projector on the picks' span is `moved.T @ (signs * moved)`, from each direction that came or went.
+        self.moved = full((MOVES_PER_PICK * count, self.size + count), 0, self.inside)
+        self.signs = full((MOVES_PER_PICK * count,), 1, self.inside)
+        self.moves, self.positions = 0, xp.arange(total, device=self.inside.device)
+        self.taken = full((total,), False, self.inside, xp.bool)
+        left = row_squares(self.inside) + outside
+        self.noise = noise**2 * left + (noise**2 / total) ** 2 * xp.max(left)
+        self.tie_break = TIE / left
+        # The candidates' products with the target are `reached`, less `alongs.T @ images` for the latest moves.
+        targets = 0 if target is None else target.shape[0]
+        self.alongs, self.images = (full((_MOVES_AT_ONCE, length), 0, left) for length in (total, targets))
+        self._start_from(left, None if target is None else self.inside @ target.T)
+
+    def _start_from(self, left: Array, reached: Array | None) -> None:
+        self.left, self.reached, self.latest = left, reached, 0  # `left` is the squared norms outside the picks' span
+        self.reach = left if reached is None else row_squares(reached)
+        self.floor = self.xp.maximum(self.noise, DOWNDATE_LIMIT * left)
+
+    def _project(self, rows: Array) -> Array:
+        """Off the picks' span. Twice, because what rounding leaves along it would swamp a small remainder."""
+        moved, signs = self.moved[: self.moves, :], self.signs[: self.moves]
+        rows = rows - (rows @ moved.T * signs) @ moved
+        return rows - (rows @ moved.T * signs) @ moved
+
+    def recompute(self) -> None:
+        """Before any direction has gone."""
+        moved = self.moved[: self.moves, :]
+        complement = identity(moved.shape[1], moved)[: self.size, :] - moved[:, : self.size].T @ moved
+        self._start_from(*measured(self.candidates, self.target, complement))
+
+    def move_direction(self, q: Array, sign: float, downdate: bool = True) -> None:
+        """Add (1) a unit direction to the picks' span, or remove (-1) one."""
+        self.moved[self.moves, :], self.signs[self.moves] = q, sign
+        self.moves += 1
+        if not downdate:
+            return
+        along = self.inside @ q[: self.size]
+        signed = along if sign > 0 else -along
+        self.left = self.left - signed * along
+        if self.target is None or self.reached is None:
+            return
+        if self.latest == _MOVES_AT_ONCE:
+            self.reached -= self.alongs.T @ self.images
+            self.reach, self.latest = row_squares(self.reached), 0
+        image, latest = self.target @ q[: self.size], self.latest
+        shared = self.reached @ image - (self.images[:latest, :] @ image) @ self.alongs[:latest, :]
+        self.reach = self.reach - signed * (2 * shared - signed * (image @ image))
+        self.alongs[latest, :], self.images[latest, :], self.latest = signed, image, latest + 1
+
+    def pick(self, slot: int, downdate: bool = True) -> tuple[Array, Array, Array]:
+        """Take the best free candidate. Gives its index (1,), its vector, and that outside the others' span."""
+        xp = self.xp
+        gain = self.left if self.target is None else xp.abs(self.reach) * (1 / self.left + self.tie_break)
+        best = xp.argmax(xp.where(self.taken, -2.0, xp.where(self.left > self.floor, gain, -1.0)), keepdims=True)
+        self.taken |= self.positions == best
+        vector = xp.concat([take(self.inside, best)[0, :], take(self.private, best) * self.slots[slot, :]])
+        new = self._project(vector)
+        squared = new @ new
+        self.move_direction(xp.where(squared > take(self.noise, best), new / xp.sqrt(squared), 0.0), 1.0, downdate)
+        return best, vector, new
+
+    def missed(self) -> Array:
+        assert self.target is not None
+        padding = full((self.target.shape[0], self.slots.shape[0]), 0, self.target)
+        return self.xp.sum(self._project(self.xp.concat([self.target, padding], axis=1)) ** 2)
+
+
+def _forward(
+    candidates: Candidates, target: Array | None, count: int, steps: set[int]
+) -> tuple[_Selection, list[Array], list[Array]]:
+    selection, indices, vectors = _Selection(candidates, target, count), [], []
+    for slot in range(count):
+        check_wanted()
+        if slot and is_recomputed(candidates, slot, steps):
+            selection.recompute()
+        index, vector, _ = selection.pick(slot, slot + 1 == count or not is_recomputed(candidates, slot + 1, steps))
+        indices.append(index)
+        vectors.append(vector)
+    return selection, indices, vectors
+
+
+def pivoted(candidates: Candidates, count: int, steps: set[int]) -> Array:
+    return namespace(candidates.inside).concat(_forward(candidates, None, count, steps)[1])
+
+
+def _exchange(selection: _Selection, indices: list[Array], vectors: list[Array]) -> Array | None:
+    """Give up each pick in turn for the best there is. None if the picks are too nearly dependent."""
+    xp = selection.xp
+    picks = xp.stack(vectors, axis=1)
+    lengths = xp.linalg.vector_norm(picks, axis=0)
+    q, r = qr((picks / xp.where(lengths > 0, lengths, 1.0))[None, ...])
+    if not xp.all(xp.abs(xp.linalg.diagonal(r)) > LEAST_INDEPENDENCE):
+        return None
+    duals = (invert_upper(r) @ q.mT)[0, ...]  # row i is orthogonal to every pick but the i-th
+    exchanged = []
+    for slot, old in enumerate(indices):
+        check_wanted()
+        freed, duals = (
+            duals[0, :] / xp.sqrt(duals[0, :] @ duals[0, :]),
+            duals[1:, :] if slot + 1 < len(indices) else duals,
+        )
+        selection.move_direction(freed, -1.0)
+        selection.taken &= selection.positions != old
+        index, vector, new = selection.pick(slot)
+        shares = xp.stack([duals @ freed, duals @ (vector - freed * (freed @ vector))], axis=1)
+        duals -= shares @ xp.stack([freed, new / (new @ new)])
+        exchanged.append(index)
+    return xp.concat(exchanged)
+
+
+def greedy(candidates: Candidates, target: Array, count: int, steps: set[int]) -> Array:
+    xp = namespace(target)
+    selection, indices, vectors = _forward(candidates, target, count, steps)
+    first, missed = xp.concat(indices), selection.missed()
+    exchanged = _exchange(selection, indices, vectors) if 1 < count < candidates.inside.shape[0] else None
+    if exchanged is None:
+        return first
+    chosen = Candidates(take(candidates.inside, exchanged), xp.take(candidates.outside, exchanged), candidates.noise)
+    again, order, _ = _forward(chosen, target, count, steps)
+    # The second run measures the exchanged picks afresh, so rounding in the exchanges cannot make things worse.
+    return xp.where(again.missed() <= missed, xp.take(exchanged, xp.concat(order)), first)

@@ -1,0 +1,18 @@
+"""Looking through a block's rows for gaps and bad values.
+
+Contract: `weights_without_gaps` gives the weights, (members, n), with 0 for each row that holds a NaN or whose weight
+is NaN. `has_bad_value` gives one flag: whether a weight is negative or not finite, or a row in use is not finite.
+"""
+
+from ..._backend import Array
+from ..block import Block
+from ..dispatch import use_cuda_twin
+from . import cuda, portable
+
+
+def weights_without_gaps(block: Block) -> Array:
+    return cuda.weights_without_gaps(block) if use_cuda_twin(block.x) else portable.weights_without_gaps(block)
+
+
+def has_bad_value(block: Block) -> Array:
+    return cuda.has_bad_value(block) if use_cuda_twin(block.x) else portable.has_bad_value(block)

@@ -1,0 +1,33 @@
+"""What follows a solve: counts of the statuses, degrees of freedom, standard errors and p-values."""
+
+from ..._backend import Array, HostArray
+from ..dispatch import use_cuda_twin
+from . import cuda, portable
+from .contract import Fits as Fits
+
+
+def _has_twin(array: Array) -> bool:
+    return use_cuda_twin(array) and 0 not in array.shape
+
+
+def tally(status: Array) -> HostArray:
+    """On the host: how many have each status, TRY_NEXT included. A GPU is waited for once."""
+    return cuda.tally(status) if _has_twin(status) else portable.tally(status)
+
+
+def freedom(fits: Fits, centre: bool, is_biased: bool) -> tuple[Array, Array]:
+    """The residual's degrees of freedom, (members, 1): as integers, and as floats with NaN for no errors."""
+    return (cuda.freedom if _has_twin(fits.coef) else portable.freedom)(fits, centre, is_biased)
+
+
+def statistics(fits: Fits, df_resid: Array, scale: Array, centre: bool) -> list[Array]:
+    """stderr, intercept_stderr, rsquared, residual_ss, nobs, df_resid, rank and status, each (members, k or 1, ...).
+
+    An error is `scale`, (members, k or 1), times the sandwich, or without one, the spread.
+    """
+    return (cuda.statistics if _has_twin(fits.coef) else portable.statistics)(fits, df_resid, scale, centre)
+
+
+def student_tails(t: Array, df_resid: Array) -> Array:
+    """Both tails of Student's distribution beyond t, (*fits, terms), to 12 digits however small they are."""
+    return (cuda.student_tails if _has_twin(t) else portable.student_tails)(t, df_resid)

@@ -1,0 +1,51 @@
+"""The CUDA twin of the statistics kernel."""
+
+import math
+from pathlib import Path
+
+from ..._backend import Array, HostArray, cast, namespace, to_host
+from ..._backend.errors import TRY_NEXT
+from ..launch import SCALARS, Kernel, c_type, dense, launch, launch_teams, room, strided, template
+from .contract import Fits
+
+_SOURCE = Path(__file__).with_name("statistics.cu")
+_TALLY = Kernel(_SOURCE, "count_statuses")
+_FREEDOM, _STATISTICS, _TAILS = (
+    template(_SOURCE, name, SCALARS) for name in ("count_freedom", "fit_statistics", "student_tails")
+)
+KERNELS = [_TALLY, *_FREEDOM.values(), *_STATISTICS.values(), *_TAILS.values()]
+
+_TALLY_THREADS, _TALLIED_PER_BLOCK, _MOST_TALLY_BLOCKS = 128, 2**11, 2**10
+
+
+def tally(status: Array) -> HostArray:
+    length = math.prod(status.shape)
+    blocks = min(length // _TALLIED_PER_BLOCK + 1, _MOST_TALLY_BLOCKS)
+    (counts,) = room(status, (blocks, TRY_NEXT + 1), dtype="i8")
+    launch(_TALLY, [*dense(status), length, counts], tasks=blocks, per_block=1, threads=_TALLY_THREADS)
+    total: HostArray = to_host(counts).sum(axis=0)
+    return total
+
+
+def freedom(fits: Fits, centre: bool, is_biased: bool) -> tuple[Array, Array]:
+    members = fits.rank.shape[0]
+    df_resid, as_float = (room(fits.rank, (members, 1), dtype=dtype)[0] for dtype in ("i8", fits.coef.dtype))
+    arguments = [members, *dense(fits.nobs, fits.rank), centre, is_biased, df_resid, as_float]
+    launch_teams(_FREEDOM[c_type(as_float),], arguments, members)
+    return df_resid, as_float
+
+
+def statistics(fits: Fits, df_resid: Array, scale: Array, centre: bool) -> list[Array]:
+    coef, (members, k, p) = fits.coef, fits.coef.shape
+    floats = room(coef, coef.shape, *[(members, k)] * 3, dtype=coef.dtype)
+    counts = [room(coef, (members, k), dtype=dtype)[0] for dtype in ("i8", "i8", "i4", "i1")]
+    given = [*dense(*fits, df_resid), *strided(namespace(scale).broadcast_to(scale, (members, k)), 2)]
+    launch_teams(_STATISTICS[c_type(coef),], [members, p, k, centre, *given, *floats, *counts], members * k * (p + 1))
+    return [*floats, *counts]
+
+
+def student_tails(t: Array, df_resid: Array) -> Array:
+    (tails,), length = room(t, t.shape, dtype=t.dtype), math.prod(t.shape)
+    arguments = [*dense(t, cast(df_resid, namespace(t).int64)), length, t.shape[-1], tails]
+    launch_teams(_TAILS[c_type(t),], arguments, length)
+    return tails

@@ -1,0 +1,59 @@
+"""The definition of the statistics kernel."""
+
+import math
+
+import numpy as np
+
+from ..._backend import Array, HostArray, cast, from_host, is_on_host, namespace, to_host
+from ..._backend.errors import TRY_NEXT
+from .contract import Fits
+
+
+def tally(status: Array) -> HostArray:
+    counts = np.zeros(TRY_NEXT + 1, int)
+    if namespace(status).any(status):
+        counts[1:] = [int(namespace(status).count_nonzero(status == kind)) for kind in range(1, TRY_NEXT + 1)]
+    counts[0] = math.prod(status.shape) - counts.sum()
+    return counts
+
+
+def freedom(fits: Fits, centre: bool, is_biased: bool) -> tuple[Array, Array]:
+    xp = namespace(fits.rank)
+    df_resid = xp.maximum(fits.nobs - fits.rank - int(centre), 0)[:, None]
+    return df_resid, xp.where((df_resid > 0) & (not is_biased), cast(df_resid, fits.coef.dtype), xp.nan)
+
+
+def _standard_errors(fits: Fits, scale: Array, has_intercept: bool) -> tuple[Array, Array]:
+    """Of the coefficients and the intercept.
+
+    The residual of a perfect fit is rounding, which need not be random. A term that such rounding could have made by
+    itself gets all that it could have made as its error, and so is never significant.
+    """
+    xp, p, spread = namespace(scale), fits.coef.shape[2], fits.spread[:, None, :]
+    errors = spread if fits.sandwich is None else fits.sandwich
+    of_coef = (scale[:, None, :] * errors.mT[:, :p, :]).mT
+    of_intercept = scale * (errors[:, :, p] if has_intercept else errors[:, :, p] * xp.nan)
+    perfect = fits.residual_norm <= fits.residual_noise
+    if is_on_host(perfect) and not xp.any(perfect):
+        return of_coef, of_intercept
+    noise = xp.where(perfect & (fits.total_norm > 0), fits.residual_noise, xp.nan)
+
+    def floored(stderr: Array, term: Array, floor: Array) -> Array:
+        return xp.where(xp.abs(term) <= floor, xp.maximum(stderr, floor), stderr)
+
+    of_coef = floored(of_coef, fits.coef, noise[:, :, None] * spread[:, :, :p])
+    return of_coef, floored(of_intercept, fits.intercept, noise * spread[:, :, p])
+
+
+def statistics(fits: Fits, df_resid: Array, scale: Array, centre: bool) -> list[Array]:
+    explained = namespace(scale).where(fits.total_norm > 0, 1 - (fits.residual_norm / fits.total_norm) ** 2, math.nan)
+    counts = fits.nobs[:, None], df_resid, fits.rank[:, None], fits.status[:, None]
+    return [*_standard_errors(fits, scale, centre), explained, fits.residual_norm**2, *counts]
+
+
+def student_tails(t: Array, df_resid: Array) -> Array:
+    """On the host, since the array API has no special functions."""
+    from scipy.special import stdtr
+
+    tails = 2 * stdtr(np.asarray(to_host(df_resid), float)[..., None], -np.abs(to_host(t), dtype=float))
+    return cast(from_host(np.asarray(tails), t), t.dtype)

@@ -1,0 +1,104 @@
+"""Launches and waits on the CUDA route: within their budgets, and no more for larger data."""
+
+import importlib
+
+import numpy as np
+import pytest
+
+import gpulinalg as gl
+from gpulinalg._kernels import launch
+
+from ..stand_in import counting
+from ..support import assert_close
+
+pytestmark = [pytest.mark.stand_in, pytest.mark.filterwarnings("ignore::gpulinalg.RankWarning")]
+
+SIZES = 1, 4
+PICKS = 50
+
+
+def data(size):
+    """A name that starts with a capital is a design, and its target has the same name in lower case."""
+    rng, members, n = np.random.default_rng(0), 12 * size, 1500 * size
+    shapes = {
+        "B": (members, 64, 8),
+        "C": (size + 1, 90, 40),
+        "T": (n, 12),
+        "W": (n // 10 + 150, 100),
+        "V": (n // 10 + 400, 140),
+    }
+    arrays = {name: rng.normal(size=shape) for name, shape in (shapes | {"P": (200 * size + 31, 12)}).items()}
+    arrays |= {name.lower(): rng.normal(size=design.shape[:-1]) for name, design in arrays.items()}
+    return arrays | {
+        "singular": arrays["B"] * (np.arange(members)[:, None, None] % 12 + np.arange(8) > 0),
+        "targets": rng.normal(size=(n, 20)),
+        "gaps": np.where(rng.random((64, members)) < 0.2, np.nan, arrays["b"].T),
+        "single": rng.normal(size=(members // 4, 40, 20)).astype("f4"),
+        "keys": rng.geometric(0.1 / size, n),
+        "A": rng.normal(size=(100 + 80 * size, 80)) / np.arange(1, 81) @ rng.normal(size=(80, 120)),
+    }
+
+
+# call: the most launches and waits. docs/devices.md has the same table.
+BUDGETS = {
+    "gl.lstsq(B, b).solution": (5, 1),
+    "gl.lstsq(singular, b).solution": (30, 3),
+    "gl.ols(B, b).stderr": (8, 1),
+    "gl.ols(B, b, cov_type='HC1').stderr": (12, 1),
+    "gl.ols(B, b, cov_type='HC3', weights=B[0, :, 0] ** 2).stderr": (12, 1),
+    "gl.ols(B, b, cov_type='HAC', maxlags=5).stderr": (12, 1),
+    "gl.ols(B, b).pvalues": (12, 1),
+    "gl.ols(B, B[..., :3] ** 2).stderr": (25, 2),
+    "gl.ols(C, c).stderr": (25, 2),
+    "gl.ols(T, t).stderr": (25, 2),
+    "gl.ols(T, t, cov_type='HC1', missing='drop').stderr": (25, 2),
+    "gl.ols(W, w).stderr": (25, 2),
+    "gl.ols(V, v).stderr": (25, 2),
+    "gl.ols(T, targets).stderr": (25, 2),
+    "gl.ols(B[0], gaps, missing='drop').stderr": (25, 2),
+    "gl.ols(P, p).stderr": (60, 3),
+    "gl.grouped_ols(T[:, :3], t, keys, min_nobs=8).stderr": (40, 3),
+    "gl.grouped_ols(T[:, :3], t, keys, min_nobs=8, cov_type='HC1').stderr": (40, 3),
+    "gl.rolling_ols(T[:, :3], t, 60).stderr": (30, 2),
+    "gl.rolling_ols(T[:, :3], t, 252, missing='drop').stderr": (30, 2),
+    "gl.rolling_ols(T[:, :3], t, None).stderr": (30, 2),
+    "gl.pca(T, 3).components": (25, 2),
+    "gl.pca(V, 3, standardize=True).components": (25, 2),
+    "gl.pca(B[..., :3]).components": (25, 2),
+    "gl.pca(single, 3, standardize=True).explained_variance": (25, 2),
+    "gl.influence_scores(A).rows": (8, 1),
+    "gl.cur(A, PICKS, method='influence').U": (80, 4),
+    "gl.cur(A, PICKS).column_indices": (200 + 6 * PICKS, 12),
+}
+
+
+def counted(call, size):
+    """With the result, and the CPU's."""
+    import cupy
+
+    names = {"gl": gl, "PICKS": PICKS} | (on_host := data(size))
+    there = {name: cupy.asarray(array) for name, array in on_host.items()}
+    with counting() as counts:
+        found = eval(call, names | there)
+    return counts, found, eval(call, names)
+
+
+@pytest.mark.parametrize("call", BUDGETS)
+def test_budget(call, monkeypatch):
+    monkeypatch.setattr(launch, "traits", lambda: (8, True))  # so that rows are cut into more parts as they grow
+    (small, *_), (large, found, expected) = (counted(call, size) for size in SIZES)
+    assert_close(found, expected, 1e-5 if expected.dtype == "f4" else 1e-7, 1e-10)
+    assert large.launches <= small.launches <= BUDGETS[call][0]
+    assert large.waits <= small.waits <= BUDGETS[call][1]
+
+
+def test_a_search_for_a_tolerance_has_the_budget_of_each_decomposition_that_it_tries(monkeypatch):
+    module, tried = importlib.import_module("gpulinalg._cur.cur"), []
+    real = module._with_counts
+    monkeypatch.setattr(
+        module, "_with_counts", lambda a, *rest: (a.where.on_gpu and tried.append(max(rest[:2]))) or real(a, *rest)
+    )
+    counts, found, expected = counted("gl.cur(A, tol=0.3).column_indices", 1)
+    assert_close(found, expected)
+    assert counts.launches <= 200 * len(tried) + 6 * sum(tried)
+    assert counts.waits <= 12 * len(tried)

@@ -1,0 +1,57 @@
+"""The statistics kernel, against its formulas written out, and SciPy."""
+
+import numpy as np
+import pytest
+import scipy.stats
+
+from gpulinalg._backend import map_fields
+from gpulinalg._kernels import statistics
+
+from ..support import assert_close, assert_equal, host
+
+
+@pytest.mark.parametrize("length", [1, 130, 5000])
+def test_tally(on, rng, length):
+    status = rng.integers(0, 5, length, "i1")
+    assert_equal(statistics.tally(on(status)), np.bincount(status, minlength=5))
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [("f8", 1e-15), ("f4", 1e-6)])
+@pytest.mark.parametrize("centre", [False, True])
+@pytest.mark.parametrize("robust", [False, True])
+def test_statistics(on, rng, robust, centre, dtype, rtol):
+    """Member 0 has no freedom, member 1 a constant target, and member 2 a perfect fit with a term that is rounding."""
+
+    def drawn(*shape):
+        return rng.uniform(1, 2, (4, *shape)).astype(dtype)
+
+    coef, residual, total, spread, noise = drawn(2, 3), drawn(2), drawn(2) + 9, drawn(4), drawn(2) * 1e-6
+    total[1], residual[2], coef[2, :, 1] = 0, 1e-7, 1e-8
+    nobs, sandwich = np.array([3, 9, 9, 9]), drawn(2, 4) if robust else None
+    fits = statistics.Fits(
+        np.zeros(4, "i1"), coef, residual, drawn(2), total, nobs, spread, noise, np.full(4, 3, "i4"), sandwich
+    )
+    with np.errstate(all="ignore"):
+        df_resid, freedom = statistics.freedom(there := map_fields(on, fits), centre, False)
+        stderr, of_intercept, rsquared, squares, *counts = statistics.statistics(
+            there, df_resid, there.residual_norm * 1e-9 / freedom, centre
+        )
+        explained = np.where(total > 0, 1 - (residual / total) ** 2, np.nan)
+    expected = (sandwich if robust else spread[:, None]) * residual[..., None] * 1e-9 / (6 - centre)
+    expected[0], expected[2, :, 1] = np.nan, noise[2] * spread[2, 1]
+    assert_close(stderr, expected[..., :3], rtol)
+    assert_close(of_intercept, expected[..., 3] * (1 if centre else np.nan), rtol)
+    assert_close(rsquared, explained, rtol)
+    assert_close(squares, residual**2, rtol)
+    assert_equal([host(each)[:, -1] for each in counts], [nobs, [0] + [6 - centre] * 3, [3] * 4, [0] * 4])
+    assert np.isnan(host(statistics.freedom(there, centre, True)[1])).all()
+
+
+def test_tails_keep_their_digits(on):
+    df = np.array([1, 2, 3, 7, 47, 48, 300, 10**4, 10**7, 10**12])
+    t = np.tile([0, 1e-9, -0.3, 1, 1.7, -1.75, 2, 3.3, 8, 20, -36, np.inf, np.nan], (len(df), 1))
+    t[:4, -3] = -1e35
+    found = host(statistics.student_tails(on(t), on(df)))
+    assert_close(found[0], 2 / np.pi * np.arctan2(1, abs(t[0])), 1e-8)
+    assert_close(found[1:], 2 * scipy.stats.t.sf(abs(t[1:]), df[1:, None]), 1e-12)
+    assert_close(statistics.student_tails(on(t[:, :9].astype("f4")), on(df)), found[:, :9], 1e-5)

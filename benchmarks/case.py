@@ -75,7 +75,8 @@ class Bench:
         self.rng = self.xp.random.default_rng(0)
 
     def long(self, length):
-        return min(length, max(length // 500, 300)) if self.tiny else length
+        share = 500 if self.device == "cpu" else 5000  # kernels are slow on the emulator
+        return min(length, max(length // share, 300)) if self.tiny else length
 
     def normal(self, *shape, dtype="f8"):
         return self.rng.standard_normal(shape, dtype=np.dtype(dtype))

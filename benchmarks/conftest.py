@@ -6,7 +6,7 @@ _LAST_RUN = Path(__file__).parents[1] / "build" / "benchmarks.jsonl"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--tiny", action="store_true", help="run every row once at a tiny size, on the CPU")
+    parser.addoption("--tiny", action="store_true", help="run every row once at a tiny size")
     parser.addoption("--results", type=Path, help="add the timings to this file, instead of starting afresh")
 
 

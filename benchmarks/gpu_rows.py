@@ -1,7 +1,9 @@
-"""The rows whose targets are for a GPU. In a rehearsal NumPy stands in for CuPy."""
+"""The rows whose targets are for a GPU. A rehearsal runs them on NumPy, and on the stand-in for CuPy."""
 
 from functools import cache, partial
 from importlib.util import find_spec
+
+import numpy as np
 
 import gpulinalg as gl
 from gpulinalg._backend.arrays import to_numpy
@@ -11,14 +13,17 @@ from .case import Case, assert_near, row
 
 # cuSOLVER's batched eigh fails on millions of matrices, so the peers get them in pieces.
 _PEER_MATRICES = 2**18
+_TOP_FIFTH = 0.8416  # of a normal variable
 
 
 def with_torch(peers, *arrays):
-    """Each peer as a call on these arrays as tensors; none if PyTorch is not installed."""
+    """Each peer as a call on these arrays as tensors; none if PyTorch is not installed for their device."""
     if not find_spec("torch"):
         return {}
     import torch
 
+    if hasattr(arrays[0], "get") and not torch.cuda.is_available():
+        return {}
     tensors = [torch.from_dlpack(array) for array in arrays]
     return {name: partial(peer, torch, *tensors) for name, peer in peers.items()}
 
@@ -42,8 +47,8 @@ def many_small(members, n, p, dtype, bench):
 
 for dtype in ("float32", "float64"):
     build = partial(many_small, 1_000_000, 64, 8, dtype)
-    row(f"G1-{dtype}", f"lstsq, 1,000,000 x 64 x 8 {dtype}", faster=3, within_floor=3)(build)
-row("G2", "lstsq, 50,000 x 256 x 32", faster=2)(partial(many_small, 50_000, 256, 32, "f8"))
+    row(f"G1-{dtype}", f"lstsq, 1,000,000 x 64 x 8 {dtype}", faster=5, within_floor=1.5)(build)
+row("G2", "lstsq, 50,000 x 256 x 32", faster=3)(partial(many_small, 50_000, 256, 32, "f8"))
 
 
 def tall(method, from_host, bench):
@@ -61,10 +66,10 @@ def tall(method, from_host, bench):
 
 
 for method in ("ols", "pca"):
-    row(f"G3-{method}", f"{method}, 10,000,000 x 128 float32", within=1.5)(partial(tall, method, False))
+    row(f"G3-{method}", f"{method}, 10,000,000 x 128 float32", within=1.25)(partial(tall, method, False))
 
 
-@row("G4", "pca, 4,000,000 x 32 x 3 float32", faster=3)
+@row("G4", "pca, 4,000,000 x 32 x 3 float32", faster=10, within_floor=3)
 def many_small_pca(bench):
     x = bench.normal(bench.long(4_000_000), 32, 3, dtype="f4")
 
@@ -75,7 +80,7 @@ def many_small_pca(bench):
     return Case(lambda: gl.pca(x), answers.check_batched_variances(x), peers, floor_and_cpu(gl.pca, x))
 
 
-@row("G5-scores", "influence_scores, 100,000 x 10,000 float32", within=1.5)
+@row("G5-scores", "influence_scores, 100,000 x 10,000 float32", within=1.3)
 def scores(bench):
     a = bench.normal(bench.long(100_000), bench.long(10_000), dtype="f4")
     others = floor_and_cpu(gl.influence_scores, a)
@@ -105,3 +110,33 @@ def greedy_cur(bench):
 
 for method in ("ols", "pca"):
     row(f"G6-{method}", f"G3's {method} from a NumPy array", within=1.3)(partial(tall, method, True))
+
+
+def against_the_cpu(call, *arrays):
+    """At ten times the size of a CPU row, whose own check holds that path to an independent answer."""
+    on_host = [to_numpy(array) for array in arrays]
+
+    def check(fit):
+        assert_near(*(np.nan_to_num(to_numpy(each.stderr)) for each in (fit, call(*on_host))), 1e-8)
+
+    return Case(lambda: call(*arrays), check, {"the CPU": lambda: call(*on_host)})
+
+
+@row("G7-targets", "ols, 200 x 6, 2,000,000 targets, 20% NaN", faster=10)
+def targets_with_gaps(bench):
+    y = bench.normal(200, bench.long(2_000_000))
+    gaps = bench.normal(*y.shape) > _TOP_FIFTH
+    return against_the_cpu(partial(gl.ols, missing="drop"), bench.normal(200, 6), bench.xp.where(gaps, np.nan, y))
+
+
+@row("G7-groups", "grouped_ols, 20,000,000 x 5, 200,000 groups", faster=10)
+def groups(bench):
+    n = bench.long(20_000_000)
+    keys = np.random.default_rng(0).integers(0, n // 100, n)
+    return against_the_cpu(lambda x, y: gl.grouped_ols(x, y, keys), *bench.regression(n, 5))
+
+
+@row("G7-rolling", "rolling_ols, 2,520 x 5, 5,000 targets, window 252", faster=10)
+def windows(bench):
+    n = bench.long(2520)
+    return against_the_cpu(partial(gl.rolling_ols, window=252), bench.normal(n, 5), bench.normal(n, bench.long(5000)))

@@ -59,7 +59,7 @@ def extra_memory(case):
 )
 def workload(request):
     (row, device), tiny = request.param, request.config.option.tiny
-    if device == "cuda" and (tiny or len(gl.available_devices()) < 2):
+    if device == "cuda" and len(gl.available_devices()) < 2:
         pytest.skip("needs a GPU")
     if device == "cpu" and row.is_for_gpu and not tiny:
         pytest.skip("a GPU row")

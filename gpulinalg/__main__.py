@@ -1,15 +1,16 @@
-"""`python -m gpulinalg`: versions, devices, and each tuned kernel against its portable definition."""
+"""`python -m gpulinalg`: versions, the main kernels against their definitions, and each GPU against the CPU."""
 
 import argparse
 import platform
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from importlib import metadata
 
 import numpy as np
 
 from . import __version__
-from ._backend import Array, cuda, to_host
+from ._backend import Array, Foreign, cuda, to_host
 from ._backend.devices import available_devices, gpu_index
 from ._backend.errors import DeviceUnavailableError
 from ._backend.noise import precision_of
@@ -19,6 +20,7 @@ from ._kernels.eigh import portable as portable_eigh
 from ._kernels.gram import portable as portable_gram
 from ._kernels.influence import portable as portable_influence
 from ._kernels.normal_equations import portable as portable_normal_equations
+from ._public_checks import comparisons
 
 _DTYPES = "float32", "float64"
 _PACKAGES = ("numpy", "scipy", "numba", "array-api-compat", "scikit-learn", "cupy", "cupy-cuda12x", "cupy-cuda13x")
@@ -48,20 +50,32 @@ def _comparisons(where: Placement, dtype: str) -> Iterator[tuple[str, Array, Arr
     yield "influence", tuned, portable
 
 
+def _verdict(name: str, dtype: str, both: Callable[[], Sequence[Foreign]]) -> bool:
+    """A call that raises is wrong too, and does not keep the others from being checked."""
+    try:
+        found, expected = map(to_host, both())
+        gaps = np.isnan(expected) & np.isnan(found)
+        difference = abs(np.where(gaps, 0, found - expected)).max() / np.nanmax(abs(expected))
+        agrees, report = bool(difference < _MOST_ROUNDINGS * np.finfo(dtype).eps), f"differs by {difference:.0e}"
+    except Exception as error:
+        agrees, report = False, f"raised {error!r}"
+    print(f"  {name:<26}{dtype:<9}{report}  {'ok' if agrees else 'WRONG'}", flush=True)
+    return agrees
+
+
 def _check(device: str) -> bool:
-    passed = True
+    verdicts = []
     with placed(device, np.empty(0, "f8"), progress=False) as where:
         for dtype in _DTYPES:
             for name, tuned, portable in _comparisons(where, dtype):
-                difference = abs(to_host(tuned - portable)).max() / abs(to_host(portable)).max()
-                agrees = bool(difference < _MOST_ROUNDINGS * np.finfo(dtype).eps)
-                print(f"  {name:<17}{dtype:<9}differs by {difference:.0e}  {'ok' if agrees else 'WRONG'}")
-                passed &= agrees
-    return passed
+                verdicts.append(_verdict(name, dtype, partial(tuple, [tuned, portable])))
+            if where.on_gpu:
+                verdicts += [_verdict(name, dtype, both) for name, both in comparisons(device, where.put, dtype)]
+    return all(verdicts)
 
 
 def main(arguments: Sequence[str] = ()) -> int:
-    parser = argparse.ArgumentParser(prog="python -m gpulinalg", description="Check each device's tuned kernels.")
+    parser = argparse.ArgumentParser(prog="python -m gpulinalg", description="Check each device.")
     about = "instead, compile the CPU kernels for these dtypes, by default both, and keep them on disk"
     parser.add_argument("--compile", nargs="*", choices=_DTYPES, help=about)
     if (dtypes := parser.parse_args(arguments).compile) is not None:
@@ -74,9 +88,10 @@ def main(arguments: Sequence[str] = ()) -> int:
     found = (package for name in _PACKAGES for package in metadata.distributions(name=name))
     print(", ".join(f"{package.name} {package.version}" for package in found))
     try:
-        cuda.device_count()
+        for gpu in range(cuda.device_count()):
+            cuda.require(gpu)
     except DeviceUnavailableError as error:
-        print(f"No GPU: {error}")
+        print(f"Not checked: {error}")
     results = []
     for device in available_devices():
         index = gpu_index(device)

@@ -12,7 +12,7 @@ import pytest
 
 import gpulinalg as gl
 from gpulinalg import __main__ as self_check
-from gpulinalg import plot
+from gpulinalg import _public_checks, plot
 
 from .support import ROOT, run_python
 
@@ -97,3 +97,27 @@ def test_self_check_passes_and_can_fail(monkeypatch, capsys):
     )
     assert self_check.main() == 1
     assert "WRONG" in capsys.readouterr().out
+
+
+def test_the_self_check_has_every_call_that_computes():
+    computing = {name for name in gl.__all__ if name.islower() or hasattr(getattr(gl, name), "fit")}
+    assert {title.partition(",")[0] for title in _public_checks.CALLS} == computing - {
+        "available_devices",
+        "use_device",
+    }
+
+
+@pytest.mark.stand_in
+def test_the_self_check_finds_a_gpu_that_is_wrong_or_raises(monkeypatch, capsys):
+    monkeypatch.setattr(self_check, "_comparisons", lambda *_: [])
+    monkeypatch.setattr(_public_checks, "CALLS", dict(list(_public_checks.CALLS.items())[:3]))
+    assert self_check.main() == 0
+    monkeypatch.setattr("gpulinalg._kernels.careful.solve", None)
+    monkeypatch.setattr(
+        "gpulinalg._kernels.normal_equations.cuda._thresholds",
+        lambda *_: (1.0, 0.0, *[1e-16] * 3, 1.0, 1.0, *[1e-16] * 5),
+    )
+    assert self_check.main() == 1
+    report = capsys.readouterr().out
+    assert re.search(r"lstsq, a batch +float64 +differs by \S+ +WRONG", report)
+    assert re.search(r"ols, small +float64 +raised .* WRONG", report)

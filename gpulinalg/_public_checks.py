@@ -1,0 +1,69 @@
+"""Every public call on a GPU beside the same call on the CPU, on small data that reaches each of its routes."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+
+import numpy as np
+
+import gpulinalg as gl
+
+from ._backend import Foreign, HostArray
+from ._backend.arrays import to_numpy
+
+_Call = Callable[[Foreign], Foreign]
+_KEYS = np.arange(600) % 23 // 3 * (np.arange(600) % 5)
+
+# Each takes the arrays of `_data`.
+CALLS: dict[str, _Call] = {
+    "lstsq, a batch": lambda d: gl.lstsq(d.batch, d.batch_y).solution,
+    "lstsq, a singular member": lambda d: gl.lstsq(d.singular, d.batch_y).solution,
+    "ols, small": lambda d: gl.ols(d.x, d.y, weights=d.weights).stderr,
+    "ols, tall": lambda d: gl.ols(d.tall, d.y, cov_type="HC1").stderr,
+    "ols, wide": lambda d: gl.ols(d.tall[:20], d.y[:20]).coef,
+    "ols, many targets": lambda d: gl.ols(d.x, d.tall).coef,
+    "ols, targets with gaps": lambda d: gl.ols(d.x, d.gaps, missing="drop").pvalues,
+    "ols, HC3": lambda d: gl.ols(d.batch, d.batch_y, cov_type="HC3").conf_int(),
+    "ols, HAC": lambda d: gl.ols(d.batch, d.batch_y, cov_type="HAC", maxlags=3).stderr,
+    "ols, residuals": lambda d: gl.ols(d.x, d.y, alpha=1.0).residuals(d.x, d.y),
+    "grouped_ols": lambda d: gl.grouped_ols(d.x, d.y, _KEYS).predict(d.x, _KEYS),
+    "rolling_ols": lambda d: gl.rolling_ols(d.x, d.y, 150).stderr,
+    "rolling_ols, expanding": lambda d: gl.rolling_ols(d.x, d.gaps, None, missing="drop", min_nobs=9).coef,
+    "pca, tall": lambda d: gl.pca(d.tall, 3).transform(d.tall),
+    "pca, wide": lambda d: gl.pca(d.tall.T, 3).explained_variance,
+    "pca, a batch": lambda d: gl.pca(d.batch, standardize=True).explained_variance,
+    "pca, a wider batch": lambda d: gl.pca(d.tall[:, :12].reshape(6, 100, 12), 2).components,
+    "influence_scores": lambda d: gl.influence_scores(d.tall).rows,
+    "cur": lambda d: gl.cur(d.tall[:60], 4).reconstruct(),
+    "cur_error_curve": lambda d: gl.cur_error_curve(d.tall, 4, method="influence"),
+    "PCA": lambda d: gl.PCA(2).fit(d.x[:300]).partial_fit(d.x[300:]).transform(d.x),
+    "LinearRegression": lambda d: gl.LinearRegression().fit(d.x, d.y).predict(d.x),
+    "CURSelector": lambda d: gl.CURSelector(2).fit_transform(d.tall[:60]),
+    "PCRRegressor": lambda d: gl.PCRRegressor(n_splits=2, random_state=0).fit(d.x, d.y).predict(d.x),
+    "PCRClassifier": lambda d: gl.PCRClassifier(n_splits=2, random_state=0).fit(d.x, _KEYS % 2).decision_function(d.x),
+}
+
+
+def _data(dtype: str) -> dict[str, HostArray]:
+    rng = np.random.default_rng(0)
+    batch, tall = rng.normal(size=(9, 30, 3)) + 1, rng.normal(size=(600, 36)) / np.arange(1, 37) + 1
+    arrays = {"batch": batch, "batch_y": rng.normal(size=(9, 30)), "tall": tall, "x": tall[:, :3]}
+    arrays |= {"y": tall[:, 0] + rng.normal(size=600), "weights": rng.uniform(1, 2, 600)}
+    arrays["singular"] = np.concatenate([batch[1:], batch[:1, :, [0, 1, 1]]])
+    arrays["gaps"] = np.where(rng.random((600, 2)) < 0.1, np.nan, rng.normal(size=(600, 2)))
+    return {name: array.astype(dtype) for name, array in arrays.items()}
+
+
+def comparisons(
+    device: str, put: Callable[[HostArray], Foreign], dtype: str
+) -> Iterator[tuple[str, Callable[[], Foreign]]]:
+    """For each call, a function that gives its result on that device and on the CPU."""
+    on_host = _data(dtype)
+
+    def run(call: _Call, where: str) -> Foreign:
+        arrays = {name: array if where == "cpu" else put(array) for name, array in on_host.items()}
+        with gl.use_device(where), warnings.catch_warnings(action="ignore", category=gl.RankWarning):
+            return to_numpy(call(SimpleNamespace(**arrays)))
+
+    for name, call in CALLS.items():
+        yield name, lambda call=call: (run(call, device), run(call, "cpu"))  # type: ignore[misc]

@@ -175,7 +175,7 @@ LONG_CALLS = {
     "fit_transform": lambda x, _, **on: gl.PCA(**on).fit_transform(x),
     "inverse_transform": lambda x, _, **on: gl.PCA(**on).fit(x).inverse_transform(x),
     "predict": lambda x, _, **on: gl.LinearRegression(**on).fit(x, x**2).predict(x),
-    "PCR": lambda x, y, **on: gl.PCRRegressor(3, **on).fit(x, y).predict(x),
+    "PCR": lambda x, y, **on: gl.PCRRegressor(n_splits=1, random_state=0, **on).fit(x, y).predict(x),
 }
 
 

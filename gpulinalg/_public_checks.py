@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -65,5 +66,7 @@ def comparisons(
         with gl.use_device(where), warnings.catch_warnings(action="ignore", category=gl.RankWarning):
             return to_numpy(call(SimpleNamespace(**arrays)))
 
-    for name, call in CALLS.items():
-        yield name, lambda call=call: (run(call, device), run(call, "cpu"))  # type: ignore[misc]
+    def on_both(call: _Call) -> Foreign:
+        return run(call, device), run(call, "cpu")
+
+    return ((name, partial(on_both, call)) for name, call in CALLS.items())

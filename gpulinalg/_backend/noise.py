@@ -11,6 +11,7 @@ from .namespaces import from_host, full, namespace
 EPS = sys.float_info.epsilon
 SMALLEST_NORMAL = sys.float_info.min
 SMALLEST_NORMAL_SINGLE = 2.0**-126
+SAFE_SIZES = 1e-50, 1e50  # whose products with one another stay in range, with no scaling
 
 # Stored numbers are off by half a rounding, and derived columns by a few. Variation below this many
 # roundings of a column's size, taken before centring, is noise.

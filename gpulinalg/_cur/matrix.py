@@ -69,26 +69,30 @@ class Matrix:
     def _concat(self, parts: Sequence[Array]) -> Array:
         return parts[0] if len(parts) == 1 else self.where.xp.concat(parts)
 
-    def _sums(self, squared: bool, scale: float) -> Magnitudes:
-        """A matrix made `with_squares` sums those along with its magnitudes, so that a GPU is waited for once."""
-        kinds, found = [squared, True][: 1 + (self._with_squares and not squared and scale == 1)], []
-        for kind in kinds:
-            by_row, by_columns = zip(*self._map(lambda run, kind=kind: run.magnitude_sums(kind, scale)), strict=True)
-            found.append((self._concat(by_row), sum(by_columns[1:], by_columns[0])))
+    def _by_row_and_column(self, squared: bool, scale: float) -> tuple[Array, Array]:
+        by_row, by_columns = zip(*self._map(lambda run: run.magnitude_sums(squared, scale)), strict=True)
+        return self._concat(by_row), sum(by_columns[1:], by_columns[0])
+
+    def _sums(self, scale: float, *squared: bool) -> list[Magnitudes]:
+        """One for each flag, so that a GPU is waited for once."""
+        found = [self._by_row_and_column(each, scale) for each in squared]
         totals = all_to_host(*(self.where.xp.sum(by_column) for _, by_column in found))
-        sums, *squares = (Magnitudes(*each, float(total), scale) for each, total in zip(found, totals, strict=True))
-        self._unscaled_squares = self._unscaled_squares or next(iter(squares), None)
-        return sums
+        return [Magnitudes(*each, float(total), scale) for each, total in zip(found, totals, strict=True)]
 
     def magnitudes(self, squared: bool) -> Magnitudes:
         """At a scale that keeps them in range. Bad values raise."""
-        sums = (squared and self._unscaled_squares) or self._sums(squared, 1.0)
+        if squared:
+            sums = self._unscaled_squares or self._sums(1.0, True)[0]
+        elif self._with_squares:  # which will be wanted next
+            sums, self._unscaled_squares = self._sums(1.0, False, True)
+        else:
+            (sums,) = self._sums(1.0, False)
         if _SAFE_TOTALS[0] < sums.total < _SAFE_TOTALS[1]:
             return sums
         largest = self._map(_largest_of)
         if not all(map(math.isfinite, largest)):
             raise_for_bad_value(self.where, [Shown(self._name, self._a)])
-        return self._sums(squared, _reciprocal_power_of_two(max(largest)))
+        return self._sums(_reciprocal_power_of_two(max(largest)), squared)[0]
 
     @cached_property
     def squares(self) -> Magnitudes:

@@ -2,7 +2,7 @@
 
 from . import stamp  # now, before an upgrade can change the files
 from .block import Block
-from .factored import Centred, Factored, Solution
+from .factored import Centred, Factored, Mean, Solution
 from .gram.contract import LEAST_PRODUCT_ROWS, Scatter, Sums, Whitening, plus_outer, scatter_from_sums
 from .normal_equations.contract import BY_TARGET, Factor, Fit, Options, as_fit
 from .ragged import Ragged

@@ -20,6 +20,14 @@ class Centred(Protocol):
     def offset(self) -> Array: ...
 
 
+class Mean(NamedTuple):
+    """A `Centred` that holds nothing else."""
+
+    weight: Array
+    shift: Array
+    offset: Array
+
+
 @dataclass(frozen=True)
 class Factored:
     """For each member, M: the scatter of its centred, weighted columns, plus any penalty. All targets share it.

@@ -83,11 +83,10 @@ def _climb(method: Method, rows: Reader, solvers: Solvers, solved: Solved) -> So
         return Solved(fits, name, counts)
     left = fits.status == TRY_NEXT
     if solvers:
-        indices = (
-            xp.arange(rows.members, device=left.device) if counts[TRY_NEXT] == rows.members else xp.nonzero(left)[0]
-        )
+        all_left = counts[TRY_NEXT] == rows.members
+        indices = xp.arange(rows.members, device=left.device) if all_left else xp.nonzero(left)[0]
         above = join([fit_stack(method, part, solvers) for part in rows.select(indices)])
-        if counts[TRY_NEXT] == rows.members:
+        if all_left:
             return above
         overwrite_members(fits, left, indices, above.fits)
         name, counts = most_careful([name, above.solver]), counts + above.tally

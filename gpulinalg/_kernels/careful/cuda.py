@@ -3,11 +3,10 @@
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from ..._backend import Array, block_entries, namespace
 from ..._backend.noise import FACTOR_NOISE, NULL_SHARE_RANGE
-from ..factored import Factored, Solution
+from ..factored import Factored, Mean, Solution
 from ..launch import (
     LEAST_PART_ROWS,
     SCALARS,
@@ -37,12 +36,6 @@ _EXTENTS, _FOLD = (template(_FOLDER / "triangles.cu", name, SCALARS) for name in
 _SOLVE, _STEP = Kernel(_FOLDER / "solve.cu", "solve_triangles"), Kernel(_FOLDER / "refine.cu", "refine_unknowns")
 _RESIDUALS = template(_FOLDER / "refine.cu", "exact_residuals", SCALARS)
 KERNELS = [*_EXTENTS.values(), *_FOLD.values(), _SOLVE, *_RESIDUALS.values(), _STEP]
-
-
-class _Mean(NamedTuple):
-    weight: Array
-    shift: Array
-    offset: Array
 
 
 def _refine(
@@ -101,7 +94,7 @@ def solve(rows: Ragged, options: Options, care: Care) -> tuple[Solution, Factore
     launch_teams(_SOLVE, [*sizes, *limits, *given, *solved, rank, identified, pending], members, WARP)
 
     scales, coef = Scales(x_scale, y_scale, root_weight, identified[:, :0]), unknowns[:, :, :p, 0].mT
-    factored = Factored(outcome, rank, _Mean(weight, shift, offset), root, upper, identified, scales)
+    factored = Factored(outcome, rank, Mean(weight, shift, offset), root, upper, identified, scales)
     if care.exact:
         _refine(rows, factored, unknowns, solution, pending, options)
     fit = fit_of(State(outcome, count, coef, solution, squares, shift, offset, free, spread), x, options, scales)

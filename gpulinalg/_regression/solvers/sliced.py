@@ -12,8 +12,8 @@ import numpy as np
 from ..._backend import Array, HostArray, is_on_host, to_host
 from ..._backend.double_double import exact_sum
 from ..._backend.errors import OK
-from ..._backend.noise import EPS, LARGEST_NOISE_SHARE
-from ..._kernels import Options, as_fit
+from ..._backend.noise import EPS, LARGEST_NOISE_SHARE, SAFE_SIZES
+from ..._kernels import Mean, Options, as_fit
 from ..._kernels.careful.contract import NEGLIGIBLE
 from ..._kernels.gram.contract import FEW_TARGETS
 from ..._sources import Reader
@@ -22,14 +22,8 @@ from ..factored import Factored, Solution, Solver
 _MOST_ENTRIES = 2**15  # beyond which the slices cost more than the steps that they save
 _LARGEST_INVERSE_ERROR = 1e-11  # so that standard errors keep nearly what QR would give them
 _NEGLIGIBLE_SLACK = 1e4  # a coefficient that is zero as far as the residual can tell need not be rounded rightly
-_SAFE_SIZES = 1e-50, 1e50  # whose products with one another stay in range
+
 _Slices = tuple[HostArray, HostArray, HostArray]
-
-
-class _Mean(NamedTuple):
-    weight: HostArray
-    shift: HostArray
-    offset: HostArray
 
 
 class _Solved(NamedTuple):
@@ -81,7 +75,7 @@ def _solved(rows: Reader, options: Options) -> _Solved | None:
     data = np.ones((n, rows.whole.width + centre), order="F")
     data[:, :p], data[:, p + centre :] = to_host(x)[0], to_host(y)[0]
     sizes = _largest(data)
-    if not _SAFE_SIZES[0] < sizes.min() <= sizes.max() < _SAFE_SIZES[1]:
+    if not SAFE_SIZES[0] < sizes.min() <= sizes.max() < SAFE_SIZES[1]:
         return None
     units = np.ldexp(0.5, np.frexp(sizes)[1])
     data, q = data / units, p + centre
@@ -90,9 +84,8 @@ def _solved(rows: Reader, options: Options) -> _Solved | None:
     offset = data[:, p] @ centred / n if centre else mean
     centred -= offset  # which leaves a constant column exactly zero
     products = centred.T @ centred
-    if not products.diagonal()[
-        q:
-    ].all():  # a constant target's slopes must be exactly zero, which a correction would spoil
+    # A constant target's slopes must be exactly zero, which a correction would spoil.
+    if not products.diagonal()[q:].all():
         return None
     try:
         root = np.linalg.inv(np.linalg.cholesky(products[:p, :p]).T)
@@ -135,7 +128,7 @@ def factor(summary: tuple[_Solved | None, int], options: Options) -> Factored | 
     units, p = solved.units[None, :], solved.inverse_root.shape[0]
     status, rank, error = _lone(OK, "i1"), _lone(p, "i4"), _lone(solved.inverse_error)
     root: HostArray = solved.inverse_root / units[:, :p, None]
-    centre = _Mean(_lone(summary[1]), solved.mean * units, solved.offset * units)
+    centre = Mean(_lone(summary[1]), solved.mean * units, solved.offset * units)
     return Factored(status, rank, centre, root, inverse_error=error)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..._backend import Array, as_float64, cast, full, identity, namespace
 from ..._backend.errors import NO_DATA, OK, RANK_DEFICIENT, TRY_NEXT
 from ..._backend.linalg import diagonal, norms, row_squares, scaled_cholesky, sum_rows
-from ..._backend.noise import EPS, LARGEST_NOISE_SHARE
+from ..._backend.noise import EPS, LARGEST_NOISE_SHARE, SAFE_SIZES
 from ..._kernels import Options, as_fit
 from ..._sources import Reader
 from ..factored import Factored, Solution, Solver
@@ -16,7 +16,6 @@ from ..factored import Factored, Solution, Solver
 _LARGEST_SOLVE_ERROR = 1e-9
 # Rounding is relative to the largest column, and the promise is for scaled ones, so their squares must be this alike.
 _MOST_UNEVEN = 1e4
-_SAFE_SIZE = 1e50  # nothing is scaled, and products of a few numbers within this factor of 1 stay in range
 
 
 class Centred(NamedTuple):
@@ -66,7 +65,7 @@ def factor(summary: Centred, options: Options) -> _Dual | None:
     is_even = xp.all((summary.squares == 0) | (summary.squares * _MOST_UNEVEN > largest[:, None]), axis=1)
     of_y = xp.max(xp.abs(summary.y), axis=1)
     sizes = xp.concat([xp.sqrt(total)[:, None], xp.where(of_y == 0, 1.0, of_y)], axis=1)
-    in_range = xp.all((sizes > 1 / _SAFE_SIZE) & (sizes < _SAFE_SIZE), axis=1)
+    in_range = xp.all((sizes > SAFE_SIZES[0]) & (sizes < SAFE_SIZES[1]), axis=1)
     if not xp.any(usable := is_even & in_range):
         return None
     # Rows out of use, and the mean's direction, are null. They get a typical size instead, and solve to zero.
@@ -102,7 +101,7 @@ def solve(rows: Reader, summary: Centred, factored: _Dual, options: Options) -> 
 
 
 def _suits(rows: Reader, options: Options) -> bool:
-    return rows.whole is not None and 1 < rows.n < rows.p and not options.rcond and options.alpha < _SAFE_SIZE**2
+    return rows.whole is not None and 1 < rows.n < rows.p and not options.rcond and options.alpha < SAFE_SIZES[1] ** 2
 
 
 SOLVER = Solver("cholesky", summarise, factor, solve, _suits)

@@ -140,3 +140,17 @@ def groups(bench):
 def windows(bench):
     n = bench.long(2520)
     return against_the_cpu(partial(gl.rolling_ols, window=252), bench.normal(n, 5), bench.normal(n, bench.long(5000)))
+
+
+@row("G7-effects", "ols, 20,000,000 x 5, effects of 1,000,000 and 20,000 levels, clustered", faster=10)
+def fixed_effects(bench):
+    n, rng = bench.long(20_000_000), np.random.default_rng(0)
+    keys = [rng.integers(0, n // 20, n), rng.integers(0, max(n // 1000, 9), n)]
+    return against_the_cpu(partial(gl.ols, absorb=keys, cov_type="cluster", clusters=keys[0]), *bench.regression(n, 5))
+
+
+@row("G7-scan", "scan_ols, int8 5,000 x 1,000,000, 10 covariates", faster=10)
+def scan(bench):
+    n = 300 if bench.tiny else 5000
+    x = bench.xp.asarray(np.random.default_rng(0).integers(0, 3, (n, bench.long(1_000_000)), dtype="i1"))
+    return against_the_cpu(gl.scan_ols, x, bench.normal(n), bench.normal(n, 10))

@@ -11,10 +11,13 @@ from ._cur.scores import InfluenceScores, influence_scores
 from ._pca.pca import pca
 from ._pca.result import PCAResult
 from ._regression.grouped import grouped_ols
+from ._regression.inference.results import FTestResult, TTestResult
 from ._regression.lstsq import LstsqResult, lstsq
 from ._regression.ols import ols
 from ._regression.result import RegressionResult
 from ._regression.rolling import rolling_ols
+from ._regression.scan.result import ScanResult
+from ._regression.scan.scan import scan_ols
 
 if _typing.TYPE_CHECKING:
     from ._estimators.linear import LinearRegression
@@ -30,6 +33,7 @@ __all__ = [
     "CURSelector",
     "ConvergenceWarning",
     "DeviceUnavailableError",
+    "FTestResult",
     "InfluenceScores",
     "LinearRegression",
     "LstsqResult",
@@ -38,7 +42,9 @@ __all__ = [
     "PCRRegressor",
     "RankWarning",
     "RegressionResult",
+    "ScanResult",
     "Status",
+    "TTestResult",
     "available_devices",
     "cur",
     "cur_error_curve",
@@ -48,6 +54,7 @@ __all__ = [
     "ols",
     "pca",
     "rolling_ols",
+    "scan_ols",
     "use_device",
 ]
 

@@ -14,6 +14,7 @@ from ._backend.arrays import to_numpy
 
 _Call = Callable[[Foreign], Foreign]
 _KEYS = np.arange(600) % 23 // 3 * (np.arange(600) % 5)
+_TIMES = np.arange(600) // 20
 
 # Each takes the arrays of `_data`.
 CALLS: dict[str, _Call] = {
@@ -27,6 +28,11 @@ CALLS: dict[str, _Call] = {
     "ols, HC3": lambda d: gl.ols(d.batch, d.batch_y, cov_type="HC3").conf_int(),
     "ols, HAC": lambda d: gl.ols(d.batch, d.batch_y, cov_type="HAC", maxlags=3).stderr,
     "ols, residuals": lambda d: gl.ols(d.x, d.y, alpha=1.0).residuals(d.x, d.y),
+    "ols, contrasts": lambda d: gl.ols(d.batch, d.batch_y, cov_type="HC1").t_test([[1, -1, 0], [0, 1, 1]]).pvalues,
+    "ols, a Wald test": lambda d: gl.ols(d.singular, d.batch_y, cov_type="HC1").f_pvalue,
+    "ols, clusters": lambda d: gl.ols(d.x, d.y, cov_type="cluster", clusters=[_KEYS, _TIMES]).stderr,
+    "ols, fixed effects": lambda d: gl.ols(d.x, d.y, absorb=[_KEYS, _TIMES]).cov_params(),
+    "scan_ols": lambda d: gl.scan_ols(d.gaps, d.y, d.x, missing="drop").stderr,
     "grouped_ols": lambda d: gl.grouped_ols(d.x, d.y, _KEYS).predict(d.x, _KEYS),
     "rolling_ols": lambda d: gl.rolling_ols(d.x, d.y, 150).stderr,
     "rolling_ols, expanding": lambda d: gl.rolling_ols(d.x, d.gaps, None, missing="drop", min_nobs=9).coef,

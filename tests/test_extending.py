@@ -7,12 +7,13 @@ import pytest
 import statsmodels.api as sm
 
 import gpulinalg as gl
-from gpulinalg._backend import add, cast, full, identity, namespace, placement
+from gpulinalg._backend import cast, full, identity, namespace, placement
 from gpulinalg._backend.errors import TRY_NEXT
 from gpulinalg._backend.linalg import diagonal
 from gpulinalg._regression import covariance, solvers
 from gpulinalg._regression.covariance.estimator import Covariance
 from gpulinalg._regression.factored import Factored, Solver
+from gpulinalg._regression.row_pass import add_sums
 from gpulinalg._regression.solvers import svd, triangular
 from gpulinalg._sources import entrance
 from gpulinalg._sources.stored import Stored
@@ -61,10 +62,10 @@ def test_a_new_covariance_estimator(on, rng, monkeypatch):
     def variances(scores):
         xp, relative = namespace(scores.residual), scores.leverage * (40 / 3)
         exponent = xp.minimum(relative, 1.0) + xp.minimum(relative, 1.5)
-        return (scores.residual**2 / (1 - scores.leverage) ** exponent).mT @ scores.influence**2
+        return scores.sums(scores.residual**2 / (1 - scores.leverage) ** exponent)
 
     monkeypatch.setitem(
-        covariance.ESTIMATORS, "HC4m", Covariance("HC4m", sandwich=lambda rows: rows.fold(variances, add))
+        covariance.ESTIMATORS, "HC4m", Covariance("HC4m", sandwich=lambda rows: rows.fold(variances, add_sums))
     )
     x, y = rng.normal(size=(9, 40, 2)), rng.normal(size=(9, 40))
     fit = gl.ols(on(x), on(y), cov_type="HC4m")
@@ -73,6 +74,7 @@ def test_a_new_covariance_estimator(on, rng, monkeypatch):
     exponent = np.minimum(leverage * 40 / 3, 1) + np.minimum(leverage * 40 / 3, 1.5)
     expected = np.sqrt(peer.model.pinv_wexog**2 @ (peer.resid**2 / (1 - leverage) ** exponent))
     assert_close(np.r_[host(fit.stderr)[4], host(fit.intercept_stderr)[4]], expected)
+    assert_close(fit.t_test([0, 1]).stderr, host(fit.stderr)[:, 1])
     assert fit.cov_type == "HC4m"
 
 

@@ -25,7 +25,11 @@ class Result:
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def __getstate__(self) -> dict[str, Foreign]:
-        return {field.name: to_numpy(getattr(self, field.name)) for field in fields(self)}
+        return {field.name: _stored(getattr(self, field.name)) for field in fields(self)}
+
+
+def _stored(value: Foreign) -> Foreign:
+    return {key: to_numpy(each) for key, each in value.items()} if isinstance(value, dict) else to_numpy(value)
 
 
 def _scalar(value: Foreign) -> str:

@@ -13,18 +13,19 @@ class Block(NamedTuple):
 
     x: Array  # (members, n, p), float32 or float64
     y: Array  # (members, n, k), of x's dtype; k may be 0
-    weights: Array | None  # (members, n), float64
+    weights: Array | None = None  # (members, n), float64
+    keys: Array | None = None  # (members, n, any), int64 and not negative: the clusters that each row is in
 
     @property
     def width(self) -> int:
         return self.x.shape[2] + self.y.shape[2]
 
     def members(self, span: slice) -> "Block":
-        return Block(self.x[span, ...], self.y[span, ...], None if self.weights is None else self.weights[span, :])
+        return Block._make(None if array is None else array[span, ...] for array in self)
 
     def rows(self, span: slice) -> "Block":
         check_wanted()  # every pass comes by here
-        return Block(self.x[:, span, :], self.y[:, span, :], None if self.weights is None else self.weights[:, span])
+        return Block._make(None if array is None else array[:, span, ...] for array in self)
 
     def row_spans(self, least_rows: int = 1) -> list[slice]:
         """Runs of rows that are short enough to make temporaries of."""

@@ -46,6 +46,12 @@ class Factored:
     has_residuals: Array | None = None  # (members,), whether rounding leaves each row its own; by default it does
     inverse_error: Array | None = None  # (members,), relative; None if it is no more than QR's
     is_rough: bool = False  # from float32 sums, so that the same solver may yet do better in float64
+    noise: Array | None = (
+        None  # (members, p), if any may be deficient: units in which the root's columns are orthogonal
+    )
+    # (members, p + 1, p + 1), from a solver that has it at hand: all that a covariance needs, in the caller's units.
+    # The rows are [a square `inverse_root` | `noise`, or 0 for full rank], and then [x's mean | 1 / sqrt(weight)].
+    packed: Array | None = None
 
     def solve(self, b: Array) -> Array:
         """An x with `M @ x = b`, both (members, p, any)."""

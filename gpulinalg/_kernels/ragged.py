@@ -47,8 +47,8 @@ class Ragged(NamedTuple):
         xp, (owners, starts, lengths) = namespace(self.starts), self.extents()
         steps = xp.arange(self.n, device=starts.device)
         rows = xp.where(real := steps < lengths[:, None], starts[:, None] + steps, 0)
-        x, y, weights = map_fields(lambda array: rows_of(array, owners, rows), self.block)
-        return Block(x, y, xp.where(real, full((), 1, x) if weights is None else weights, 0.0))
+        x, y, weights, keys = map_fields(lambda array: rows_of(array, owners, rows), self.block)
+        return Block(x, y, xp.where(real, full((), 1, x) if weights is None else weights, 0.0), keys)
 
 
 def rows_of(array: Array, members: Array, rows: Array) -> Array:

@@ -31,4 +31,5 @@ class Scales(NamedTuple):
         """The scaled block in float64, with zeros in the rows that are left out. This is exact."""
         x = block.zero_unused(block.x) / self.x[:, None, :]
         y = block.zero_unused(block.y) / self.y[:, None, :]
-        return Block(x, y, None if block.weights is None else block.weights / self.root_weight / self.root_weight)
+        weights = None if block.weights is None else block.weights / self.root_weight / self.root_weight
+        return Block(x, y, weights, block.keys)

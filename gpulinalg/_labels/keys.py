@@ -9,7 +9,7 @@ import numpy as np
 
 from .._backend import Foreign, HostArray
 from .._backend.arrays import is_null, to_numpy
-from .containers import levels_of
+from .containers import is_container, levels_of
 from .differences import is_displaced
 from .labelled import in_memory
 from .levels import Level, picked, with_nulls
@@ -27,6 +27,11 @@ class Keys(NamedTuple):
     labels: HostArray  # sorted and distinct; tuples if there are several columns
     codes: HostArray  # each row's position among them, or -1 if any of its labels is null
     axis: SavedAxis  # the labels in their own types
+
+    @property
+    def name(self) -> Hashable:
+        """Of the first column, if it has one."""
+        return self.axis["levels"][0]["name"]
 
 
 class _Distinct(NamedTuple):
@@ -159,8 +164,15 @@ def _sorted(level: Level, name: str) -> tuple[_Distinct, Level]:
     return _Distinct(distinct.values, codes), own
 
 
+def _levels(keys: Foreign, name: str) -> list[Level]:
+    return [level for column in key_columns(keys) for level in levels_of(column) or [_plain_level(column, name)]]
+
+
 def factorize(keys: Foreign, name: str = "groups") -> Keys:
-    levels = [level for column in key_columns(keys) for level in levels_of(column) or [_plain_level(column, name)]]
+    return _combined(_levels(keys, name), name)
+
+
+def _combined(levels: list[Level], name: str) -> Keys:
     columns, own_levels = zip(*(_sorted(level, name) for level in levels), strict=True)
     if len(lengths := {len(column.codes) for column in columns}) > 1:
         raise ValueError(f"{name} has columns of {sorted(lengths)} labels; give each one label for each row.")
@@ -180,6 +192,13 @@ def factorize(keys: Foreign, name: str = "groups") -> Keys:
     if any("ordered" in level for level in levels):
         axis["order"] = np.lexsort([level["codes"] for level in reversed(axis["levels"])])
     return Keys(labels, codes, axis)
+
+
+def each_factorized(keys: Foreign, name: str) -> list[Keys]:
+    """Every key column by itself. Those of a matrix count too."""
+    if getattr(keys, "ndim", 0) == 2 and not is_container(keys):
+        keys = list(np.asanyarray(to_numpy(in_memory(keys))).T)
+    return [_combined([level], name) for level in _levels(keys, name)]
 
 
 def class_labels(labels: Foreign) -> HostArray:
@@ -231,15 +250,19 @@ def _check_like(given: list[Level], fitted: list[Level]) -> None:
             raise ValueError(f"groups has times in {zones[0]}, but the fit's were in {zones[1]}; localise them alike.")
 
 
+def places_among(labels: HostArray, known: HostArray) -> HostArray:
+    """-1 for those that are not known."""
+    if known.dtype.kind == "M" and labels.size and isinstance(labels[0], str):
+        labels = labels.astype(known.dtype)
+    position = {_comparable(label): i for i, label in enumerate(known)}
+    return np.array([position.get(_comparable(label), -1) for label in labels], np.int64)
+
+
 def positions_of(keys: Keys, known: HostArray, fitted: SavedAxis | None) -> HostArray:
     """Each row's position among the labels of a fit, or -1 if its key is null."""
     if fitted:
         _check_like(keys.axis["levels"], fitted["levels"])
-    labels = keys.labels
-    if known.dtype.kind == "M" and labels.size and isinstance(labels[0], str):
-        labels = labels.astype(known.dtype)
-    position = {_comparable(label): i for i, label in enumerate(known)}
-    places = np.array([position.get(_comparable(label), -1) for label in labels], np.int64)
+    labels, places = keys.labels, places_among(keys.labels, known)
     if (places < 0).any():
         label = labels[places.argmin()]
         label = label.item() if isinstance(label, np.generic) and label.dtype.kind not in "Mm" else label

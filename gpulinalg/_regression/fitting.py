@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import HostArray, concat_members, full, is_on_host, namespace, overwrite_members
+from .._backend import Array, HostArray, concat_members, full, is_on_host, namespace, overwrite_members
 from .._backend.errors import FAILED, NO_DATA, OK, RANK_DEFICIENT, TRY_NEXT, UnusableValueError
 from .._backend.interrupts import check_wanted
 from .._backend.threads import run_beside
@@ -47,8 +47,10 @@ def fit_stack(method: Method, rows: Reader, ladder: Solvers | None = None) -> So
         return fit_stack(method, rows, above)
     solution = steps.solve(rows, summary, factored, options)
     fits = Fits(*solution.fit, factored.rank)
-    if method.covariance.sandwich is not None:
+    if method.is_robust:
         fits = _with_sandwich(fits, method, RowPass.of(rows, factored, solution.coef, options, bool(above)))
+    elif options.keep_inverse:
+        fits = fits._replace(inverse=sandwich.packed(factored, options.centre))
 
     solved = Solved(fits, solver.name, counts := tally(fits.status))
     if solved.all_ok:
@@ -62,15 +64,39 @@ def fit_stack(method: Method, rows: Reader, ladder: Solvers | None = None) -> So
     return _climb(method, rows, above, solved)
 
 
-def _with_sandwich(fits: Fits, method: Method, row_pass: RowPass) -> Fits:
-    """Members whose robust errors need a more accurate factor are left to the next solver."""
-    factored, variances_of = row_pass.factored, method.covariance.sandwich
-    if variances_of is None or not factored.has_inverse:
-        shape = (*fits.coef.shape[:2], fits.spread.shape[1])
-        return fits._replace(sandwich=full(shape, np.nan, fits.coef, fits.coef.dtype))
-    return sandwich.with_errors(
-        fits, factored, variances_of(row_pass), row_pass.spread, row_pass.doubt, row_pass.centre
+def _without_errors(fits: Fits, method: Method) -> Fits:
+    """With the fields that the method adds to a solution, for members that have no standard errors."""
+    (members, k, p), like, is_robust = fits.coef.shape, fits.coef, method.is_robust
+    if is_robust:
+        fits = fits._replace(sandwich=full((members, k, p + 1), np.nan, like, like.dtype))
+    if is_robust and method.covariance.takes_clusters:
+        fits = fits._replace(clusters=full((members,), 0, like, namespace(like).int64))
+    if method.options.keep_inverse:
+        fits = fits._replace(inverse=full((members, p + 1, p + 1), np.nan, like))
+    if is_robust and method.options.keep_inverse:
+        fits = fits._replace(meat=full((members, k, p + 1, p + 1), np.nan, like), meat_unit=full((members, k), 1, like))
+    return fits
+
+
+def unsolved(method: Method, like: Array, shape: tuple[int, int, int], status: int, nobs: int = 0) -> Solved:
+    """Members that no solver is asked about. `shape` is that of their coefficients."""
+    xp, (members, k, p) = namespace(like), shape
+    coef, spread, *rest = (
+        full(each, np.nan, like, like.dtype) for each in (shape, (members, p + 1), *[(members, k)] * 4)
     )
+    statuses, counts, rank = (
+        full((members,), *each) for each in [(status, like, xp.int8), (nobs, like, xp.int64), (0, like, xp.int32)]
+    )
+    fits = Fits(statuses, coef, rest[0], rest[1], rest[2], counts, spread, rest[3], rank)
+    return Solved(_without_errors(fits, method), "cholesky", members * (np.arange(TRY_NEXT + 1) == status))
+
+
+def _with_sandwich(fits: Fits, method: Method, rows: RowPass) -> Fits:
+    """Members whose robust errors need a more accurate factor are left to the next solver."""
+    if (sums_of := method.covariance.sandwich) is None or not rows.factored.has_inverse:
+        return _without_errors(fits, method)
+    fits = fits._replace(inverse=rows.packed)
+    return sandwich.with_errors(fits, rows.factored, sums_of(rows), rows.spread, rows.doubt, rows.centre)
 
 
 def _climb(method: Method, rows: Reader, solvers: Solvers, solved: Solved) -> Solved:

@@ -14,9 +14,10 @@ from .._kernels.launch import MOST_PART_ROWS
 from .._labels import NOTHING
 from .._sources import Piece, Plan, Problem, Reader, Segmented, Segments, Source, enter, posed, without_padding
 from .covariance import CovType
-from .method import Method, check_method
+from .method import Keep, Method, check_method
 from .plans import entries_per_segment, fit_plan, takes_segments
 from .result import RegressionResult
+from .row_keys import check_keys, with_clusters
 from .solvers import SolverName
 
 # Groups are solved together if their sizes are within this factor, so padding adds at most that much.
@@ -48,7 +49,8 @@ def _gathered(problem: Problem, groups: Segments, sizes: HostArray) -> Iterable[
     weights = None if problem.weights is None else as_float64(gather(problem.weights))
     weights = without_padding(weights, None if real is None else where.put(real)[:, :, None])
     x, y, by_row = Source(gather(problem.x)), Source(gather(problem.y)), None if weights is None else Source(weights)
-    return problem._replace(x=x, y=y, weights=by_row).table().stacks()
+    keys = problem.keys and Source(gather(problem.keys))
+    return problem._replace(x=x, y=y, weights=by_row, keys=keys).table().stacks()
 
 
 def _beside_rows(problem: Problem, indices: HostArray) -> Array:
@@ -66,7 +68,7 @@ def _in_order(problem: Problem, codes: HostArray, counts: HostArray) -> tuple[Pr
     if where.name == "cpu" and all(is_on_host(each.like) and each.is_ready(where, problem.dtype) for each in sources):
         if (codes[:-1] <= codes[1:]).all():
             return problem, None
-        if sum(each.shape[1] for each in sources) <= _MOST_SORTED_COLUMNS:
+        if sum(each.shape[1] for each in sources) <= _MOST_SORTED_COLUMNS and problem.keys is None:
             copies = run_in_threads(lambda each: Source(ordering.sorted_rows(codes, counts, each.read())), sources)
             return problem._replace(x=copies[0], y=copies[1], weights=problem.weights and copies[-1]), None
     return problem, ordering.order_of(_beside_rows(problem, codes), counts)
@@ -76,8 +78,8 @@ def _streamed(problem: Problem, group: Segments) -> Iterable[Reader]:
     """For one group that is too long to load."""
     rows = to_host(group.rows(size := int(group.stops[0] - group.starts[0]), size)[0])[0]
     x, y = (each.some_rows(rows)[None, ...] for each in (problem.x, problem.y))
-    weights = problem.weights and problem.weights.some_rows(rows)[None, ...]
-    return problem._replace(x=x, y=y, weights=weights).table().stacks()
+    weights, keys = (each and each.some_rows(rows)[None, ...] for each in (problem.weights, problem.keys))
+    return problem._replace(x=x, y=y, weights=weights, keys=keys).table().stacks()
 
 
 def _in_segments(problem: Problem, order: Array, sizes: HostArray) -> Iterable[Reader]:
@@ -85,7 +87,8 @@ def _in_segments(problem: Problem, order: Array, sizes: HostArray) -> Iterable[R
     where = problem.call.where
     x, y = (Source(where.put(each.take(order, 0), problem.dtype)) for each in (problem.x, problem.y))
     weights = problem.weights and Source(where.put(problem.weights.take(order, 0), where.xp.float64))
-    (whole,) = problem._replace(x=x, y=y, weights=weights).table().stacks()
+    keys = problem.keys and Source(where.put(problem.keys.take(order, 0)))
+    (whole,) = problem._replace(x=x, y=y, weights=weights, keys=keys).table().stacks()
     (block,), bounds = whole.blocks(), where.put(np.r_[0, np.cumsum(sizes)])
     return [Segmented(Ragged(block, bounds[:-1], bounds[1:], int(sizes.max())))]
 
@@ -146,6 +149,8 @@ def grouped_ols(
     min_nobs: int | None = None,
     cov_type: CovType = "nonrobust",
     maxlags: int | None = None,
+    clusters: Foreign = None,
+    keep_covariance: Keep = "auto",
     rcond: float | None = None,
     solver: SolverName = "auto",
     device: str | None = None,
@@ -160,7 +165,9 @@ def grouped_ols(
     groups : array, (n,); or a frame or list of such key columns
         Integers, strings, dates or categories, in any order. Rows keep their order within a group. With
         ``missing="drop"``, a row with a null key is left out.
-    dim, weights, fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver, device, progress
+    dim, weights, fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, clusters, keep_covariance
+        As in `ols`. Each group counts its own clusters.
+    rcond, solver, device, progress
         As in `ols`.
 
     Returns
@@ -175,16 +182,15 @@ def grouped_ols(
     >>> fit.groups.tolist(), fit.coef.round(9).tolist()
     (['a', 'b'], [[0.5], [3.0]])
     """
-    method = check_method(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
+    method = check_method(
+        fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver, clusters, keep_covariance
+    )
     values = {"X": X, "y": y, "weights": weights}
-    entered = enter(device, values, keys={"groups": groups}, dim=dim, flat_is_column=True)
+    entered = enter(
+        device, values, keys={"groups": groups}, key_lists={"clusters": clusters}, dim=dim, flat_is_column=True
+    )
     with entered as call, posed(call, missing, batched=False) as problem:
-        keys, n = call.keys["groups"], problem.x.shape[0]
-        if len(keys.codes) != n:
-            raise ValueError(f"X has {n} rows, but groups has {len(keys.codes)} labels; give one for each row.")
-        if not len(keys.labels):
-            raise ValueError("groups is missing in every row; give some rows a label.")
-        if not problem.drop and keys.codes[row := keys.codes.argmin()] < 0:
-            raise ValueError(f"groups[{row}] is missing; pass missing='drop' to leave such rows out.")
+        check_keys(problem, keys := call.keys["groups"], "groups")
+        plan = _plan(with_clusters(problem), method, keys.codes)
         labels = (call.labels.saved() or NOTHING) | {"rows": [keys.axis]}
-        return fit_plan(problem, method, _plan(problem, method, keys.codes), progress, labels, groups=keys.labels)
+        return fit_plan(problem, method, plan, progress, labels, groups=keys.labels)

@@ -1,7 +1,9 @@
 """How a regression is to be fitted: its options, solvers and covariance estimator."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 from .._backend import Foreign
 from .._backend.noise import DOUBLE, Precision
@@ -14,12 +16,33 @@ from .solvers import Ladder, SolverName, ladder_of
 
 # Up to this size a lone problem is solved exactly in a few milliseconds. Each target costs as much again.
 _SMALL_ENTRIES, _FEW_TARGETS = 10_000, 16
+_MOST_KEPT_BYTES = 2**26
+# A wider design with fewer rows than columns seldom leaves a residual, and its covariance costs more than its fit.
+_MOST_KEPT_WIDE_COLUMNS = 256
+
+Keep: TypeAlias = bool | Literal["auto"]
 
 
 class Method(NamedTuple):
     options: Options
     ladder: Ladder
     covariance: Covariance = classical.ESTIMATOR
+    keep_covariance: Keep = False
+    absorbed: int = 0  # parameters that were taken out of the rows beforehand
+
+    @property
+    def is_robust(self) -> bool:
+        return self.covariance.sandwich is not None
+
+    def keeping(self, n: int, p: int, designs: int, fits: int) -> "Method":
+        """With the choice of whether to keep the covariance of so many fits, which have so many designs."""
+        keeps = self.keep_covariance
+        if keeps == "auto":
+            is_small = 8 * (p + 1) ** 2 * (designs + fits * self.is_robust) <= _MOST_KEPT_BYTES
+            keeps = is_small and p <= max(n, _MOST_KEPT_WIDE_COLUMNS)
+        elif keeps:
+            check_workspace(p, "keep_covariance=True", "leave it out")
+        return self.with_options(keep_inverse=keeps and not self.options.alpha)
 
     def check_size(self, n: int, p: int) -> None:
         check_workspace(min(n, p), "This problem", "reduce its columns first, for example with pca")
@@ -58,8 +81,14 @@ def check_method(
     maxlags: int | None,
     rcond: float | None,
     solver: SolverName,
+    clusters: Foreign = None,
+    keep_covariance: Keep = False,
 ) -> Method:
-    covariance = covariance_of(cov_type, maxlags)
+    covariance = covariance_of(cov_type, maxlags, clusters is not None)
+    if not (isinstance(keep_covariance, str) and keep_covariance == "auto"):
+        if not isinstance(keep_covariance, bool | np.bool_):
+            raise ValueError(f"keep_covariance is {keep_covariance!r}; pass True, False or 'auto'.")
+        keep_covariance = bool(keep_covariance)
     if check_non_negative(alpha, "alpha"):  # a ridge fit has no standard errors, so a row pass would be wasted
         covariance = covariance._replace(sandwich=None)
     options = Options(
@@ -71,4 +100,4 @@ def check_method(
         statistics=True,
         keep_factor=covariance.sandwich is not None,
     )
-    return Method(options, ladder_of(solver), covariance)
+    return Method(options, ladder_of(solver), covariance, keep_covariance)

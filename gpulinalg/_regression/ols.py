@@ -3,12 +3,15 @@
 from collections.abc import Hashable
 
 from .._backend import Foreign
+from .._backend.errors import RANK_DEFICIENT
 from .._backend.validation import Missing
 from .._sources import enter, posed
+from .absorb.fit import fit_absorbing
 from .covariance import CovType
-from .method import check_method
+from .method import Keep, check_method
 from .result import RegressionResult, build_result
-from .shared import fit_table
+from .row_keys import with_clusters
+from .shared import fit_with_covariance
 from .solvers import SolverName
 from .statistics import report, statistics
 
@@ -19,12 +22,15 @@ def ols(
     *,
     dim: Hashable = None,
     weights: Foreign = None,
+    absorb: Foreign = None,
     fit_intercept: bool = True,
     alpha: float = 0.0,
     missing: Missing = "raise",
     min_nobs: int | None = None,
     cov_type: CovType = "nonrobust",
     maxlags: int | None = None,
+    clusters: Foreign = None,
+    keep_covariance: Keep = "auto",
     rcond: float | None = None,
     solver: SolverName = "auto",
     device: str | None = None,
@@ -43,6 +49,9 @@ def ols(
         the targets, in C order. If `X` has several, those that `y` has too are a batch.
     weights : array, (n,), (..., n) or the shape of `y`, optional
         Inverse variances. A zero leaves the row out.
+    absorb : array, (n,); or a frame or list of such key columns, optional
+        A fixed effect for each level of each key, in place of the intercept. Rows that are alone in a level are left
+        out. A column that the effects explain makes the fit ``RANK_DEFICIENT``, and is 0 with NaN as its error.
     fit_intercept : bool
         The intercept is outside the ridge penalty and the minimum norm.
     alpha : float
@@ -51,10 +60,14 @@ def ols(
         With "drop", each fit leaves out its own rows that hold NaN or masked entries.
     min_nobs : int, optional
         A fit with fewer rows is NaN, with status ``NO_DATA``. The default is 1.
-    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC"}
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"}
         The kind of standard errors. "HAC" has Bartlett weights and no small-sample factor.
     maxlags : int, optional
         Needed by "HAC" alone. Lags count the rows in use.
+    clusters : array, (n,); or a frame or list of two such key columns, optional
+        Needed by "cluster" alone. Tests then have one degree of freedom fewer than there are clusters.
+    keep_covariance : {"auto", True, False}
+        Whether to keep what `cov_params`, `t_test` and `f_test` need. "auto" does if that takes at most 64 MB.
     rcond : float, optional
         Singular values of the centred, column-scaled `X` below `rcond` times the largest count as zero.
         By default only those within rounding of zero do.
@@ -81,15 +94,26 @@ def ols(
     >>> fit.coef, float(fit.intercept)
     (array([2.]), 1.0)
     """
-    method = check_method(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
+    method = check_method(
+        fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver, clusters, keep_covariance
+    )
     values = {"X": X, "y": y, "weights": weights}
     with (
-        enter(device, values, dim=dim, flat_is_column=True, progress=progress) as call,
+        enter(
+            device,
+            values,
+            key_lists={"clusters": clusters, "absorb": absorb},
+            dim=dim,
+            flat_is_column=True,
+            progress=progress,
+        ) as call,
         posed(call, missing) as problem,
     ):
-        fits, used, tally = solved = call.run(
-            fit_table, problem.table(may_part_targets=True), method, problem.precision
-        )
+        if absorb is not None:
+            return fit_absorbing(with_clusters(problem), method)
+        table = with_clusters(problem).table(may_part_targets=True)
+        fits, used, tally = solved = call.run(fit_with_covariance, table, method, problem.precision)
         if not solved.all_ok:
             report(tally, fits.status, fits.coef[:, 0, :], fits.spread, problem, method, stacklevel=2)
-        return build_result(problem, method, statistics(fits, method), problem.batch, used, call.labels.saved())
+        arrays, labels = statistics(fits, method), call.labels.saved()
+        return build_result(problem, method, arrays, problem.batch, used, labels, bool(tally[RANK_DEFICIENT]))

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from .._backend import Array, Foreign, HostArray, take
-from .._backend.errors import NO_DATA, OK
+from .._backend import Array, Foreign, HostArray, namespace, take
+from .._backend.errors import NO_DATA, OK, RANK_DEFICIENT
 from .._backend.placement import with_progress
 from .._backend.threads import run_beside
 from .._backend.validation import check_flag
@@ -21,6 +21,7 @@ from .solvers import most_careful
 from .statistics import report, statistics
 
 _MOST_SEGMENT_COLUMNS = 64  # beyond which padded matrix products beat a thread for each sum
+_UNREAD_WITHOUT_A_FIT = "inverse", "meat", "meat_unit", "residual_noise"
 
 
 def takes_segments(problem: Problem, method: Method) -> bool:
@@ -35,12 +36,26 @@ def entries_per_segment(p: int, k: int, by_target: bool) -> int:
     return k * entries_per_segment(p, 1, False) if by_target else 4 * (p + 6) * (p + k + 2)
 
 
+def _room(size: int, targets: int, like: Array) -> Array:
+    """Targets are the fastest axis, as they are in the solves, unless each has a matrix."""
+    xp, rest = namespace(like), like.shape[2:]
+    if len(rest) > 1:
+        return xp.empty((size, targets, *rest), dtype=like.dtype, device=like.device)
+    return xp.moveaxis(xp.empty((size, *rest, targets), dtype=like.dtype, device=like.device), -1, 1)
+
+
 def fit_plan(
     problem: Problem, method: Method, plan: Plan, progress: bool, labels: Saved | None, **extras: Foreign
 ) -> RegressionResult:
     where, xp = problem.call.where, problem.call.where.xp
     like = xp.empty((0,), dtype=problem.dtype, device=where.device)
-    method, arrays = method.for_inputs(problem.precision), dict[str, Array]()
+    # A meat needs the inverse that it was summed with, so pieces that part the targets each keep their own.
+    is_shared = not (method.is_robust and any(piece.targets.start for piece in plan.pieces))
+    is_shared = is_shared and not (method.keep_covariance and problem.targets_have_own_rows())
+    designs = 1 if is_shared else problem.k
+    n, p = problem.x.shape
+    method = method.keeping(n, p, plan.size * designs, plan.size * problem.k).for_inputs(problem.precision)
+    arrays = dict[str, Array]()
 
     is_whole = len(plan.pieces) == 1 and not plan.first  # so that its arrays are the result's
 
@@ -55,11 +70,11 @@ def fit_plan(
             if is_whole:
                 arrays[name] = values
                 continue
+            width = designs if name == "inverse" else problem.k
             if name not in arrays:  # of two threads that get here at once, the first one's array is kept
-                # Targets are the fastest axis, as they are in the solves.
-                empty = xp.empty((plan.size, *rest, problem.k), dtype=values.dtype, device=where.device)
-                arrays.setdefault(name, xp.moveaxis(empty, -1, 1))
-            arrays[name][piece.segments, piece.targets, ...] = values
+                arrays.setdefault(name, _room(plan.size, width, values))
+            if piece.targets.start < width:
+                arrays[name][piece.segments, piece.targets if width > 1 else slice(1), ...] = values
         return solved.solver, solved.tally * solved.fits.coef.shape[1]
 
     pieces: Foreign = with_progress(plan.pieces, check_flag(progress, "progress"))
@@ -67,7 +82,7 @@ def fit_plan(
     solvers, tallies = problem.call.run(lambda: list(zip(*fit_each(fit_piece, pieces), strict=True)))
     tally = np.sum(tallies, axis=0)
     for name, array in arrays.items():
-        if plan.first:
+        if plan.first and name not in _UNREAD_WITHOUT_A_FIT:
             array[: plan.first, ...] = xp.nan if array.dtype == like.dtype else NO_DATA if name == "status" else 0
         if plan.positions is not None:
             arrays[name] = take(array, plan.positions)
@@ -75,4 +90,6 @@ def fit_plan(
         tally = tally_of(arrays["status"])
     if tally[OK] < tally.sum():
         report(tally, arrays["status"], arrays["coef"], arrays["stderr"], problem, method, stacklevel=3)
-    return build_result(problem, method, arrays, (plan.size,), most_careful(solvers), labels, **extras)
+    return build_result(
+        problem, method, arrays, (plan.size,), most_careful(solvers), labels, bool(tally[RANK_DEFICIENT]), **extras
+    )

@@ -5,14 +5,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._backend import Array, Foreign, HostArray, block_entries, cast, full, take
-from .._backend.arrays import working_dtype
+from .._backend import Array, Foreign, HostArray, block_entries, cast, full, is_on_host, take, to_host
+from .._backend.arrays import to_numpy, working_dtype
 from .._backend.placement import Placement
-from .._labels import NOTHING, as_given, check_same_order, is_shuffled, positions_of
+from .._labels import NOTHING, as_given, check_same_order, is_displaced, is_shuffled, places_among, positions_of
 from .._sources import Call, Source
+from .row_keys import names_of
 
 if TYPE_CHECKING:
     from .result import RegressionResult
+
+# A free change of the effects is about 1 in each level, and the iteration leaves far less than this where it cancels.
+_UNDETERMINED = 1e-6
 
 
 def _by_row(coef: Array, intercept: Array, fits: HostArray, where: Placement, span: slice, x: Source) -> Array:
@@ -24,6 +28,38 @@ def _by_row(coef: Array, intercept: Array, fits: HostArray, where: Placement, sp
     return where.xp.concat(parts)[:, 0, :]
 
 
+def _summed_effects(fit: "RegressionResult", call: Call, values: Foreign) -> Array:
+    """(..., m, k), where the `values` are."""
+    effects, labels, free = fit.fixed_effects or {}, fit.effect_labels or {}, fit._free_effects or {}
+    given, m = dict(zip(names_of(call, "absorb"), call.key_lists["absorb"], strict=True)), call.first.shape[-2]
+    if len(given) != len(effects) or (given.keys() != effects.keys() and is_displaced(list(given), list(effects))):
+        raise ValueError(f"absorb has the keys {list(given)}, but the fit had {list(effects)}; pass those.")
+    total: Foreign = 0.0
+    change: Foreign = 0.0
+    for name, keys in zip(
+        effects, [given[name] for name in effects] if given.keys() == effects.keys() else given.values(), strict=True
+    ):
+        if len(keys.codes) != m:
+            raise ValueError(f"X has {m} rows, but absorb has {len(keys.codes)} labels; give one for each row.")
+        places = np.append(places_among(keys.labels, labels[name]), -1)[keys.codes]
+        if (
+            m
+            and (places < 0).all()
+            and isinstance(labels[name][0], str) != any(isinstance(v, str) for v in keys.labels[:1])
+        ):
+            raise ValueError(
+                f"absorb has other kinds of labels than the fit's, such as {labels[name][0]!r}; pass the same keys."
+            )
+        total = total + np.where(places < 0, np.nan, to_numpy(effects[name])[..., places])
+        change = change + free[name][:, places]
+    by_design = total.reshape(len(change), -1, m) if m else total
+    total = np.where(abs(change[:, None, :]) > _UNDETERMINED, np.nan, by_design).reshape(total.shape) if m else total
+    total = (total if fit.multi_target else total[..., None, :]).mT.astype(
+        np.float32 if values.dtype == call.where.xp.float32 else float
+    )
+    return to_host(total) if is_on_host(values) else call.where.put(total)
+
+
 def _predicted(fit: "RegressionResult", call: Call, same_rows: bool) -> Foreign:
     """(..., m, k) on the device that computes, or lazy."""
     x, where, rows = call.first, call.where, (fit._labels or NOTHING)["rows"]
@@ -31,7 +67,8 @@ def _predicted(fit: "RegressionResult", call: Call, same_rows: bool) -> Foreign:
     if not fit.multi_target:
         coef, intercept = coef[..., None, :], intercept[..., None]
     if fit.groups is None and not fit.rolling:
-        return call.mapped(coef, coef.mT, after=intercept[..., None, :])
+        values = call.mapped(coef, coef.mT, after=intercept[..., None, :])
+        return values if fit.fixed_effects is None else values + _summed_effects(fit, call, values)
     call.check_applies(coef.shape[2], batched=False)
     if fit.groups is None:
         for name, given in call.labels.inputs.items():

@@ -1,18 +1,23 @@
 """What a regression gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
-from .._backend import Array, Foreign
-from .._backend.placement import Placement
+from .._backend import Array, Foreign, namespace
+from .._backend.arrays import move
 from .._backend.results import Result
+from .._backend.validation import check_flag
 from .._kernels.statistics import student_tails
 from .._labels import Backend, Saved
 from .._sources import Call, Problem, enter_to_apply
 from . import tables
+from .inference import answers
+from .inference.kept import KeptCovariance
+from .inference.results import FTestResult, TTestResult
 from .method import Method
 from .prediction import predicted, residuals
+from .row_keys import check_some_fit_has_clusters, names_of
 from .statistics import critical_t
 from .summary import summarize
 from .tables import Field
@@ -34,7 +39,7 @@ class RegressionResult(Result):
     residual_ss : array, fits
         Weighted, and without the ridge penalty.
     nobs, df_resid : array, fits
-        The rows used, and ``nobs - rank - fit_intercept``.
+        The rows used; and ``nobs - rank - fit_intercept - df_absorbed``, or with clusters ``n_clusters - 1``.
     rank : array, fits
         Without the intercept.
     status : array, fits
@@ -43,6 +48,17 @@ class RegressionResult(Result):
         The column names, if the design was a data frame.
     groups : numpy.ndarray or None
         The labels of a grouped fit, sorted by value: tuples for several keys, and UTC for times with a zone.
+    n_clusters : array, fits, or None
+        The clusters in use, of the key that has fewest.
+    cluster_names : tuple or None
+        The names of their keys, or else their positions.
+    fixed_effects : dict or None
+        With ``absorb``: for each key by name, or else by position, an array (*fits, levels). The first key carries
+        the intercept, and the others have mean zero over the rows. A level with no row in use is NaN.
+    effect_labels : dict or None
+        The sorted labels of those levels.
+    df_absorbed, rsquared_within : array, fits, or None
+        The parameters that the effects count for, and the share of what they leave that `X` explains.
     fit_intercept, multi_target, rolling : bool
     cov_type : str
     solver : str
@@ -78,22 +94,129 @@ class RegressionResult(Result):
     groups: Foreign | None = field(default=None, repr=False)
     rolling: bool = field(default=False, repr=False)
     _labels: Saved | None = field(default=None, repr=False)
+    n_clusters: Foreign | None = field(default=None, repr=False)
+    cluster_names: tuple[Hashable, ...] | None = field(default=None, repr=False)
+    fixed_effects: dict[Hashable, Foreign] | None = field(default=None, repr=False)
+    effect_labels: dict[Hashable, Foreign] | None = field(default=None, repr=False)
+    df_absorbed: Foreign | None = field(default=None, repr=False)
+    rsquared_within: Foreign | None = field(default=None, repr=False)
+    _covariance: KeptCovariance | None = field(default=None, repr=False)
+    # For each key, (designs or fits, levels) on the host: a random change of the effects that no fitted value shows.
+    _free_effects: dict[Hashable, Foreign] | None = field(default=None, repr=False)
 
-    def _like_coef(self, function: Callable[..., Array], *arrays: Foreign) -> Foreign:
-        """Apply a function to arrays of this result, and give its value their type, device and dtype."""
-        with enter_to_apply({"coef": self.coef}) as call:
-            where, coef = call.where, call.first
-            return coef.give(where.put(function(where, *map(where.put, arrays)), coef.like.dtype))
+    def _derived(self, function: Callable[[answers.Opened], Array]) -> Foreign:
+        """In the type and dtype of `coef`, and worked out where that is."""
+        with answers.opened(self) as result:
+            return result.give(function(result))
 
     @property
     def tvalues(self) -> Foreign:
         """``coef / stderr``, (*fits, p)."""
-        return self._like_coef(lambda _, coef, stderr: coef / stderr, self.coef, self.stderr)
+        return self._derived(lambda own: own.get("coef") / own.get("stderr"))
 
     @property
     def pvalues(self) -> Foreign:
         """Two-sided, from Student's t with ``df_resid``, (*fits, p)."""
-        return self._like_coef(lambda _, t, df: student_tails(t, df), self.tvalues, self.df_resid)
+        return self._derived(lambda own: student_tails(own.get("tvalues"), own.get("df_resid")))
+
+    @property
+    def intercept_tvalue(self) -> Foreign:
+        """``intercept / intercept_stderr``, fits."""
+        return self._derived(lambda own: own.get("intercept") / own.get("intercept_stderr"))
+
+    @property
+    def intercept_pvalue(self) -> Foreign:
+        """As `pvalues`, fits."""
+        return self._derived(
+            lambda own: student_tails(own.get("intercept_tvalue")[..., None], own.get("df_resid"))[..., 0]
+        )
+
+    @property
+    def rsquared_adj(self) -> Foreign:
+        """`rsquared`, adjusted for the number of parameters, fits."""
+        return self._derived(answers.rsquared_adj)
+
+    @property
+    def residual_std(self) -> Foreign:
+        """The root of `residual_ss` over the rows less the parameters, fits."""
+        return self._derived(answers.residual_std)
+
+    @property
+    def fvalue(self) -> Foreign:
+        """The Wald test that all of `coef` is zero, under ``cov_type``, fits."""
+        return self._derived(answers.overall_f)
+
+    @property
+    def f_pvalue(self) -> Foreign:
+        """Of `fvalue`, from the F distribution with ``rank`` and ``df_resid``, fits."""
+        return self._derived(answers.overall_p)
+
+    def cov_params(self, intercept: bool = False) -> Foreign:
+        """The covariance of the coefficients, under ``cov_type``.
+
+        Parameters
+        ----------
+        intercept : bool
+            Add a first row and column for the intercept.
+
+        Returns
+        -------
+        array, (*fits, p, p) or (*fits, p + 1, p + 1)
+            NaN for the terms that have no standard error.
+
+        Examples
+        --------
+        >>> gl.ols([0.0, 1.0, 2.0, 3.0], [1.0, 2.0, 6.0, 7.0]).cov_params(intercept=True).round(2)
+        array([[ 0.63, -0.27],
+               [-0.27,  0.18]])
+        """
+        with answers.opened(self) as result:
+            return answers.covariance(result, check_flag(intercept, "intercept"))
+
+    def t_test(self, contrast: Foreign, value: Foreign = 0) -> TTestResult:
+        """Test each of some contrasts, in every fit.
+
+        Parameters
+        ----------
+        contrast : array, (p,) or (q, p); dict; or a list of q dicts
+            The factors of the coefficients. A dict, or a labelled series or frame, gives them by the names that
+            `to_frame` has for the terms, ``"intercept"`` among them.
+        value : float or array, (q,)
+            What each contrast is under the null hypothesis.
+
+        Returns
+        -------
+        TTestResult
+
+        Examples
+        --------
+        >>> fit = gl.ols([0.0, 1.0, 2.0, 3.0], [1.0, 2.0, 6.0, 7.0])
+        >>> fit.t_test({"intercept": 1, "x0": 1.5})
+        TTestResult(effect=4, stderr=0.474342, tvalues=8.43274, pvalues=0.0137727)
+        """
+        with answers.opened(self) as result:
+            return answers.t_test(result, contrast, value)
+
+    def f_test(self, contrasts: Foreign, value: Foreign = 0) -> FTestResult:
+        """Test some contrasts together, in every fit, by Wald's test.
+
+        Parameters
+        ----------
+        contrasts, value
+            As in `t_test`. One that follows from the others does not count.
+
+        Returns
+        -------
+        FTestResult
+
+        Examples
+        --------
+        >>> fit = gl.ols([0.0, 1.0, 2.0, 3.0], [1.0, 2.0, 6.0, 7.0])
+        >>> fit.f_test([{"intercept": 1}, {"x0": 1}], [0, 2])
+        FTestResult(fvalue=2.33333, pvalue=0.3, df_num=2, df_denom=2)
+        """
+        with answers.opened(self) as result:
+            return answers.f_test(result, contrasts, value)
 
     def conf_int(self, level: float = 0.95) -> Foreign:
         """Confidence intervals of the coefficients, from Student's t with ``df_resid``.
@@ -114,11 +237,11 @@ class RegressionResult(Result):
         array([[0.37, 4.03]])
         """
 
-        def bounds(where: Placement, coef: Array, stderr: Array) -> Array:
-            margin = stderr * where.put(critical_t(level, self.df_resid))
-            return where.xp.stack([coef - margin, coef + margin], axis=-1)
+        def bounds(own: answers.Opened) -> Array:
+            coef, margin = own.get("coef"), own.get("stderr") * own.where.put(critical_t(level, self.df_resid))
+            return own.where.xp.stack([coef - margin, coef + margin], axis=-1)
 
-        return self._like_coef(bounds, self.coef, self.stderr)
+        return self._derived(bounds)
 
     def summary(self) -> str:
         """Describe the result: a table of coefficients for one fit, or an overview of many.
@@ -138,7 +261,7 @@ class RegressionResult(Result):
         """
         return summarize(self.__getstate__())
 
-    def predict(self, X: Foreign, groups: Foreign = None) -> Foreign:
+    def predict(self, X: Foreign, groups: Foreign = None, *, absorb: Foreign = None) -> Foreign:
         """Predict the targets of new rows, where `X` is.
 
         Parameters
@@ -148,6 +271,9 @@ class RegressionResult(Result):
             predicts row i with fit i.
         groups : array, (m,), or key columns, optional
             For a grouped result, each row's label. A null gives NaN.
+        absorb : array, (m,), or key columns, optional
+            For a fit with fixed effects, each row's levels. A row is NaN if the fit cannot tell the sum of its effects:
+            for a level that is null, new or out of use, or for levels that no rows connect.
 
         Returns
         -------
@@ -158,15 +284,15 @@ class RegressionResult(Result):
         >>> gl.ols([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0]).predict([[10.0]])
         array([21.])
         """
-        with _entered(self, {"X": X}, groups) as call:
+        with _entered(self, {"X": X}, groups, absorb) as call:
             return predicted(self, call)
 
-    def residuals(self, X: Foreign, y: Foreign, groups: Foreign = None) -> Foreign:
+    def residuals(self, X: Foreign, y: Foreign, groups: Foreign = None, *, absorb: Foreign = None) -> Foreign:
         """Subtract the predictions from targets.
 
         Parameters
         ----------
-        X, groups
+        X, groups, absorb
             As in `predict`.
         y : array, (..., m) or (..., m, k)
 
@@ -181,7 +307,7 @@ class RegressionResult(Result):
         >>> gl.ols(X, y, missing="drop").residuals(X, y).round(2)
         array([ 0.43, -0.64,   nan,  0.21])
         """
-        with _entered(self, {"X": X, "y": y}, groups) as call:
+        with _entered(self, {"X": X, "y": y}, groups, absorb) as call:
             return residuals(self, call)
 
     def to_frame(self, field: Field = "coef", *, backend: Backend = "pandas") -> Foreign:
@@ -231,11 +357,15 @@ class RegressionResult(Result):
         return tables.to_xarray(self.__getstate__())
 
 
-def _entered(fit: RegressionResult, values: dict[str, Foreign], groups: Foreign) -> AbstractContextManager[Call]:
+def _entered(
+    fit: RegressionResult, values: dict[str, Foreign], groups: Foreign, absorb: Foreign
+) -> AbstractContextManager[Call]:
     if (groups is None) != (fit.groups is None):
         raise ValueError("groups is needed to predict from a grouped fit, and only from that.")
+    if (absorb is None) != (fit.fixed_effects is None):
+        raise ValueError("absorb is needed to predict from a fit with fixed effects, and only from that.")
     keys = {} if groups is None else {"groups": groups}
-    return enter_to_apply(values, keys=keys, fitted=(fit.feature_names, fit._labels))
+    return enter_to_apply(values, keys=keys, key_lists={"absorb": absorb}, fitted=(fit.feature_names, fit._labels))
 
 
 def build_result(
@@ -245,6 +375,7 @@ def build_result(
     leading: tuple[int, ...],
     solver: str,
     labels: Saved | None,
+    has_deficient: bool,
     **extras: Foreign,
 ) -> RegressionResult:
     """From `statistics`, whose members hold either all k targets or, k in a row, one each. Labels go back on."""
@@ -253,11 +384,17 @@ def build_result(
 
     def per_fit(values: Array) -> Foreign:
         if values.shape[1] != arrays["coef"].shape[1]:
-            values = xp.repeat(values, problem.k, axis=1)
+            values = xp.repeat(values, arrays["coef"].shape[1], axis=1)
         return call.first.give(xp.reshape(values, shape + values.shape[2:]))
 
+    home, is_kept = call.first.like, KeptCovariance.__optional_keys__.__contains__
+    kept: Foreign = {name: move(arrays[name], namespace(home), home.device) for name in filter(is_kept, arrays)}
+    if "n_clusters" in arrays:
+        check_some_fit_has_clusters(arrays["n_clusters"])
     return RegressionResult(
-        **{name: per_fit(values) for name, values in arrays.items()},
+        **{name: per_fit(values) for name, values in arrays.items() if not is_kept(name)},
+        cluster_names=names_of(call, "clusters") if "clusters" in call.key_lists else None,
+        _covariance=kept | {"has_deficient": has_deficient} if kept else kept if method.options.alpha else None,
         fit_intercept=method.options.centre,
         multi_target=not problem.single_target,
         cov_type=method.covariance.name,

@@ -13,9 +13,10 @@ from .._kernels.normal_equations import has_twin_for_windows
 from .._sources import Piece, Plan, Problem, Reader, Segmented, Source, enter, posed
 from .._summaries import STIFF_RATIO, SlidingWindows, Windows, weight_range
 from .covariance import CovType
-from .method import Method, check_method
+from .method import Keep, Method, check_method
 from .plans import entries_per_segment, fit_plan, takes_segments
 from .result import RegressionResult
+from .row_keys import with_clusters
 from .solvers import SolverName
 
 # A task takes this many times the usual temporary, since it has many steps to repay. A single run may take
@@ -150,6 +151,8 @@ def rolling_ols(
     min_nobs: int | None = None,
     cov_type: CovType = "nonrobust",
     maxlags: int | None = None,
+    clusters: Foreign = None,
+    keep_covariance: Keep = "auto",
     rcond: float | None = None,
     solver: SolverName = "auto",
     device: str | None = None,
@@ -165,7 +168,9 @@ def rolling_ols(
         The number of rows in a window, counting those that are dropped. None takes all rows so far.
     min_nobs : int, optional
         The default is the number of parameters.
-    dim, weights, fit_intercept, alpha, missing, cov_type, maxlags, rcond, solver, device, progress
+    dim, weights, fit_intercept, alpha, missing, cov_type, maxlags, clusters, keep_covariance
+        As in `ols`. Each window counts its own clusters.
+    rcond, solver, device, progress
         As in `ols`.
 
     Returns
@@ -178,14 +183,17 @@ def rolling_ols(
     >>> gl.rolling_ols([[0.0], [1.0], [2.0], [3.0]], [0.0, 1.0, 4.0, 9.0], 2).coef[:, 0].round(9)
     array([nan,  1.,  3.,  5.])
     """
-    method = check_method(fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver)
+    method = check_method(
+        fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver, clusters, keep_covariance
+    )
     values = {"X": X, "y": y, "weights": weights}
-    with enter(device, values, dim=dim, flat_is_column=True) as call, posed(call, missing, batched=False) as problem:
+    entered = enter(device, values, key_lists={"clusters": clusters}, dim=dim, flat_is_column=True)
+    with entered as call, posed(call, missing, batched=False) as problem:
         n, p = problem.x.shape
         least = p + method.options.centre if min_nobs is None else method.options.min_nobs
         length = n if window is None else check_count(window, "window")
         if window is not None and length < least:
             raise ValueError(f"window is {length}, but a fit needs {least} rows; widen it or lower min_nobs.")
-        plan = _plan(problem, method, min(length, n), 0 if window is None else length - 1)
+        plan = _plan(with_clusters(problem), method, min(length, n), 0 if window is None else length - 1)
         labels = call.labels.saved(with_rows=True)
         return fit_plan(problem, method.with_options(min_nobs=least), plan, progress, labels, rolling=True)

@@ -1,14 +1,27 @@
 """One more pass over the rows of a solved stack, for their residuals, leverage and influence."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple, cast
 
-from .._backend import Array, add, full, is_on_host, namespace, take_members
+from .._backend import (
+    Array,
+    add,
+    block_entries,
+    concat_members,
+    full,
+    is_on_host,
+    map_fields,
+    namespace,
+    overwrite_members,
+    spans,
+    take_members,
+)
 from .._backend.errors import OK
 from .._backend.linalg import diagonal
 from .._backend.noise import DOUBLE, EPS, SMALLEST_NORMAL, summation_error
 from .._kernels import Block, Factor, Options, sandwich, scores
+from .._kernels.sandwich import ScoreSums
 from .._kernels.sandwich.contract import EXACTLY_FITTED
 from .._kernels.scores import Model, Weighing
 from .._sources import Merge, Reader, Value
@@ -23,18 +36,44 @@ class Scores(NamedTuple):
 
     root_weight: Array  # (members, n, 1)
     residual: Array  # (members, n, k)
-    # (members, n, p + 1): what a unit of the row's target adds to each term, the intercept last. It is in units of
-    # the term's spread, so that its product with a residual stays in range.
-    influence: Array
-    whitened: Array  # (members, n, any), the centred row times `inverse_root`
-    share: Array  # (members, 1, 1): 1 / the total weight, or 0 without an intercept
-    doubt: Array | None  # as in `RowPass`
+    basis: Array  # (members, n, c + 1), as in `ScoreSums.meat`
+    keys: Array | None  # as in `Block`
+    to_terms: Array  # as in `RowPass`, like the next two
+    doubt: Array | None
+    with_meat: bool
+
+    @property
+    def influence(self) -> Array:
+        """(members, n, p + 1): what a unit of the row's target adds to each term."""
+        return self.basis @ self.to_terms.mT
 
     @property
     def leverage(self) -> Array:
         """(members, n, 1)."""
-        squares = namespace(self.whitened).sum(self.whitened * self.whitened, axis=2, keepdims=True)
-        return squares + self.root_weight * self.root_weight * self.share
+        return namespace(self.basis).sum(self.basis * self.basis, axis=2, keepdims=True)
+
+    def sums(self, variances: Array) -> ScoreSums:
+        """For independent rows with these variances, (members, n, k)."""
+        influence = self.influence
+        meat = weighted_products(variances, self.basis, self.basis) if self.with_meat else None
+        return ScoreSums(variances.mT @ (influence * influence), meat)
+
+
+def weighted_products(weights: Array, a: Array, b: Array) -> Array:
+    """(members, k, c, c): for each column of the weights, (members, n, k), the sum of the rows' outer products."""
+    xp, (members, n, k), c = namespace(a), weights.shape, a.shape[2]
+
+    def of_run(run: slice) -> Array:
+        if k < c:
+            return (weights[:, run, :].mT[:, :, :, None] * a[:, None, run, :]).mT @ b[:, None, run, :]
+        outer = xp.reshape(a[:, run, :, None] * b[:, run, None, :], (members, run.stop - run.start, c * c))
+        return xp.reshape(weights[:, run, :].mT @ outer, (members, k, c, c))
+
+    return reduce(add, map(of_run, spans(n, max(block_entries(a) // (members * min(k, c) * c), c))))
+
+
+def add_sums(a: ScoreSums, b: ScoreSums) -> ScoreSums:
+    return map_fields(add, a, b)
 
 
 class RowPass(NamedTuple):
@@ -45,15 +84,29 @@ class RowPass(NamedTuple):
     spread: Array  # (members, 1, p + 1), never 0
     # (members, 1, 1), if a later solver could do better: a share of the inverse below this lacks the promised digits.
     doubt: Array | None
+    packed: Array | None  # as in `Factored`, if the covariance is kept
 
     @classmethod
     def of(cls, rows: Reader, factored: Factored, coef: Array, options: Options, may_climb: bool) -> "RowPass":
         goal = options.precision.stderr_error if may_climb else None
-        return cls(rows, factored, coef, options.centre, *sandwich.spread_and_doubt(factored, options.centre, goal))
+        found = sandwich.before_rows(factored, options.centre, goal, options.keep_inverse)
+        return cls(rows, factored, coef, options.centre, *found)
+
+    @property
+    def to_terms(self) -> Array:
+        """(members, p + 1, c + 1), from the basis of `Scores` to the terms, the intercept last. Each is in units of
+        its spread, so that a product with a residual stays in range.
+        """
+        root, (members, p, c) = self.factored.inverse_root, self.factored.inverse_root.shape
+        out = full((members, p + 1, c + 1), 0, root)
+        out[:, :p, :c], out[:, p:, :c] = root, -self.factored.mean[:, :, :p] @ root
+        out[:, p, c] = _root_share(self.factored, self.centre)
+        return out / self.spread.mT
 
     def fold(self, summarise: Callable[[Scores], Value], merge: Merge[Value]) -> Value:
         """Merge the summaries of runs of rows, in their order."""
-        return self.rows.fold(partial(_scored, summarise, *self[1:]), merge)
+        model = self.factored, self.coef, self.centre, self.to_terms, self.doubt, self.packed is not None
+        return self.rows.fold(partial(_scored, summarise, *model), merge)
 
     def _select(self, indices: Array) -> Iterator["RowPass"]:
         done, factored = 0, self.factored
@@ -61,8 +114,17 @@ class RowPass(NamedTuple):
             some = indices[done : (done := done + rows.members)]
             centre = take_members(cast(Factor, factored.centre), some)
             own = Factored(factored.status[some], factored.rank[some], centre, factored.inverse_root[some])
-            doubt = None if self.doubt is None else self.doubt[some]
-            yield RowPass(rows, own, self.coef[some], self.centre, self.spread[some], doubt)
+            doubt, packed = (None if each is None else each[some] for each in (self.doubt, self.packed))
+            yield RowPass(rows, own, self.coef[some], self.centre, self.spread[some], doubt, packed)
+
+    def by_twin(self, leverage_power: int = 0, lags: int = 0) -> ScoreSums | None:
+        """From a kernel that makes the whole pass, if there is one. It sums rows that have keys by cluster."""
+        has_twin = sandwich.has_twin_for_rows(self.coef, max(self.factored.inverse_root.shape[1:]))
+        if not (has_twin and (self.rows.whole is None or min(lags, self.rows.n) <= _MOST_LAGS) and self.rows.ragged):
+            return None
+        model = self.factored, self.coef, self.spread, self.doubt
+        weighing = Weighing(self.centre, leverage_power, lags)
+        return sandwich.score_sums(self.rows.ragged, *model, weighing, self.packed is not None)
 
     def _suits_products(self, lags: int) -> bool:
         """They pay on the host, for few targets, and from a plain Cholesky factor. Lags need all rows at hand."""
@@ -70,14 +132,12 @@ class RowPass(NamedTuple):
         has_lags = not lags or (rows.whole is not None and lags < min(rows.n, _MOST_LAGS))
         return is_plain and has_lags and is_on_host(self.coef) and self.coef.shape[2] <= _MOST_TARGETS
 
-    def variances(self, leverage_power: int, lags: int, by_rows: Callable[["RowPass"], Array]) -> Array:
-        """Each term's, from the products of the scores. That takes half of the arithmetic of each row's influence,
+    def sums(self, leverage_power: int, lags: int, by_rows: Callable[["RowPass"], ScoreSums]) -> ScoreSums:
+        """From the products of the scores. That takes half of the arithmetic of each row's influence,
         but can cancel, so the members where it does, and the stacks that it does not suit, go `by_rows`.
         """
-        weighing = Weighing(self.centre, leverage_power, lags)
-        has_twin = sandwich.has_twin_for_rows(self.coef, max(self.factored.inverse_root.shape[1:]))
-        if has_twin and (self.rows.whole is None or min(lags, self.rows.n) <= _MOST_LAGS) and self.rows.ragged:
-            return sandwich.variances(self.rows.ragged, self.factored, self.coef, self.spread, self.doubt, weighing)
+        if found := self.by_twin(leverage_power, lags):
+            return found
         if not self._suits_products(lags):
             return by_rows(self)
         xp, factored, p = namespace(self.coef), self.factored, self.coef.shape[1]
@@ -85,7 +145,7 @@ class RowPass(NamedTuple):
         least_free = full(root.shape[:1], EXACTLY_FITTED, root)
         least_free = least_free if self.doubt is None else xp.maximum(self.doubt[:, 0, 0], least_free)
         model = Model(centre.shift, centre.offset, self.coef, root, float(self.centre) / centre.weight, least_free)
-        of_block = partial(scores.products, model=model, weighing=weighing)
+        of_block = partial(scores.products, model=model, weighing=Weighing(self.centre, leverage_power, lags))
         products = self.rows.fold(of_block, add, least_rows=self.rows.n)
 
         to_terms = full((root.shape[0], p + 1, p + self.centre), 0, root)
@@ -97,10 +157,19 @@ class RowPass(NamedTuple):
         rounding = summation_error(self.rows.n) * xp.vecdot(to_terms * to_terms, squares[:, :, None, :])
         in_range = (squares > SMALLEST_NORMAL / EPS) & (squares < xp.inf)
         is_sure = xp.all(rounding <= DOUBLE.stderr_error * variances, axis=(1, 2)) & xp.all(in_range, axis=(1, 2))
-        (unsure,) = xp.nonzero(~is_sure & (factored.status == OK))
+        sums = ScoreSums(variances)
+        if self.packed is not None:
+            to_basis = full((root.shape[0], 1, p + self.centre, p + 1), 0, root)
+            to_basis[:, 0, :p, :p], to_basis[:, 0, p:, p] = root, xp.sqrt(model.share)[:, None]
+            sums = ScoreSums(variances, to_basis.mT @ (products @ to_basis))
+        (unsure,) = xp.nonzero(is_unsure := ~is_sure & (factored.status == OK))
         if unsure.shape[0]:
-            variances[unsure] = xp.concat([by_rows(part) for part in self._select(unsure)])
-        return variances
+            overwrite_members(sums, is_unsure, unsure, concat_members(list(map(by_rows, self._select(unsure)))))
+        return sums
+
+
+def _root_share(factored: Factored, centre: bool) -> Array:
+    return namespace(factored.rank).sqrt(float(centre) / factored.centre.weight)
 
 
 def _scored(
@@ -108,17 +177,13 @@ def _scored(
     factored: Factored,
     coef: Array,
     centre: bool,
-    spread: Array,
+    to_terms: Array,
     doubt: Array | None,
+    with_meat: bool,
     block: Block,
 ) -> Value:
-    xp, p, inverse_root = namespace(coef), coef.shape[1], factored.inverse_root
+    xp, p, shift, offset = namespace(coef), coef.shape[1], factored.centre.shift, factored.centre.offset
     block = block if factored.scales is None else factored.scales.apply(block)
-    share, shift, offset = (
-        float(centre) / factored.centre.weight[:, None, None],
-        factored.centre.shift,
-        factored.centre.offset,
-    )
     root = full((*block.x.shape[:2], 1), 1, coef) if block.weights is None else xp.sqrt(block.weights)[:, :, None]
 
     def centred(values: Array, columns: slice) -> Array:
@@ -127,8 +192,6 @@ def _scored(
         return values if block.weights is None else block.zero_unused(values) * root
 
     x = centred(block.x, slice(p))
-    whitened = x @ inverse_root
-    to_terms = xp.concat([inverse_root, -factored.mean[:, :, :p] @ inverse_root], axis=1) / spread.mT
-    influence = whitened @ to_terms.mT
-    influence[:, :, p:] += root * (share / spread[:, :, p:])
-    return summarise(Scores(root, centred(block.y, slice(p, None)) - x @ coef, influence, whitened, share, doubt))
+    basis = xp.concat([x @ factored.inverse_root, root * _root_share(factored, centre)[:, None, None]], axis=2)
+    residual = centred(block.y, slice(p, None)) - x @ coef
+    return summarise(Scores(root, residual, basis, block.keys, to_terms, doubt, with_meat))

@@ -1,28 +1,30 @@
 """A table's members, of which those with the same design and the same gaps become the targets of one fit."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
-from .._backend import Array, HostArray, block_entries, full, is_on_host, map_fields, spans, to_host
-from .._backend.errors import FAILED
+from .._backend import Array, HostArray, block_entries, is_on_host, map_fields, spans, to_host
+from .._backend.errors import FAILED, NO_DATA
 from .._backend.noise import Precision
 from .._backend.threads import run_beside, thread_count
 from .._kernels import BY_TARGET, Block
 from .._kernels.statistics import Fits, tally
 from .._sources import Loaded, Reader, Table
-from .fitting import Solved, fit_stack, join
+from .fitting import Solved, fit_stack, join, unsolved
 from .method import Method
 from .solvers import most_careful
 
-_BY_TARGET = *BY_TARGET, "sandwich"
+_BY_TARGET = *BY_TARGET, "sandwich", "meat", "meat_unit"
 # A run of targets takes this many temporaries, and has this many targets for each column, to repay its own factor.
 _RUN_SIZE, _TARGETS_PER_COLUMN = 4, 8
 # The products of a design that one more fit must save, to repay the fixed cost of that fit.
 _LEAST_SAVING = 2**22
 _SAMPLE_MEMBERS = 128
+_MOST_REPEATED_ENTRIES = 2**17  # of one design's inverse, beyond which a fit for it alone costs less
+_SAME_ROOT = 1e-6  # far above one solver's rounding, and far below a change of basis
 
 
 def _run_length(n: int, p: int, like: Array) -> int:
@@ -35,6 +37,12 @@ def _even_spans(total: int, most: int) -> list[slice]:
     return spans(total, -(-total // (-(-count // thread_count()) * thread_count())) if count > 1 else total)
 
 
+def _share_a_basis(fits: Sequence[Fits]) -> bool:
+    """A meat holds only beside the root that it was summed with, and another solver may give another root."""
+    roots = [to_host(each.inverse)[0, :-1, :-1] for each in fits if each.meat is not None]
+    return not any((abs(root - roots[0]) > _SAME_ROOT * abs(root).max(1, keepdims=True)).any() for root in roots[1:])
+
+
 def _fit_targets(method: Method, rows: Reader) -> Solved:
     """Of one member on the host, a run of targets at a time."""
     assert isinstance(rows, Loaded)
@@ -43,8 +51,8 @@ def _fit_targets(method: Method, rows: Reader) -> Solved:
         return fit_stack(method, rows)
     parts = [Loaded(block._replace(y=block.y[:, :, run]), rows.drops) for run in runs]
     fits, solvers, _ = zip(*run_beside(rows.like, partial(fit_stack, method), parts), strict=True)
-    if len({(int(each.status[0]), int(each.rank[0])) for each in fits}) > 1:  # a member has only one of each
-        return fit_stack(method, rows)
+    if len({(int(each.status[0]), int(each.rank[0])) for each in fits}) > 1 or not _share_a_basis(fits):
+        return fit_stack(method, rows)  # since a member has only one of each
     joined = {
         name: np.concatenate([getattr(each, name) for each in fits], axis=1)
         for name in _BY_TARGET
@@ -146,8 +154,16 @@ def fit_table(table: Table, method: Method, precision: Precision) -> Solved:
     if math.prod(table.batch):
         fit = _fit_shared if table.shares_design else fit_stack
         return join(table.map_stacks(partial(fit, method.for_table(table, precision))))
-    xp, p, k = table.where.xp, table.p, table.k
-    shapes = [(0,), (0, k, p), (0, k), (0, k), (0, k), (0,), (0, p + 1), (0, k), (0,)]
-    dtypes = [xp.int8, *[table.dtype] * 4, xp.int64, table.dtype, table.dtype, xp.int32]
-    nothing = Fits(*(full(shape, 0, table.like, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)))
-    return Solved(nothing, "cholesky", tally(nothing.status))
+    return unsolved(method, table.like, (0, table.k, table.p), NO_DATA)
+
+
+def fit_with_covariance(table: Table, method: Method, precision: Precision) -> Solved:
+    """`fit_table`, and the choice of what to keep. Many members that have one design keep one inverse."""
+    members = math.prod(table.batch)
+    is_shared = table.shares_design and not (table.drop or method.is_robust)
+    is_shared = is_shared and members > 1 and members * (table.p + 1) ** 2 > _MOST_REPEATED_ENTRIES
+    keeping = method.keeping(table.n, table.p, 1 if is_shared else members, members * table.k)
+    if not (is_shared and keeping.options.keep_inverse):
+        return fit_table(table, keeping, precision)
+    solved, design = fit_table(table, method, precision), fit_table(table.design_alone(), keeping, precision)
+    return solved._replace(fits=solved.fits._replace(inverse=design.fits.inverse))

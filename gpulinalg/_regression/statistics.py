@@ -20,12 +20,21 @@ _FIELDS = "stderr", "intercept_stderr", "rsquared", "residual_ss", "nobs", "df_r
 
 
 def statistics(fits: Fits, method: Method) -> dict[str, Array]:
-    """The arrays of a `RegressionResult`, each (members, targets or 1, ...)."""
+    """The arrays of a `RegressionResult` and of its `KeptCovariance`, each (members, targets or 1, ...)."""
     # A ridge estimate is biased, so the usual standard errors would mislead.
-    df_resid, freedom = kernel.freedom(fits, method.options.centre, is_biased=bool(method.options.alpha))
-    scale = method.covariance.scale(Sample(fits.residual_norm, fits.nobs[:, None], freedom))
-    arrays = kernel.statistics(fits, df_resid, scale, method.options.centre)
-    return {"coef": fits.coef, "intercept": fits.intercept} | dict(zip(_FIELDS, arrays, strict=True))
+    lost, is_biased = method.options.centre + method.absorbed, bool(method.options.alpha)
+    df_resid, freedom = kernel.freedom(fits, lost, is_biased)
+    scale = method.covariance.scale(Sample(fits.residual_norm, fits.nobs[:, None], freedom, df_resid))
+    arrays = {"coef": fits.coef, "intercept": fits.intercept}
+    arrays |= dict(zip(_FIELDS, kernel.statistics(fits, df_resid, scale, method.options.centre), strict=True))
+    if fits.clusters is not None:
+        arrays["n_clusters"] = fits.clusters[:, None]
+    if fits.inverse is not None:
+        arrays["inverse"] = fits.inverse[:, None, ...]
+        arrays |= {"residual_norm": fits.residual_norm, "residual_noise": fits.residual_noise}
+    if fits.meat is not None and fits.meat_unit is not None:
+        arrays |= {"meat": fits.meat, "meat_unit": fits.meat_unit, "correction": scale}
+    return arrays
 
 
 def _left_out(status: Array, coef: Array, errors: Array) -> list[int]:
@@ -56,9 +65,10 @@ def warn_of(
     names: Names | None,
     stacklevel: int,
     left_out: Sequence[int] = (),
+    cause: str = "",
 ) -> None:
     """`constant` are the design's columns that repeat the intercept; `left_out`, those that do in some fits."""
-    deficient, failed, total, notes, cause = tally[RANK_DEFICIENT], tally[FAILED], int(tally.sum()), [], ""
+    deficient, failed, total, notes = tally[RANK_DEFICIENT], tally[FAILED], int(tally.sum()), []
     if deficient:
         notes.append(f"{deficient} of {total} problems are rank-deficient and got the minimum-norm solution")
     if failed:

@@ -3,11 +3,13 @@
 from .bad_values import Shown, raise_for_bad_value
 from .centred_sparse import CentredSparse
 from .columns import constant_columns, describe_column
+from .computed import computed
 from .entrance import Call, as_source, enter, enter_to_apply, is_plain, lies_off_host
 from .loaded import RUN_COLUMNS, Loaded
-from .problem import Problem, posed
+from .problem import Problem, noise_in, posed
 from .reader import Merge, Offer, Reader, Value
 from .segmented import Segmented
 from .segments import Piece, Plan, Segments, without_padding
 from .source import Source
-from .table import Table
+from .stored import read_in_pieces
+from .table import Table, cut

@@ -26,6 +26,7 @@ class Shown(NamedTuple):
     source: Source
     own_axes: slice = slice(None)
     names: Names | None = None  # of its columns
+    has_own_rows: bool = False  # each column would drop only its own gaps
 
 
 def _search(
@@ -79,11 +80,10 @@ def raise_for_bad_value(
     if weights and (found := first(weights, lambda w: (w < 0) | is_unusable(True, w))):
         raise ValueError(f"{found[0]}; weights must be finite and not negative.")
     for position, matrix in enumerate(matrices):
-        per_entry = position > 0  # weights may differ by target, but not by the design's column
+        per_entry = position == 1  # weights may differ by target, but not by the design's column
         if found := first(matrix, partial(is_unusable, per_entry), *([weights.source] if weights else [])):
             droppable = missing == "raise" and np.isnan(found[1])
-            has_own_rows = per_entry and matrix.source.shape[-1] > 1
-            if droppable and not has_own_rows and (cause := why_no_row_is_complete(where, matrix)):
+            if droppable and not matrix.has_own_rows and (cause := why_no_row_is_complete(where, matrix)):
                 raise ValueError(f"{found[0]}. {cause}.")
             remedy = "pass missing='drop' to leave such rows out" if droppable else "remove or replace it"
             raise ValueError(f"{found[0]}; {remedy}. No fit can use NaN or inf.")

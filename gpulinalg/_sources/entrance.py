@@ -14,7 +14,18 @@ from .._backend.devices import requested_device
 from .._backend.interrupts import interruptibly
 from .._backend.placement import Placement, automatic_device, placed
 from .._backend.validation import check_columns, check_flag, check_matrix, check_real, common_batch
-from .._labels import Keys, Labelled, Labels, Names, Saved, check_columns_as_fitted, factorize, lay_out, take_off
+from .._labels import (
+    Keys,
+    Labelled,
+    Labels,
+    Names,
+    Saved,
+    check_columns_as_fitted,
+    each_factorized,
+    factorize,
+    lay_out,
+    take_off,
+)
 from .partitioned import Partitioned
 from .reader import Value
 from .source import Source
@@ -57,6 +68,7 @@ class Call:
     first: Source  # whose `give` is the way back for results
     labels: Labels  # for the exit
     keys: dict[str, Keys]
+    key_lists: dict[str, list[Keys]]
     given_flat: bool  # the first input had one axis, and has become a column
 
     @property
@@ -133,20 +145,23 @@ def enter(
     values: Mapping[str, Foreign],
     *,
     keys: Mapping[str, Foreign] | None = None,
+    key_lists: Mapping[str, Foreign] | None = None,
     dim: Hashable = None,
     fitted: tuple[Names | None, Saved | None] = (None, None),
     flat_is_column: bool = False,
     single_read: bool = False,
     progress: bool = False,
 ) -> Iterator[Call]:
-    """`values` hold numbers, and all but the first may be None. `keys` hold a label for each row.
+    """`values` hold numbers, and all but the first may be None. `keys` hold a label for each row, and so
+    do `key_lists`, whose columns are not combined, unless they are None.
 
     The first must have any `fitted` column names and labels. If it has one axis, it is a column where that is asked
     for or it is a series. `single_read` tells "auto" that the work is too light to pay for a copy.
     """
     request, keys, lead = requested_device(device), keys or {}, next(iter(values))
     check_flag(progress, "progress")
-    labels = lay_out(values, keys, dim, fitted[1])
+    key_lists = {name: each for name, each in (key_lists or {}).items() if each is not None}
+    labels = lay_out(values, {**keys, **key_lists}, dim, fitted[1])
     check_columns_as_fitted(lead, labels.first, *fitted)
     inputs = {name: as_source(each, name) for name, each in labels.inputs.items()}
     if is_flat := inputs[lead].ndim == 1 and (flat_is_column or bool(labels.first.library)):
@@ -158,7 +173,8 @@ def enter(
         request = automatic_device(first.like, first.shape, single_read)
     with placed(request, first.like, progress) as where:
         factorized = {name: factorize(each, name) for name, each in keys.items()}
-        yield Call(where, tuple(values), inputs, first, labels, factorized, is_flat)
+        listed = {name: each_factorized(each, name) for name, each in key_lists.items()}
+        yield Call(where, tuple(values), inputs, first, labels, factorized, listed, is_flat)
 
 
 # For a fitted model's work, which is done where its input is.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from .._backend import DType, is_numpy, namespace, spans
@@ -82,10 +83,17 @@ class Problem(NamedTuple):
     drop: bool
     batch: tuple[int, ...]
     single_target: bool
+    keys: Source | None = None  # (n, any), or with all of x's axes; as in a `Block`
 
     @property
     def k(self) -> int:
         return self.y.shape[-1]
+
+    def targets_have_own_rows(self) -> bool:
+        """By their gaps or weights. This may take a pass over them."""
+        if self.k < 2 or (self.weights is not None and self.weights.shape[-1] > 1):
+            return self.k > 1
+        return self.drop and any(self.y.map_parts(self.call.where, _has_nan, [self.y]))
 
     def table(self, may_part_targets: bool = False) -> Table:
         """Targets that have rows of their own become a last batch axis, along which x is only a view.
@@ -93,23 +101,36 @@ class Problem(NamedTuple):
         If they `may_part`, so do those that are spread by column, so that each part is fitted where it lies.
         """
         x, y, weights, where = self.x, self.y, self.weights, self.call.where
-        by_weight = weights is not None and weights.shape[-1] > 1
+        keys = self.keys and self.keys[(None,) * (x.ndim - self.keys.ndim) + (...,)]
         # Loading runs of such targets here would have the workers make each chunk again for each run.
         mostly_spread = y.is_spread and not self.batch and self.k > x.shape[-1] and not x.is_stored
         by_part = mostly_spread and may_part_targets and y.is_cut_by_column and x.shape[-1] <= _MOST_REFACTORED
-        if self.k > 1 and (by_weight or by_part or (self.drop and any(y.map_parts(where, _has_nan, [y])))):
-            return Table(where, self.dtype, self.drop, x[..., None, :, :], y.mT[..., None], weights and weights.mT)
+        if by_part or self.targets_have_own_rows():
+            shared = x[..., None, :, :], y.mT[..., None], weights and weights.mT, keys and keys[..., None, :, :]
+            return Table(where, self.dtype, self.drop, *shared)
         x = y.spread_alike(x) if mostly_spread and is_numpy(x.like) else x
-        return Table(where, self.dtype, self.drop, x, y, weights and weights[..., 0])
+        return Table(where, self.dtype, self.drop, x, y, weights and weights[..., 0], keys)
+
+
+def noise_in(call: Call, name: str) -> tuple[float, ...]:
+    """Relative: one for all of an input's columns, or one for each."""
+    if (source := call.inputs.get(name)) is None:
+        return (0.0,)
+    eps = call.labels.inputs[name].eps or (eps_of(source.data, source.like),)
+    return tuple(map(noise_of, eps if len(set(eps)) > 1 else eps[:1]))
+
+
+def _covariates(call: Call) -> list[Shown]:
+    if (given := call.inputs.get("covariates")) is None:
+        return []
+    if given.ndim not in (1, 2) or given.shape[0] != call.first.shape[0]:
+        raise ValueError(f"covariates has shape {given.shape}; use (n,) or (n, c), where n is {call.first.shape[0]}.")
+    names = call.labels.inputs["covariates"].column_names
+    return [Shown("covariates", given if given.ndim == 2 else given[:, None], slice(given.ndim), names)]
 
 
 def _precision(call: Call, dtype: DType, x_name: str, y_name: str = "") -> Precision:
-    def noise(name: str) -> tuple[float, ...]:
-        if (source := call.inputs.get(name)) is None:
-            return (0.0,)
-        eps = call.labels.inputs[name].eps or (eps_of(source.data, source.like),)
-        return tuple(map(noise_of, eps if len(set(eps)) > 1 else eps[:1]))
-
+    noise = partial(noise_in, call)
     goals = SINGLE if dtype == call.where.xp.float32 else DOUBLE
     return goals._replace(
         column_noise=noise(x_name), target_noise=max(noise(y_name)), weight_noise=max(noise("weights"))
@@ -120,22 +141,28 @@ def _precision(call: Call, dtype: DType, x_name: str, y_name: str = "") -> Preci
 def posed(
     call: Call, missing: Missing | None = None, *, batched: bool = True, is_raw: bool = False
 ) -> Iterator[Problem]:
-    """From a call's design, and any targets and "weights". Within the block, a bad value is reported with its place.
+    """From a call's design, and any targets, "weights" and "covariates". Within the block, a bad value is reported
+    with its place.
 
     `missing` is None where the call has no such option. A raw problem may be complex or empty.
     """
-    (x_name, *y_name), x, single = (name for name in call.names if name != "weights"), call.first, False
+    (x_name, *y_name), x, single = (
+        (name for name in call.names if name not in ("weights", "covariates")),
+        call.first,
+        False,
+    )
     check_matrix(x, x_name, batched=batched, may_be_empty=is_raw)
-    shown = [Shown(x_name, x, names=call.columns)]
+    shown = [Shown(x_name, x, names=call.columns, has_own_rows="covariates" in call.names)]
     for name in y_name:
         targets, single = _targets_as_columns(call, name)
-        shown.append(targets)
+        shown.append(targets._replace(has_own_rows=targets.source.shape[-1] > 1))
     if not is_raw:
         call.require_real()
     y, given = shown[1].source if y_name else x[..., :0], call.inputs.get("weights")
     weights = None if given is None else _weights_as_columns(given, x, y if y_name and not single else None)
     batch = common_batch(**{each.name: each.source.shape[:-2] for each in [*shown, weights] if each})
-    dtype = working_dtype(call.where.xp, x.like, y.like)
+    shown += _covariates(call)
+    dtype = working_dtype(call.where.xp, *(each.source.like for each in shown))
     precision, drop = _precision(call, dtype, x_name, *y_name), missing == "drop"
     try:
         yield Problem(x, y, weights.source if weights else None, call, dtype, precision, drop, batch, single)

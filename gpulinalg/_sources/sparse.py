@@ -21,7 +21,8 @@ class _SparseRows(Streamed):
     def __init__(self, table: Table, index: Index, matrix: Foreign) -> None:
         super().__init__(table, index)
         where, xp = table.where, table.where.xp
-        y, *weights = (where.put(source.read()) for source in table.cut(index)[1:])
+        parts = table.cut(index)
+        y, *weights = (where.put(parts[name].read()) for name in ("y", "weights") if name in parts)
         by_row = as_float64(xp.reshape(weights[0], (-1,))) if weights else None
         self.sparse = CentredSparse(matrix, xp.reshape(y, (table.n, table.k)), by_row, table.drop)
 

@@ -24,6 +24,23 @@ class _SomeRows:
         return self._matrix[:, index[1]].take(self._rows[index[0]], 0)
 
 
+class _Masked:
+    """A masked array that counts as stored."""
+
+    chunks = attrs = None
+
+    def __init__(self, array: Foreign) -> None:
+        self._array, self.shape, self.dtype = array, array.shape, array.dtype
+
+    def __getitem__(self, index: Foreign) -> Foreign:
+        return self._array[index]
+
+
+def read_in_pieces(value: Foreign) -> Foreign:
+    """For a call that reads an input once: a masked one then gets its NaN a piece at a time."""
+    return _Masked(value) if isinstance(value, np.ma.MaskedArray) and value.dtype != object else value
+
+
 @dataclass(frozen=True, eq=False)
 class Stored(Source):
     """A view of anything that can be sliced."""

@@ -20,7 +20,7 @@ Index: TypeAlias = tuple[slice, ...]  # into the batch axes, and then perhaps th
 def _as_real(block: Block) -> Block:
     """The real problem whose solution is the complex one's real part followed by its imaginary part."""
     xp = namespace(block.x)
-    x, y, _ = block
+    x, y, *_ = block
     upper, lower = xp.concat([xp.real(x), -xp.imag(x)], axis=2), xp.concat([xp.imag(x), xp.real(x)], axis=2)
     return Block(xp.concat([upper, lower], axis=1), xp.concat([xp.real(y), xp.imag(y)], axis=1), None)
 
@@ -36,28 +36,37 @@ def cut(source: Source, index: Index) -> Source:
     return source[(*(s if n > 1 else slice(None) for s, n in zip(index, source.shape, strict=False)), ...)]
 
 
-def _of_parts(dtype: DType, drop: bool, k: int, where: Placement, x: Source, *rest: Source) -> "Table":
-    return Table(where, dtype, drop, x, *rest) if k else Table(where, dtype, drop, x, x[..., :0], *rest)
+def _of_parts(dtype: DType, drop: bool, names: list[str], where: Placement, *parts: Source) -> "Table":
+    return Table(where, dtype, drop, **{"y": parts[0][..., :0]} | dict(zip(names, parts, strict=True)))
 
 
 class Table:
-    """x (*batch, n, p), y (*batch, n, k) and weights (*batch, n), of any dtype and anywhere.
+    """x (*batch, n, p), y (*batch, n, k), weights (*batch, n) and keys (*batch, n, any), of any dtype and anywhere.
 
     All have every batch axis, but possibly with length 1. Only a bounded piece is ever converted or copied.
     """
 
     def __init__(
-        self, where: Placement, dtype: DType, drop: bool, x: Source, y: Source, weights: Source | None = None
+        self,
+        where: Placement,
+        dtype: DType,
+        drop: bool,
+        x: Source,
+        y: Source,
+        weights: Source | None = None,
+        keys: Source | None = None,
     ) -> None:
         xp, self.where, self.dtype, self.x, self.drop = where.xp, where, dtype, x, drop
         self.is_complex, self.is_weighted = is_complex(x.like) or is_complex(y.like), drop or weights is not None
         self.n, self.p, self.k = x.shape[-2], x.shape[-1] * (2 if self.is_complex else 1), y.shape[-1]
-        self._sources = [x, y] if weights is None else [x, y, weights]
-        self.given = self._sources if self.k else [x, *self._sources[2:]]
+        named = {name: each for name, each in zip(Block._fields, (x, y, weights, keys), strict=True) if each}
+        self._names, self._sources = list(named), list(named.values())
+        given = [name for name in named if self.k or name != "y"]
+        self.given = [named[name] for name in given]
         # The same table of a placement and parts of those. It holds no data, so it can be sent to a worker.
-        self.on_parts = partial(_of_parts, dtype, drop, self.k)
+        self.on_parts = partial(_of_parts, dtype, drop, given)
         loaded = (xp.complex64 if dtype == xp.float32 else xp.complex128) if self.is_complex else dtype
-        self._dtypes = [loaded, loaded, xp.float64][: len(self._sources)]
+        self._dtypes = [{"weights": xp.float64, "keys": xp.int64}.get(name, loaded) for name in named]
         self._ready = [source.is_ready(where, dtype) for source, dtype in zip(self._sources, self._dtypes, strict=True)]
         axes = zip(*(source.shape[: x.ndim - 2] for source in self._sources), strict=True)
         self.batch = tuple(0 if 0 in lengths else max(lengths) for lengths in axes)
@@ -90,16 +99,22 @@ class Table:
             members = min(members, self.x.load_length(self.where, 0, (self.p + self.k) * self.n) if self.batch else 1)
         return (Loaded(block, self.drop) for block in self.load(tiles(self.batch, members)))
 
+    def design_alone(self) -> "Table":
+        """The first member's design and weights, with one target of zeros."""
+        parts = self.cut(tuple(slice(1) for _ in self.batch))
+        zeros = self.where.xp.zeros((*parts["x"].shape[:-1], 1), dtype=self.dtype, device=self.where.device)
+        return Table(self.where, self.dtype, False, parts["x"], Source(zeros), parts.get("weights"))
+
     def streamed(self, index: Index) -> Reader:
         return Streamed(self, index)
 
-    def cut(self, index: Index) -> list[Source]:
-        """Of x, y, and any weights."""
-        return [cut(source, index) for source in self._sources]
+    def cut(self, index: Index) -> dict[str, Source]:
+        """By their names in a `Block`."""
+        return {name: cut(source, index) for name, source in zip(self._names, self._sources, strict=True)}
 
     def load(self, indices: Iterable[Index]) -> Iterator[Block]:
         shown = with_progress(indices, self.where.progress)
-        pieces = ([source.read() for source in self.cut(index)] for index in shown)
+        pieces = ([source.read() for source in self.cut(index).values()] for index in shown)
         if all(self._ready):
             return map(self._flatten, pieces)
         return map(self._flatten, self.where.load(list(zip(piece, self._dtypes, strict=True)) for piece in pieces))
@@ -111,7 +126,7 @@ class Table:
             rest = array.shape[axes:]
             whole = array if array.shape[:axes] == batch else xp.broadcast_to(array, batch + rest)
             flat.append(whole if axes == 1 else xp.reshape(whole, (math.prod(batch), *rest)))
-        block = Block(flat[0], flat[1], flat[2] if len(flat) > 2 else None)
+        block = Block(**dict(zip(self._names, flat, strict=True)))
         return _as_real(block) if self.is_complex else block
 
 

@@ -139,10 +139,10 @@ def _gather(block: Block, stops: Array, least_stop: int, length: int, members: A
             return xp.reshape(take(array, xp.reshape(rows, (-1,)), 1), (-1, length, *array.shape[2:]))
         return rows_of(array, members, rows)
 
-    x, y, weights = map_fields(gather, block)
+    x, y, weights, keys = map_fields(gather, block)
     if real is not None and members is None:
         real = xp.tile(real, (block.x.shape[0], 1))
-    return Block(x, y, without_padding(weights, real))
+    return Block(x, y, without_padding(weights, real), keys)
 
 
 def _gathered(block: Block, stops: Array, members: Array, length: int) -> Iterator[Reader]:

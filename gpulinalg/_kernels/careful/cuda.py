@@ -86,7 +86,9 @@ def solve(rows: Ragged, options: Options, care: Care) -> tuple[Solution, Factore
     launch_teams(_FOLD[c_type(x),], [*cut, *settings, extents, tiles, triangles, outcome, *found], jobs, WARP)
 
     shapes = (2 * p + 6, m), (m,), (m,), (p, p), (p, p), (p + 1,), (k, p + 1, 2), (k, 2)
-    _, offset, squares, upper, root, spread, unknowns, solution = solved = room(x, *((members, *s) for s in shapes))
+    workspace, offset, squares, upper, root, spread, unknowns, solution = solved = room(
+        x, *((members, *s) for s in shapes)
+    )
     (identified,) = room(x, (members, p + 1), dtype=bool)
     sizes = members, p, k, parts, options.centre, root_alpha, care.always_decompose, care.when_deficient
     limits = *column_noise(options.precision, x), FACTOR_NOISE, *NULL_SHARE_RANGE, MISFIT
@@ -94,7 +96,8 @@ def solve(rows: Ragged, options: Options, care: Care) -> tuple[Solution, Factore
     launch_teams(_SOLVE, [*sizes, *limits, *given, *solved, rank, identified, pending], members, WARP)
 
     scales, coef = Scales(x_scale, y_scale, root_weight, identified[:, :0]), unknowns[:, :, :p, 0].mT
-    factored = Factored(outcome, rank, Mean(weight, shift, offset), root, upper, identified, scales)
+    mean, noise = Mean(weight, shift, offset), workspace[:, 2 * p + 1, :p]
+    factored = Factored(outcome, rank, mean, root, upper, identified, scales, noise=noise)
     if care.exact:
         _refine(rows, factored, unknowns, solution, pending, options)
     fit = fit_of(State(outcome, count, coef, solution, squares, shift, offset, free, spread), x, options, scales)

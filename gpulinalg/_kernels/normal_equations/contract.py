@@ -22,6 +22,7 @@ class Options(NamedTuple):
     rcond: float = 0.0
     statistics: bool = False  # fill in the last five fields of `Fit`
     keep_factor: bool = False  # fill in `Factor`
+    keep_inverse: bool = False  # the same, or just its `packed`
     double: bool = False  # never multiply in float32
     precision: Precision = DOUBLE
     largest_solve_error: float = LARGEST_SOLVE_ERROR
@@ -57,6 +58,7 @@ class Factor(NamedTuple):
     coef: Array  # (members, p, k)
     inverse: Array | None = None  # of `upper`, from a version that has it at hand
     inverse_error: Array | None = None  # (members,), relative; likewise
+    packed: Array | None = None  # as in `Factored`; likewise
 
 
 def _not_asked_for(members: int, like: Array) -> Array:

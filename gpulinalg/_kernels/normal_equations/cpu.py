@@ -5,8 +5,8 @@ from ..block import Block
 from ..lanes.code import Operand, Variable, any_lane, forever, loop, splat, when, where
 from ..lanes.rows import MOST_SUMMED_UNROLLED, Rows, Sums, Tile
 from ..lanes.twin import Task, run
-from .contract import Factor, Fit, Options, empty_outputs
-from .cpu_estimate import Estimate, Settings, as_outputs
+from .contract import Factor, Fit, Options
+from .cpu_estimate import Estimate, Settings, as_outputs, room_for
 
 
 def add_pass(tile: Tile, sums: Sums, estimate: Estimate, is_first: Operand) -> None:
@@ -43,10 +43,10 @@ def _solve_members(task: Task, rows: Rows, settings: Settings, fit: Fit, factor:
 
 def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
     members, n, p = block.x.shape
-    fit, factor = empty_outputs(block.x, block.y.shape[2], options, with_inverse=True)
+    fit, factor = room_for(block, options, members)
     arguments = (
         Rows.of(block, options.centre, options.drop, MOST_SUMMED_UNROLLED),
-        Settings.of(options, p, summation_error(n)),
+        Settings.of(options, p, summation_error(n), factor.packed),
     )
     run(_solve_members, members, (n + p) * block.width, *arguments, *as_outputs(fit, factor, options))
     return fit, factor

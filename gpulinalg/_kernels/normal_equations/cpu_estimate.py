@@ -8,12 +8,15 @@ import numpy as np
 from ..._backend import Foreign, to_host
 from ..._backend.errors import NO_DATA, OK, TRY_NEXT
 from ..._backend.noise import DEPENDENT, EPS, LARGEST_NOISE_SHARE, OFFSET_NOISE_SHARE, SMALLEST_NORMAL
-from ..lanes.code import Operand, Value, Variable, larger, loop, splat, sqrt, where
+from ..block import Block
+from ..lanes.code import Operand, Value, Variable, larger, loop, splat, sqrt, when, where
 from ..lanes.rows import Sums
 from ..lanes.triangles import Lower
 from ..lanes.twin import Task
 from ..lanes.views import members_of
-from .contract import Factor, Fit, Options
+from .contract import Factor, Fit, Options, empty_outputs
+
+_NOT_PACKED = np.empty((0, 0, 0))
 
 
 class Settings(NamedTuple):
@@ -28,13 +31,22 @@ class Settings(NamedTuple):
     largest_solve_error: Foreign
     column_noise: Foreign
     target_noise: Foreign
+    packs: Foreign  # an integer, since the choice is not worth a compile
+    packed: Foreign
 
     @classmethod
-    def of(cls, options: Options, p: int, unit_error: float) -> "Settings":
+    def of(cls, options: Options, p: int, unit_error: float, packed: Foreign) -> "Settings":
         precision = options.precision
         goals = precision.coef_error, precision.residual_error, options.largest_solve_error
         noises = np.full(p, precision.column_noise), precision.target_noise
-        return cls(float(options.alpha), float(options.rcond), options.min_nobs, unit_error, *goals, *noises)
+        output = (0, _NOT_PACKED) if packed is None else (1, packed)
+        return cls(float(options.alpha), float(options.rcond), options.min_nobs, unit_error, *goals, *noises, *output)
+
+
+def room_for(block: Block, options: Options, members: int) -> tuple[Fit, Factor]:
+    (fit, factor), side = empty_outputs(block.x, block.y.shape[2], options, True, members), block.x.shape[2] + 1
+    packed: Foreign = np.empty((members, side, side)) if options.keep_inverse and not options.keep_factor else None
+    return fit, factor._replace(packed=packed)
 
 
 def as_outputs(fit: Fit, factor: Factor, options: Options) -> tuple[Fit, Factor | None]:
@@ -144,7 +156,7 @@ class Estimate:
 
     def _store_factor(self, members: list[Operand], out: Factor) -> None:
         sums, (p, k, _) = self._sums, self._shape
-        weight, shift, offset, upper, coef, inverse = members_of(out[:-1], members)
+        weight, shift, offset, upper, coef, inverse = members_of(out[:6], members)
         weight.store(sums.weight)
         for i in loop(p):
             shift.store(sums.shift[i], i)
@@ -158,6 +170,16 @@ class Estimate:
             offset.store(self._target_offset[t], p + t)
             for j in loop(p):
                 coef.store(self.coef[t * p + j], j, t)
+
+    def _store_packed(self, members: list[Operand]) -> None:
+        p, packed = self._shape.p, self._settings.packed.of(members)
+        for i in loop(p):
+            for j in loop(p):
+                packed.store(self._inverse[i * p + j], i, j)
+            packed.store(0.0, i, p)
+        for j in loop(p):
+            packed.store(self._sums.shift[j] + self._offset[j], p, j)
+        packed.store(sqrt(self._per_weight), p, p)
 
     def _store_statistics(self, members: list[Operand], out: Fit, spoil: Value) -> None:
         sums, (p, k, _), settings, spare = self._sums, self._shape, self._settings, self._spare
@@ -197,5 +219,8 @@ class Estimate:
                 coef.store(self.coef[t * p + j] + spoil, t, j)
         if fit.spread is not None:
             self._store_statistics(members, fit, spoil)
+        if fit.spread is not None and factor is None:
+            with when(self._settings.packs != 0):
+                self._store_packed(members)
         if factor is not None:
             self._store_factor(members, factor)

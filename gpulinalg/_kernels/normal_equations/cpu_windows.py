@@ -11,8 +11,8 @@ from ..lanes.rows import Rows, Sums, Tile
 from ..lanes.sliding import Sliding
 from ..lanes.views import View
 from . import cpu
-from .contract import Factor, Fit, Options, empty_outputs
-from .cpu_estimate import Estimate, Settings, as_outputs
+from .contract import Factor, Fit, Options
+from .cpu_estimate import Estimate, Settings, as_outputs, room_for
 
 _MOST_REFINED_ROWS = 4096  # beyond which a scan of triangles costs less than a pass over each window
 
@@ -62,9 +62,10 @@ def solve(
 ) -> tuple[Fit, Factor]:
     """For the windows that end before these rows, by member and then by row. Rows with NaN must have no weight."""
     (members, _, p), count = block.x.shape, len(stops)
-    fit, factor = empty_outputs(block.x, block.y.shape[2], options, with_inverse=True, members=members * count)
+    fit, factor = room_for(block, options, members * count)
     rows, padded = Rows.of(block, options.centre)._replace(n=window), -(-count // twin.WIDTH) * twin.WIDTH
-    arguments = rows, stops.start, count, most_refined, Settings.of(options, p, EPS), *as_outputs(fit, factor, options)
+    settings = Settings.of(options, p, EPS, factor.packed)
+    arguments = rows, stops.start, count, most_refined, settings, *as_outputs(fit, factor, options)
     twin.run(_solve_windows, members * padded, 8 * p * block.width, *arguments, least=min(4 * window, padded))
     return fit, factor
 

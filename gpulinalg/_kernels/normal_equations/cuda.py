@@ -45,9 +45,9 @@ def _fine_columns(options: Options) -> int:
 
 def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
     """For one target."""
-    x, y, weights = block
+    x, y, weights, _ = block
     members, n, p = x.shape
-    tiles = -(-p // 8)
+    tiles, options = -(-p // 8), options._replace(keep_factor=options.keep_factor or options.keep_inverse)
     fit, factor = empty_outputs(x, 1, options, with_inverse=True)
     factor = factor._replace(inverse_error=room(x, (members if options.keep_factor else 0,))[0])
     outputs = [None if 0 in array.shape else array for array in (*fit, *factor) if array is not None]

@@ -3,7 +3,7 @@
 Contract: the rows of a matrix, sorted stably by their codes. `counts` are those of the codes from -1 on.
 """
 
-from ..._backend import Array, HostArray, namespace, take, to_host
+from ..._backend import Array, HostArray, cast, namespace, take, to_host
 from ..dispatch import use_cpu_twin
 
 
@@ -13,7 +13,7 @@ def order_of(codes: Array, counts: HostArray) -> Array:
     rows = xp.arange(n, device=codes.device)
     if use_cpu_twin(codes):
         return sorted_rows(codes, counts, rows[:, None])[:, 0]
-    return xp.sort(codes * n + rows, stable=False) % n  # several times faster than a stable argsort
+    return xp.sort(cast(codes, xp.int64) * n + rows, stable=False) % n  # several times faster than a stable argsort
 
 
 def sorted_rows(codes: Array, counts: HostArray, matrix: Array) -> Array:

@@ -1,4 +1,18 @@
-"""What every version of the sandwich kernel decides by."""
+"""What every version of the sandwich kernel takes and decides by."""
+
+from typing import NamedTuple
+
+from ..._backend import Array
 
 # A row whose leverage is this close to 1 is fitted exactly, so its residual says nothing of its variance.
 EXACTLY_FITTED = 1e-10
+
+
+class ScoreSums(NamedTuple):
+    """What a pass over the rows leaves of their scores, in the units of `Factored`."""
+
+    variances: Array  # (members, k, p + 1), with the intercept last, over the squared spread
+    # (members, k, c + 1, c + 1), if the covariance is kept. It sums the products of residual * [whitened row | root of
+    # the row's share of the weight], where the inverse's root has c columns. In that basis no contrast cancels.
+    meat: Array | None = None
+    clusters: Array | None = None  # (members, 1 or 2), float64: how many of each key are in use

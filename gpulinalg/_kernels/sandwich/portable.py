@@ -1,10 +1,48 @@
 """The definition of the steps before and after the sandwich's pass over the rows."""
 
-from ..._backend import Array, cast, namespace, nan_unless
+from ..._backend import Array, cast, full, namespace, nan_unless
 from ..._backend.errors import OK, RANK_DEFICIENT, TRY_NEXT
+from ..._backend.linalg import qr
 from ..._backend.noise import DOUBLE
 from ..factored import Factored
 from ..statistics import Fits
+from .contract import ScoreSums
+
+
+def _to_square(root: Array) -> Array:
+    """(members, c, p): an orthogonal change of basis, after which a root has p columns."""
+    xp, (members, p, c) = namespace(root), root.shape
+    if c < p:
+        return xp.broadcast_to(xp.eye(c, p, dtype=root.dtype, device=root.device), (members, c, p))
+    return qr(xp.where(xp.isfinite(root), root, 0.0).mT)[0]
+
+
+def packed(factored: Factored, centre: bool) -> Array:
+    xp, root, (members, p, c) = namespace(factored.rank), factored.inverse_root, factored.inverse_root.shape
+    root, mean, out = (
+        root if c == p else root @ _to_square(root),
+        factored.mean[:, 0, :p],
+        full((members, p + 1, p + 1), 0, root),
+    )
+    share = xp.sqrt(float(centre) / factored.centre.weight)
+    noise = None if factored.noise is None else xp.where(factored.rank[:, None] < p, factored.noise, 0.0)
+    if (scales := factored.scales) is not None:
+        root, mean = root / scales.x[:, :, None] / scales.root_weight[:, :, None], mean * scales.x
+        share, noise = (
+            share / scales.root_weight[:, 0],
+            None if noise is None else noise * scales.x * scales.root_weight,
+        )
+    out[:, :p, :p], out[:, p, :p], out[:, p, p] = root, mean, share
+    if noise is not None:
+        out[:, :p, p] = noise
+    return out
+
+
+def meat_for_square_root(factored: Factored, meat: Array) -> Array:
+    members, p, c = factored.inverse_root.shape
+    change = full((members, 1, c + 1, p + 1), 0, meat)
+    change[:, 0, :c, :p], change[:, 0, c, p] = _to_square(factored.inverse_root), 1.0
+    return change.mT @ meat @ change
 
 
 def spread_and_doubt(factored: Factored, centre: bool, goal: float | None) -> tuple[Array, Array | None]:
@@ -15,10 +53,17 @@ def spread_and_doubt(factored: Factored, centre: bool, goal: float | None) -> tu
 
 
 def with_errors(
-    fits: Fits, factored: Factored, variances: Array, spread: Array, doubt: Array | None, centre: bool
+    fits: Fits, factored: Factored, sums: ScoreSums, spread: Array, doubt: Array | None, centre: bool
 ) -> Fits:
-    xp, status = namespace(variances), fits.status
-    relative = xp.sqrt(xp.maximum(variances, 0.0))
+    xp, status, scales = namespace(spread), fits.status, factored.scales
+    relative = xp.sqrt(xp.maximum(sums.variances, 0.0) if sums.clusters is None else sums.variances)
+    if sums.clusters is not None:
+        fits = fits._replace(clusters=cast(xp.min(sums.clusters, axis=1), xp.int64))
+    if sums.meat is not None:
+        unit = full(relative.shape[:2], 1, spread) if scales is None else scales.y * scales.root_weight
+        fits = fits._replace(
+            meat_unit=unit if factored.has_residuals is None else nan_unless(factored.has_residuals, unit)
+        )
     if doubt is not None:
         # An error in the inverse gives each row's residual a share in every term, however small its true one.
         usual = (fits.residual_norm / xp.sqrt(cast(fits.nobs, xp.float64))[:, None])[:, :, None]
@@ -27,6 +72,6 @@ def with_errors(
     errors = factored.in_callers_units(relative * spread)
     if factored.has_residuals is not None:
         errors = nan_unless(factored.has_residuals, errors)
-    if factored.scales is not None:
-        errors = errors * factored.scales.y[:, :, None]
+    if scales is not None:
+        errors = errors * scales.y[:, :, None]
     return fits._replace(status=status, sandwich=cast(nan_unless(status <= RANK_DEFICIENT, errors), fits.coef.dtype))

@@ -15,9 +15,12 @@ def tally(status: Array) -> HostArray:
     return cuda.tally(status) if _has_twin(status) else portable.tally(status)
 
 
-def freedom(fits: Fits, centre: bool, is_biased: bool) -> tuple[Array, Array]:
-    """The residual's degrees of freedom, (members, 1): as integers, and as floats with NaN for no errors."""
-    return (cuda.freedom if _has_twin(fits.coef) else portable.freedom)(fits, centre, is_biased)
+def freedom(fits: Fits, lost: int, is_biased: bool) -> tuple[Array, Array]:
+    """Degrees of freedom, each (members, 1): a test's as integers, and the residual's as floats with NaN for no errors.
+
+    `lost` counts the parameters beside the coefficients. With clusters, a test has one fewer than their number.
+    """
+    return (cuda.freedom if _has_twin(fits.coef) else portable.freedom)(fits, lost, is_biased)
 
 
 def statistics(fits: Fits, df_resid: Array, scale: Array, centre: bool) -> list[Array]:
@@ -31,3 +34,8 @@ def statistics(fits: Fits, df_resid: Array, scale: Array, centre: bool) -> list[
 def student_tails(t: Array, df_resid: Array) -> Array:
     """Both tails of Student's distribution beyond t, (*fits, terms), to 12 digits however small they are."""
     return (cuda.student_tails if _has_twin(t) else portable.student_tails)(t, df_resid)
+
+
+def fisher_tail(f: Array, df_num: Array, df_denom: Array) -> Array:
+    """The tail of the F distribution beyond f, likewise. All three have one shape."""
+    return (cuda.fisher_tail if _has_twin(f) else portable.fisher_tail)(f, df_num, df_denom)

@@ -18,3 +18,8 @@ class Fits(NamedTuple):
     residual_noise: Array
     rank: Array
     sandwich: Array | None = None
+    clusters: Array | None = None  # (members,) int64, of the key that has fewest
+    # If the covariance is kept: `Factored.packed`; and for a sandwich, `ScoreSums.meat` and the unit of its residuals.
+    inverse: Array | None = None
+    meat: Array | None = None
+    meat_unit: Array | None = None  # (members, k), float64

@@ -10,10 +10,10 @@ from .contract import Fits
 
 _SOURCE = Path(__file__).with_name("statistics.cu")
 _TALLY = Kernel(_SOURCE, "count_statuses")
-_FREEDOM, _STATISTICS, _TAILS = (
-    template(_SOURCE, name, SCALARS) for name in ("count_freedom", "fit_statistics", "student_tails")
+_FREEDOM, _STATISTICS, _TAILS, _TAIL = (
+    template(_SOURCE, name, SCALARS) for name in ("count_freedom", "fit_statistics", "student_tails", "fisher_tail")
 )
-KERNELS = [_TALLY, *_FREEDOM.values(), *_STATISTICS.values(), *_TAILS.values()]
+KERNELS = [_TALLY, *_FREEDOM.values(), *_STATISTICS.values(), *_TAILS.values(), *_TAIL.values()]
 
 _TALLY_THREADS, _TALLIED_PER_BLOCK, _MOST_TALLY_BLOCKS = 128, 2**11, 2**10
 
@@ -27,10 +27,10 @@ def tally(status: Array) -> HostArray:
     return total
 
 
-def freedom(fits: Fits, centre: bool, is_biased: bool) -> tuple[Array, Array]:
+def freedom(fits: Fits, lost: int, is_biased: bool) -> tuple[Array, Array]:
     members = fits.rank.shape[0]
     df_resid, as_float = (room(fits.rank, (members, 1), dtype=dtype)[0] for dtype in ("i8", fits.coef.dtype))
-    arguments = [members, *dense(fits.nobs, fits.rank), centre, is_biased, df_resid, as_float]
+    arguments = [members, *dense(fits.nobs, fits.rank, fits.clusters), lost, is_biased, df_resid, as_float]
     launch_teams(_FREEDOM[c_type(as_float),], arguments, members)
     return df_resid, as_float
 
@@ -39,7 +39,10 @@ def statistics(fits: Fits, df_resid: Array, scale: Array, centre: bool) -> list[
     coef, (members, k, p) = fits.coef, fits.coef.shape
     floats = room(coef, coef.shape, *[(members, k)] * 3, dtype=coef.dtype)
     counts = [room(coef, (members, k), dtype=dtype)[0] for dtype in ("i8", "i8", "i4", "i1")]
-    given = [*dense(*fits, df_resid), *strided(namespace(scale).broadcast_to(scale, (members, k)), 2)]
+    given = [
+        *dense(*fits[: Fits._fields.index("sandwich") + 1], df_resid),
+        *strided(namespace(scale).broadcast_to(scale, (members, k)), 2),
+    ]
     launch_teams(_STATISTICS[c_type(coef),], [members, p, k, centre, *given, *floats, *counts], members * k * (p + 1))
     return [*floats, *counts]
 
@@ -49,3 +52,9 @@ def student_tails(t: Array, df_resid: Array) -> Array:
     arguments = [*dense(t, cast(df_resid, namespace(t).int64)), length, t.shape[-1], tails]
     launch_teams(_TAILS[c_type(t),], arguments, length)
     return tails
+
+
+def fisher_tail(f: Array, df_num: Array, df_denom: Array) -> Array:
+    (tail,), length, whole = room(f, f.shape, dtype=f.dtype), math.prod(f.shape), namespace(f).int64
+    launch_teams(_TAIL[c_type(f),], [*dense(f, cast(df_num, whole), cast(df_denom, whole)), length, tail], length)
+    return tail

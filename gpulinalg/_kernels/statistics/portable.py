@@ -17,10 +17,12 @@ def tally(status: Array) -> HostArray:
     return counts
 
 
-def freedom(fits: Fits, centre: bool, is_biased: bool) -> tuple[Array, Array]:
+def freedom(fits: Fits, lost: int, is_biased: bool) -> tuple[Array, Array]:
     xp = namespace(fits.rank)
-    df_resid = xp.maximum(fits.nobs - fits.rank - int(centre), 0)[:, None]
-    return df_resid, xp.where((df_resid > 0) & (not is_biased), cast(df_resid, fits.coef.dtype), xp.nan)
+    left = df_resid = xp.maximum(fits.nobs - fits.rank - lost, 0)[:, None]
+    if fits.clusters is not None:
+        df_resid = xp.where(left > 0, xp.maximum(fits.clusters[:, None] - 1, 0), 0)
+    return df_resid, xp.where((df_resid > 0) & (not is_biased), cast(left, fits.coef.dtype), xp.nan)
 
 
 def _standard_errors(fits: Fits, scale: Array, has_intercept: bool) -> tuple[Array, Array]:
@@ -57,3 +59,10 @@ def student_tails(t: Array, df_resid: Array) -> Array:
 
     tails = 2 * stdtr(np.asarray(to_host(df_resid), float)[..., None], -np.abs(to_host(t), dtype=float))
     return cast(from_host(np.asarray(tails), t), t.dtype)
+
+
+def fisher_tail(f: Array, df_num: Array, df_denom: Array) -> Array:
+    from scipy.special import fdtrc
+
+    tail = fdtrc(*(np.asarray(to_host(each), float) for each in (df_num, df_denom, f)))
+    return cast(from_host(np.asarray(tail), f), f.dtype)

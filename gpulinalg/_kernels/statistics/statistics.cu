@@ -19,12 +19,14 @@ __global__ void __launch_bounds__(TALLY_THREADS)
 }
 
 template <typename T>
-__global__ void __launch_bounds__(128) count_freedom(Index members, const Index* nobs, const int* rank, Index centre,
-                                                     Index is_biased, Index* df_resid, T* freedom) {
+__global__ void __launch_bounds__(128)
+    count_freedom(Index members, const Index* nobs, const int* rank, const Index* clusters, Index lost, Index is_biased,
+                  Index* df_resid, T* freedom) {
   const Index member = thread_in_grid();
   if (member >= members) return;
-  df_resid[member] = greatest_of(nobs[member] - rank[member] - centre, 0);
-  freedom[member] = T(df_resid[member] > 0 && !is_biased ? double(df_resid[member]) : not_a_number());
+  const Index left = greatest_of(nobs[member] - rank[member] - lost, 0);
+  df_resid[member] = clusters && left > 0 ? greatest_of(clusters[member] - 1, 0) : left;
+  freedom[member] = T(df_resid[member] > 0 && !is_biased ? double(left) : not_a_number());
 }
 
 // A thread takes one term of one target, and the intercept's thread all that there is one of for a target.
@@ -78,20 +80,33 @@ __device__ __forceinline__ double beta_fraction(double a, double b, double x, do
   return 1 / value;
 }
 
+// The F distribution's tail with 2b and 2a degrees of freedom, beyond `ratio` squared times a / b.
+__device__ __forceinline__ double tail_beyond(double ratio, double a, double b) {
+  constexpr double ROOT_PI = 1.772453850905516;
+  if (!(a > 0 && b > 0 && is_finite(ratio))) return a > 0 && b > 0 && ratio > 0 ? 0.0 : not_a_number();
+  const double length = hypot(1.0, ratio), x = square(1 / length), y = square(ratio / length);
+  // x^a y^b / B(a, b), with b raised in steps of 1.
+  const bool is_whole = b == floor(b);
+  double exponent = a * (ratio < 1 ? -log1p(square(ratio)) : -2 * log(length));
+  for (double j = is_whole ? 1.0 : 0.5; j < b; j += 1) exponent += log(y * (a + j) / j);
+  const double front = exp(exponent) * (is_whole ? y * a : (ratio / length) * gamma_ratio(a) / ROOT_PI);
+  return y * (a + b + 2) > b + 1 ? front * beta_fraction(a, b, x, y) : 1 - front * beta_fraction(b, a, y, x);
+}
+
 // `t` is (fits, terms), and `df` is (fits,).
 template <typename T>
 __global__ void __launch_bounds__(128) student_tails(const T* t, const Index* df, Index length, Index terms, T* tails) {
-  constexpr double ROOT_PI = 1.772453850905516;
   const Index i = thread_in_grid();
   if (i >= length) return;
-  const double a = 0.5 * df[i / terms], ratio = fabs(double(t[i])) / sqrt(2 * a);
-  if (!(a > 0 && is_finite(ratio))) {
-    tails[i] = T(a > 0 && ratio > 0 ? 0.0 : not_a_number());
-    return;
-  }
-  const double length_of = hypot(1.0, ratio), x = square(1 / length_of), y = square(ratio / length_of);
-  const double log_x = ratio < 1 ? -log1p(square(ratio)) : -2 * log(length_of);
-  const double front = exp(a * log_x) * (ratio / length_of) * gamma_ratio(a) / ROOT_PI;
-  const bool in_tail = y * (a + 2.5) > 1.5;
-  tails[i] = T(in_tail ? front * beta_fraction(a, 0.5, x, y) : 1 - front * beta_fraction(0.5, a, y, x));
+  const double a = 0.5 * df[i / terms];
+  tails[i] = T(tail_beyond(fabs(double(t[i])) / sqrt(2 * a), a, 0.5));
+}
+
+template <typename T>
+__global__ void __launch_bounds__(128)
+    fisher_tail(const T* f, const Index* df_num, const Index* df_denom, Index length, T* tail) {
+  const Index i = thread_in_grid();
+  if (i >= length) return;
+  const double a = 0.5 * df_denom[i], b = 0.5 * df_num[i];
+  tail[i] = T(tail_beyond(sqrt(double(f[i])) * sqrt(b / a), a, b));
 }

@@ -3,8 +3,9 @@
 from functools import partial
 from typing import NamedTuple
 
-from ..._backend import Array, as_float64, block_entries, namespace, spans
-from ..row_pass import RowPass, Scores
+from ..._backend import Array, as_float64, block_entries, map_fields, namespace, spans
+from ..._kernels.sandwich import ScoreSums
+from ..row_pass import RowPass, Scores, add_sums, weighted_products
 from .estimator import Covariance
 from .heteroskedastic import sandwich
 
@@ -14,24 +15,29 @@ _RUNNING_SUM_COST = 4  # in passes over the scores
 class _Run(NamedTuple):
     """Some consecutive rows. The ends are kept for the lags that reach into their neighbours."""
 
-    variance: Array  # (members, k, p + 1)
-    head: Array  # (members, at most maxlags, p + 1 + k): the first rows in use, then zeros
+    sums: ScoreSums
+    head: Array  # (members, at most maxlags, any): the first rows in use, then zeros
     tail: Array  # the last rows in use, after zeros
     head_used: Array  # (members, at most maxlags, 1)
     tail_used: Array
 
 
-def _by_lags(influence: Array, residual: Array, maxlags: int) -> Array:
-    n = influence.shape[1]
+def _by_lags(values: Array, residual: Array, maxlags: int, as_matrix: bool) -> Array:
+    n = values.shape[1]
 
     def at_lag(lag: int) -> Array:
-        of_residual, of_influence = (a[:, lag:, :] * a[:, : n - lag, :] for a in (residual, influence))
-        return of_residual.mT @ of_influence
+        weights, later, earlier = (
+            residual[:, lag:, :] * residual[:, : n - lag, :],
+            values[:, lag:, :],
+            values[:, : n - lag, :],
+        )
+        return weighted_products(weights, later, earlier) if as_matrix else weights.mT @ (later * earlier)
 
-    return sum((2 * (1 - lag / (maxlags + 1)) * at_lag(lag) for lag in range(1, min(maxlags + 1, n))), at_lag(0))
+    total = sum((2 * (1 - lag / (maxlags + 1)) * at_lag(lag) for lag in range(1, min(maxlags + 1, n))), at_lag(0))
+    return (total + total.mT) / 2 if as_matrix else total
 
 
-def _by_running_sums(scores: Array, maxlags: int) -> Array:
+def _by_running_sums(scores: Array, maxlags: int, as_matrix: bool) -> Array:
     """Two rows share `maxlags + 1 - lag` of the windows of that many rows, so squaring each window's sum weighs
     them as Bartlett does. Windows run over both ends of axis 1.
     """
@@ -39,20 +45,31 @@ def _by_running_sums(scores: Array, maxlags: int) -> Array:
     sums, width = xp.cumulative_sum(scores, axis=1, include_initial=True), min(maxlags + 1, n)
     first, last = sums[:, :width, ...], sums[:, n:, ...] - sums[:, n + 1 - width :, ...]
     inner = sums[:, width:, ...] - sums[:, : n + 1 - width, ...]
-    at_ends, within = xp.sum(first * first + last * last, axis=1), xp.sum(inner * inner, axis=1)
-    return at_ends * (1 / (maxlags + 1)) + within * ((maxlags + 2 - width) / (maxlags + 1))
+
+    def squared(windows: Array) -> Array:
+        by_target = xp.moveaxis(windows, 1, 2)
+        return by_target.mT @ by_target if as_matrix else xp.sum(windows * windows, axis=1)
+
+    at_ends = squared(first) + squared(last)
+    return at_ends * (1 / (maxlags + 1)) + squared(inner) * ((maxlags + 2 - width) / (maxlags + 1))
 
 
-def _bartlett_sum(rows: Array, split: int, maxlags: int) -> Array:
-    """From each row's influence on the terms, and after `split` its residuals."""
-    influence, residual = rows[:, :, :split], rows[:, :, split:]
-    members, n, k = residual.shape
-    # A lag costs a product of two tables with split + k columns between them, and running sums, split * k.
-    if min(maxlags, n) * (split + k) <= _RUNNING_SUM_COST * split * k:
-        return _by_lags(influence, residual, maxlags)
-    some = spans(k, block_entries(rows) // (members * n * split))
-    parts = [_by_running_sums(residual[:, :, span, None] * influence[:, :, None, :], maxlags) for span in some]
-    return namespace(rows).concat(parts, axis=1)
+def _bartlett_sum(values: Array, residual: Array, maxlags: int, as_matrix: bool) -> Array:
+    """Of the products of the scores, or just of their squares."""
+    (members, n, k), c = residual.shape, values.shape[2]
+    # A lag costs a product of two tables with c + k columns between them, and running sums, c * k.
+    if min(maxlags, n) * (c + k) <= _RUNNING_SUM_COST * c * k:
+        return _by_lags(values, residual, maxlags, as_matrix)
+    some = spans(k, block_entries(values) // (members * n * c))
+    parts = [_by_running_sums(residual[:, :, span, None] * values[:, :, None, :], maxlags, as_matrix) for span in some]
+    return namespace(values).concat(parts, axis=1)
+
+
+def _sums_of(rows: Array, k: int, terms: int, maxlags: int) -> ScoreSums:
+    """From each row's k residuals, its influence on the terms, and for a meat, its basis."""
+    residual, influence = rows[:, :, :k], rows[:, :, k : k + terms]
+    meat = _bartlett_sum(rows[:, :, k + terms :], residual, maxlags, True) if rows.shape[2] > k + terms else None
+    return ScoreSums(_bartlett_sum(influence, residual, maxlags, False), meat)
 
 
 def _packed(rows: Array, used: Array, to_front: bool) -> tuple[Array, Array]:
@@ -62,34 +79,33 @@ def _packed(rows: Array, used: Array, to_front: bool) -> tuple[Array, Array]:
     return xp.take_along_axis(rows, xp.broadcast_to(order, rows.shape), axis=1), xp.take_along_axis(used, order, axis=1)
 
 
-def _with_ends(variance: Array, first: tuple[Array, Array], last: tuple[Array, Array], maxlags: int) -> _Run:
+def _with_ends(sums: ScoreSums, first: tuple[Array, Array], last: tuple[Array, Array], maxlags: int) -> _Run:
     head, head_used = (a[:, : min(maxlags, a.shape[1]), :] for a in _packed(*first, to_front=True))
     tail, tail_used = (a[:, max(a.shape[1] - maxlags, 0) :, :] for a in _packed(*last, to_front=False))
-    return _Run(variance, head, tail, head_used, tail_used)
+    return _Run(sums, head, tail, head_used, tail_used)
 
 
 def _run_of(maxlags: int, scores: Scores) -> _Run:
-    rows = namespace(scores.residual).concat([scores.influence, scores.residual], axis=2)
-    packed = _packed(rows, as_float64(scores.root_weight != 0), to_front=True)
-    return _with_ends(_bartlett_sum(packed[0], scores.influence.shape[2], maxlags), packed, packed, maxlags)
+    columns = [scores.residual, scores.influence, *[scores.basis] * scores.with_meat]
+    packed = _packed(namespace(scores.residual).concat(columns, axis=2), as_float64(scores.root_weight != 0), True)
+    return _with_ends(_sums_of(packed[0], columns[0].shape[2], columns[1].shape[2], maxlags), packed, packed, maxlags)
 
 
 def _merge(maxlags: int, a: _Run, b: _Run) -> _Run:
-    variance = a.variance + b.variance
-    join, split = partial(namespace(variance).concat, axis=1), variance.shape[2]
-    for sign, rows in [(1, join([a.tail, b.head])), (-1, a.tail), (-1, b.head)]:
-        variance = variance + sign * _bartlett_sum(rows, split, maxlags)
+    join, (_, k, terms) = partial(namespace(a.head).concat, axis=1), a.sums.variances.shape
+    ends = (_sums_of(rows, k, terms, maxlags) for rows in (join([a.tail, b.head]), a.tail, b.head))
+    sums = map_fields(lambda total, joint, tail, head: total + joint - tail - head, add_sums(a.sums, b.sums), *ends)
     first = join([a.head, b.head]), join([a.head_used, b.head_used])
-    return _with_ends(variance, first, (join([a.tail, b.tail]), join([a.tail_used, b.tail_used])), maxlags)
+    return _with_ends(sums, first, (join([a.tail, b.tail]), join([a.tail_used, b.tail_used])), maxlags)
 
 
-def _by_rows(maxlags: int, rows: RowPass) -> Array:
+def _by_rows(maxlags: int, rows: RowPass) -> ScoreSums:
     whole: _Run = rows.fold(partial(_run_of, maxlags), partial(_merge, maxlags))
-    return whole.variance
+    return whole.sums
 
 
-def _sandwich(maxlags: int, rows: RowPass) -> Array:
-    return rows.variances(0, maxlags, partial(_by_rows, maxlags)) if maxlags else sandwich(0, rows)
+def _sandwich(maxlags: int, rows: RowPass) -> ScoreSums:
+    return rows.sums(0, maxlags, partial(_by_rows, maxlags)) if maxlags else sandwich(0, rows)
 
 
 ESTIMATOR = Covariance("HAC", with_lags=lambda maxlags: partial(_sandwich, maxlags))

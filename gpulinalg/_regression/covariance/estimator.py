@@ -4,16 +4,17 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from ..._backend import Array
+from ..._kernels.sandwich import ScoreSums
 from ..row_pass import RowPass
 
-# The variance of each term, (members, k, p + 1), in the units of the row pass's `Scores`.
-Sandwich: TypeAlias = Callable[[RowPass], Array]
+Sandwich: TypeAlias = Callable[[RowPass], ScoreSums]
 
 
 class Sample(NamedTuple):
     residual_norm: Array  # (members, k)
     nobs: Array  # (members, 1), integers
     freedom: Array  # (members, 1): the residual's degrees of freedom, or NaN if there can be no standard errors
+    df_resid: Array  # (members, 1), integers: a test's degrees of freedom
 
 
 def no_correction(sample: Sample) -> Array:
@@ -27,3 +28,5 @@ class Covariance(NamedTuple):
     scale: Callable[[Sample], Array] = no_correction
     sandwich: Sandwich | None = None
     with_lags: Callable[[int], Sandwich] | None = None  # for one whose sandwich depends on `maxlags`
+    takes_clusters: bool = False
+    takes_leverage: bool = False

@@ -2,23 +2,24 @@
 
 from functools import partial
 
-from ..._backend import Array, add, cast, namespace
+from ..._backend import Array, cast, namespace
+from ..._kernels.sandwich import ScoreSums
 from ..._kernels.sandwich.contract import EXACTLY_FITTED
-from ..row_pass import RowPass, Scores
+from ..row_pass import RowPass, Scores, add_sums
 from .estimator import Covariance, Sample
 
 
-def _variances(leverage_power: int, scores: Scores) -> Array:
+def _sums(leverage_power: int, scores: Scores) -> ScoreSums:
     xp, squares = namespace(scores.residual), scores.residual * scores.residual
     if leverage_power:
         free = 1 - scores.leverage
         least = EXACTLY_FITTED if scores.doubt is None else xp.maximum(scores.doubt, EXACTLY_FITTED)
         squares = squares / xp.where(free > least, free, xp.nan) ** leverage_power
-    return squares.mT @ (scores.influence * scores.influence)
+    return scores.sums(squares)
 
 
-def sandwich(leverage_power: int, rows: RowPass) -> Array:
-    return rows.variances(leverage_power, 0, lambda some: some.fold(partial(_variances, leverage_power), add))
+def sandwich(leverage_power: int, rows: RowPass) -> ScoreSums:
+    return rows.sums(leverage_power, 0, lambda some: some.fold(partial(_sums, leverage_power), add_sums))
 
 
 def _for_lost_freedom(sample: Sample) -> Array:
@@ -28,6 +29,6 @@ def _for_lost_freedom(sample: Sample) -> Array:
 ESTIMATORS = (
     Covariance("HC0", sandwich=partial(sandwich, 0)),
     Covariance("HC1", _for_lost_freedom, partial(sandwich, 0)),
-    Covariance("HC2", sandwich=partial(sandwich, 1)),
-    Covariance("HC3", sandwich=partial(sandwich, 2)),
+    Covariance("HC2", sandwich=partial(sandwich, 1), takes_leverage=True),
+    Covariance("HC3", sandwich=partial(sandwich, 2), takes_leverage=True),
 )

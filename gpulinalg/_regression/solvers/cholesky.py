@@ -65,7 +65,7 @@ def _unpack_factor(outputs: _Outputs, options: Options) -> Factored:
     (members, _, p), upper, inverse_root, error = fit.coef.shape, kept.upper, kept.upper, None
     if kept.inverse is not None and kept.inverse_error is not None:
         inverse_root, error = kept.inverse, kept.inverse_error
-    elif options.keep_factor:
+    elif options.keep_factor or (options.keep_inverse and kept.packed is None):
         if kept.inverse is None:
             inverse_root = invert_upper(xp.where(fit.status[:, None, None] == OK, upper, identity(p, upper)))
         else:
@@ -73,7 +73,9 @@ def _unpack_factor(outputs: _Outputs, options: Options) -> Factored:
         summed = row_squares(upper.mT) + kept.weight[:, None] * kept.offset[:, :p] ** 2
         error = summation_error(n) * sum_last(summed * row_squares(inverse_root))
     rank = full((members,), p, upper, xp.int32)
-    return Factored(fit.status, rank, kept, inverse_root, upper, inverse_error=error, is_rough=is_rough)
+    return Factored(
+        fit.status, rank, kept, inverse_root, upper, inverse_error=error, is_rough=is_rough, packed=kept.packed
+    )
 
 
 _FUSED = Solver(

@@ -71,7 +71,7 @@ def _corrected(data: HostArray, guess: HostArray, bits: int) -> tuple[HostArray,
 
 def _solved(rows: Reader, options: Options) -> _Solved | None:
     assert rows.whole is not None
-    (x, y, _), n, p, centre = rows.whole, rows.n, rows.p, options.centre
+    (x, y, *_), n, p, centre = rows.whole, rows.n, rows.p, options.centre
     data = np.ones((n, rows.whole.width + centre), order="F")
     data[:, :p], data[:, p + centre :] = to_host(x)[0], to_host(y)[0]
     sizes = _largest(data)

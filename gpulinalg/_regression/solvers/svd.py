@@ -35,7 +35,9 @@ def factor(system: System, options: Options, when_deficient: int = RANK_DEFICIEN
     identified = xp.concat([1 - xp.sum(vt * vt, axis=1) <= tolerance, has_intercept], axis=1)
     status, root = system.status(cast(rank < p, xp.int8) * when_deficient, options), vt.mT * inverse[:, None, :]
     known = status, rank, triangle, root / system.noise[:, :, None]
-    return _Decomposed(*known, identified=identified, scales=system.scales, parts=(u, inverse, vt), varies=varies)
+    return _Decomposed(
+        *known, identified=identified, scales=system.scales, noise=system.noise, parts=(u, inverse, vt), varies=varies
+    )
 
 
 def _shortest(system: System, factored: _Decomposed, coordinates: Array) -> Array:

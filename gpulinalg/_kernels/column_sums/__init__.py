@@ -1,0 +1,21 @@
+"""What a scan needs of each column of a matrix of any real dtype, from one read of some rows.
+
+Contract: the values are `(x - shift) * root`, and zero in a row whose root is zero, whatever it holds. Gives their
+float64 `ColumnSums` with a `table`, (n, c + k), whose first c columns are a basis. A dropped NaN counts as zero.
+Bad values never raise, and no column affects another.
+"""
+
+from ..._backend import Array, to_host
+from ..dispatch import use_cpu_twin
+from . import portable
+from .contract import ColumnSums as ColumnSums
+from .contract import Rows as Rows
+
+
+def column_sums(x: Array, shift: Array, rows: Rows, is_large: bool) -> ColumnSums:
+    """`is_large` says that many such calls follow, which then repay a twin."""
+    if use_cpu_twin(x, 1 + is_large * x.shape[0] * x.shape[1]):
+        from . import cpu
+
+        return cpu.column_sums(to_host(x), to_host(shift), rows)
+    return portable.column_sums(x, shift, rows)

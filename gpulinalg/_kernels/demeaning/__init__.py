@@ -1,0 +1,38 @@
+"""Taking fixed effects out of columns: sums by level, and the steps of conjugate gradients between them.
+
+All keys' levels are the rows of one table of effects, and a row of data has one level of each key.
+
+Contract: `sums(by, of, effects, runs)` gives, for each level of the keys `by`, the weighted sum over its rows of their
+values less their effects of the keys `of`. Values are zero in the columns that they lack. `step` is defined in
+portable.py. The same call gives the same bits, whatever the threads.
+"""
+
+import numpy as np
+
+from ..._backend import Array
+from ..dispatch import use_cpu_twin, use_cuda_twin
+from . import cuda, portable
+from .contract import Descent as Descent
+from .contract import Levels as Levels
+from .portable import LevelSums as LevelSums
+
+_PORTABLE_COST = 4  # of a column, since there are many passes
+
+
+def has_twin(like: Array) -> bool:
+    """For arrays of another kind than NumPy's. The standard cannot sum by level, so the others go to the host."""
+    return use_cuda_twin(like)
+
+
+def level_sums(levels: Levels, like: Array, columns: int) -> LevelSums:
+    if use_cuda_twin(like):
+        return cuda.LevelSums(levels, like)
+    if use_cpu_twin(levels.index, _PORTABLE_COST * columns):
+        from . import cpu
+
+        return cpu.LevelSums(levels)
+    return LevelSums(levels)
+
+
+def step(descent: Descent, change: Array | None) -> None:
+    (cuda.step if use_cuda_twin(descent.effects) else portable.step)(descent, change)

@@ -1,0 +1,37 @@
+"""What every version of the demeaning kernel takes and decides by."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
+
+from ..._backend import Array, HostArray
+from ..._backend.noise import DOUBLE_NOISE
+
+# Of the gradient, relative to the first. On a chain of 10,000 levels the error may be 10,000 times that.
+TOLERANCE = 1e-13
+SUM_NOISE = DOUBLE_NOISE  # what rounding leaves in a level's sum, relative to its weight times its terms
+
+Runs: TypeAlias = Iterable[tuple[slice, Array | None]]  # which cover the rows, with any float64 values; one on a GPU
+
+
+class Levels(NamedTuple):
+    """On the host."""
+
+    index: HostArray  # type: ignore[assignment]  # (n, keys) int32, in C order: rows of the table of effects
+    weights: HostArray | None  # (n,); a row of weight zero is left out, whatever it holds
+    bounds: tuple[int, ...]  # where each key's levels start in that table, and then its length
+
+    def span(self, keys: range) -> slice:
+        return slice(self.bounds[keys.start], self.bounds[keys.stop])
+
+
+class Descent(NamedTuple):
+    """Conjugate gradients for each column by itself. Arrays are in C order, and the first four change in place."""
+
+    effects: Array  # (levels, m)
+    gradient: Array
+    direction: Array
+    # (3, m): the squared gradient, which is 0 once it has converged and NaN if it cannot; the first one; and its noise.
+    progress: Array
+    preconditioner: Array  # (levels,)
+    amplification: Array  # (levels,): what the squared gradient gets of a squared error in each of a level's rows
+    typical: Array  # (m,), the mean square of the values

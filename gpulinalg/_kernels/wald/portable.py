@@ -1,0 +1,23 @@
+"""The definition of the Wald kernel."""
+
+from ..._backend import Array, identity, namespace, nan_unless
+from ..._backend.linalg import cholesky, diagonal, invert_upper, norms, qr, solve_upper
+from ..._backend.noise import DEPENDENT, FACTOR_NOISE
+
+
+def wald_norms(rows: Array, effects: Array, meat: Array | None) -> tuple[Array, Array]:
+    xp, (members, k, q) = namespace(rows), effects.shape
+    eye, (basis, upper) = identity(q, rows), qr(xp.where(xp.isfinite(rows), rows, 0.0).mT)
+    usable = xp.all(xp.abs(diagonal(upper)) > DEPENDENT, axis=1) & xp.all(xp.isfinite(rows), axis=(1, 2))
+    effects = (invert_upper(xp.where(usable[:, None, None], upper, eye)).mT @ effects.mT).mT
+    plain = nan_unless(usable, norms(effects, 2))
+    if meat is None:
+        return plain, plain
+    relative = meat / (size := xp.sum(xp.abs(diagonal(meat)), axis=2))[:, :, None, None]
+    matrices = xp.reshape(basis.mT[:, None, ...] @ relative @ basis[:, None, ...], (members * k, q, q))
+    is_finite = xp.all(xp.isfinite(matrices), axis=(1, 2))
+    upper, exists = cholesky(xp.where(is_finite[:, None, None], matrices, eye))
+    is_regular = is_finite & exists & xp.all(diagonal(upper) ** 2 > FACTOR_NOISE, axis=1)
+    whitened = solve_upper(upper, xp.reshape(effects, (members * k, q, 1)), transposed=True)
+    robust = xp.reshape(nan_unless(is_regular, norms(whitened[:, :, 0], 1)), (members, k)) / xp.sqrt(size)
+    return plain, nan_unless(usable, robust)

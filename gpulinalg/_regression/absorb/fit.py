@@ -1,0 +1,235 @@
+"""`ols` with fixed effects: each design and set of targets is demeaned, fitted, and put in its place."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._backend import Array, HostArray, cast, namespace, take, to_host
+from ..._backend.arrays import at_home
+from ..._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT, TRY_NEXT, RankWarning, UnusableValueError
+from ..._backend.linalg import power_of_two_near
+from ..._backend.namespaces import NUMPY
+from ..._backend.noise import DOUBLE, Precision
+from ..._backend.placement import Placement
+from ..._kernels import demeaning
+from ..._kernels.demeaning import Levels
+from ..._sources import Problem, Source, Table, computed, cut, describe_column
+from ..fitting import unsolved
+from ..method import Method
+from ..result import RegressionResult, build_result
+from ..row_keys import checked_columns, names_of, without_rows
+from ..shared import fit_table
+from ..solvers import most_careful
+from ..statistics import statistics, warn_of
+from ..target_sets import gaps_in, on_host, target_sets
+from .effects import Columns, Effects, effects_of, less_effects
+from .panel import levels_of, panel_of
+
+_ALL_NOISE = 4.0  # a share of noise that makes a column constant for every solver
+_IN_RESULT_DTYPE = "coef", "intercept", "stderr", "intercept_stderr", "rsquared", "residual_ss", "rsquared_within"
+
+
+class _Part(NamedTuple):
+    """One design with one set of targets."""
+
+    arrays: dict[str, Array]  # as from `statistics`, with one member
+    solver: str
+    targets: HostArray
+    tally: HostArray
+    absorbed: HostArray  # which columns the effects explain
+    has_converged: bool
+
+
+def _demeaned(effects: Effects, which: int, is_small: bool) -> Source:
+    columns, index = effects.columns, effects.rows.index
+    where, part = columns.where, columns.part(which)
+    table, unit = where.xp.asarray(effects.table[:, :-1][:, part], copy=True), columns.unit[part]
+
+    def of_rows(rows: slice) -> Array:
+        values = less_effects(columns.shifted(which, rows), table, index[rows, :])
+        return values if (unit == 1).all() else values * where.put(unit)
+
+    n = index.shape[0]
+    return Source(of_rows(slice(0, n))) if is_small or where.on_gpu else computed((n, len(unit)), of_rows)
+
+
+def _precision(given: Precision, effects: Effects, p: int) -> Precision:
+    """A demeaned column keeps the rounding of the whole one, and gets that of its effects."""
+    stored = np.r_[np.broadcast_to(given.column_noise, p), np.full(len(effects.raw) - p, given.target_noise)]
+    shares = np.fmin((stored * effects.raw + effects.noise) / effects.left, _ALL_NOISE)
+    return DOUBLE._replace(column_noise=tuple(shares[:p].tolist()), target_noise=float(shares[p:].min()))
+
+
+def _estimates(effects: Effects, coef: Array) -> Array:
+    """(k, levels), from the effects of the columns. The first key takes their shift."""
+    columns, (_, p), split = effects.columns, coef.shape, effects.rows.levels.bounds[1]
+    where = columns.where
+    table = effects.table[:, :-1] * where.put(columns.unit)
+    table[:split, :] += where.put(columns.shift)
+    return table[:, p:].mT - where.put(coef) @ table[:, :p].mT
+
+
+def _check_finite(sources: tuple[Source, Source], rows: HostArray) -> None:
+    for source in sources if len(rows) else ():
+        with at_home(source.like):
+            if not namespace(source.like).all(namespace(source.like).isfinite(source.take(rows, 0))):
+                raise UnusableValueError
+
+
+def _fit_set(
+    problem: Problem,
+    method: Method,
+    levels: Levels,
+    x: Source,
+    y: Source,
+    targets: HostArray,
+    weights: HostArray | None,
+) -> _Part:
+    where, (n, p), k = problem.call.where, x.shape, len(targets)
+    xp, y = where.xp, y if k == y.shape[1] else Source(y.take(targets, 1))
+    like, root = (
+        xp.empty((0,), dtype=xp.float64, device=where.device),
+        1.0 if weights is None else float(power_of_two_near(np.sqrt(weights.max()))),
+    )
+    panel = panel_of(levels, None if weights is None else weights / root / root)
+    _check_finite((x, y), panel.singletons)
+    nobs, used, effects = int(panel.counts[: levels.bounds[1]].sum()), panel.levels.weights, None
+    if nobs >= method.options.min_nobs:
+        here = where if demeaning.has_twin(like) else Placement(NUMPY, "cpu", "cpu", False)
+        effects = effects_of(Columns.of(here, x, y, used), panel)
+    nested = 0 if problem.keys is None or not nobs else panel.nested_parameters(on_host(problem.keys))
+    method, absorbed = method._replace(absorbed=panel.parameters - nested), np.zeros(p, bool)
+    if effects and effects.has_converged:
+        precision, is_small = _precision(problem.precision, effects, p), n * (p + k) <= where.load_entries()
+        demeaned = (_demeaned(effects, which, is_small) for which in range(2))
+        by_row = None if used is None else Source(to_host(used if root == 1 else used * root * root))
+        solved = fit_table(
+            Table(where, xp.float64, False, next(demeaned), next(demeaned), by_row, problem.keys), method, precision
+        )
+        absorbed = np.array(precision.column_noise) >= 1
+        total = where.put(effects.centred[p:] * effects.columns.unit[p:] * root)
+        estimates, free = where.put(_estimates(effects, solved.fits.coef[0, ...])), where.put(effects.table[:, -1:].mT)
+    else:
+        solved = unsolved(method, like, (1, k, p), FAILED if effects else NO_DATA, nobs)
+        total, free = where.put(np.full(k, np.nan)), where.put(np.full((1, levels.bounds[-1]), np.nan))
+        estimates = free * total[:, None]
+    arrays = statistics(solved.fits, method)
+    arrays |= {
+        "rsquared_within": arrays["rsquared"],
+        "rsquared": xp.where(total > 0, 1 - (solved.fits.residual_norm / total) ** 2, xp.nan),
+        "df_absorbed": xp.full((1, 1), panel.parameters, dtype=xp.int64, device=where.device),
+        "effects": estimates[None, ...],
+        "free": free[None, ...],
+        "shares": where.put(
+            np.where(panel.counts > 0, panel.totals / panel.totals[: levels.bounds[1]].sum(), np.nan)[None, None, :]
+        ),
+    }
+    return _Part(arrays, solved.solver, targets, solved.tally * k, absorbed, not effects or effects.has_converged)
+
+
+def _designs(problem: Problem) -> Iterator[tuple[Source, Source, Source | None]]:
+    """Each with its targets and weights, as matrices. A batch that shares its design is one, with all targets."""
+    x, y, weights, batch = problem.x, problem.y, problem.weights, problem.batch
+    is_shared = math.prod(x.shape[:-2]) == 1 and (weights is None or math.prod(weights.shape) == x.shape[-2])
+    if is_shared and math.prod(batch) > 1 and not y.is_stored:
+        with at_home(y.like):
+            xp, batch = namespace(y.like), (1,) * len(batch)
+            y = Source(xp.reshape(xp.moveaxis(y.read(), -2, 0), (*batch, x.shape[-2], -1)))
+
+    def member(index: tuple[int, ...], source: Source) -> Source:
+        return cut(source, tuple(slice(i, i + 1) for i in index))[(*[0] * len(index), ...)]
+
+    return ((member(index, x), member(index, y), weights and member(index, weights)) for index in np.ndindex(batch))
+
+
+def _fit_all(problem: Problem, method: Method, levels: Levels) -> list[list[_Part]]:
+    fit = partial(_fit_set, problem, method, levels)
+    return [
+        [fit(x, y, *each) for each in target_sets(y, weights, gaps_in(x, by_row=True) if problem.drop else None)]
+        for x, y, weights in _designs(problem)
+    ]
+
+
+def _joined(designs: list[list[_Part]], where: Placement) -> dict[str, Array]:
+    xp, is_split = where.xp, any(len(parts) > 1 for parts in designs)
+
+    def of_design(parts: list[_Part], name: str) -> Array:
+        if not is_split:
+            return parts[0].arrays[name]
+        each = [
+            xp.broadcast_to(part.arrays[name], (1, len(part.targets), *part.arrays[name].shape[2:])) for part in parts
+        ]
+        return take(xp.concat(each, axis=1), where.put(np.argsort(np.concatenate([part.targets for part in parts]))), 1)
+
+    stacks = {name: [of_design(parts, name) for parts in designs] for name in designs[0][0].arrays}
+    return {name: each[0] if len(each) == 1 else xp.concat(each) for name, each in stacks.items()}
+
+
+def _by_key(effects: Array, shares: Array, levels: Levels, places: list[int]) -> list[Array]:
+    """In the caller's order. The first key takes the means of the others, and a level with no rows is NaN."""
+    xp, spans = namespace(effects), [levels.span(range(place, place + 1)) for place in places]
+    weighted = effects * xp.where(xp.isnan(shares), 0.0, shares)
+    means = [xp.sum(weighted[:, :, span], axis=2, keepdims=True) for span in spans[1:]]
+    effects = effects + 0 * shares
+    return [effects[:, :, span] - mean for span, mean in zip(spans, [-sum(means), *means], strict=True)]
+
+
+def _report(problem: Problem, method: Method, parts: list[_Part], tally: HostArray) -> None:
+    if (
+        problem.weights
+        and tally[NO_DATA] == tally.sum()
+        and not on_host(problem.call.inputs.get("weights", problem.weights)).any()
+    ):
+        raise ValueError("weights are all zero, which leaves no rows; give some row a positive weight.")
+    if stuck := sum(len(part.targets) for part in parts if not part.has_converged):
+        message = f"The effects of {stuck} of {tally.sum()} problems did not converge, so those are FAILED and NaN."
+        warnings.warn(f"{message} Weights that differ hugely within a level can cause that.", RankWarning, stacklevel=4)
+    absorbed, cause = np.flatnonzero(np.any([part.absorbed for part in parts], axis=0)).tolist(), ""
+    if absorbed:
+        cause = f" {describe_column('X', absorbed, problem.call.columns)} absorbed by the effects; leave that out."
+    warn_of(tally - stuck * (np.arange(TRY_NEXT + 1) == FAILED), method, [], None, stacklevel=4, cause=cause)
+
+
+def fit_absorbing(problem: Problem, method: Method) -> RegressionResult:
+    call, (n, p), members = problem.call, problem.x.shape[-2:], math.prod(problem.batch)
+    if method.covariance.takes_leverage:
+        raise ValueError(
+            f"cov_type={method.covariance.name!r} needs each row's leverage, which absorb does not find; "
+            "use 'HC1' or 'cluster'."
+        )
+    if not members:
+        raise ValueError(f"The batch has shape {problem.batch}, which leaves absorb nothing to fit; pass a problem.")
+    keys = list(checked_columns(problem, "absorb").values())
+    if any(each.codes.min() < 0 for each in keys):
+        problem = without_rows(problem, np.any([each.codes < 0 for each in keys], axis=0))
+    designs = members * (problem.k if problem.targets_have_own_rows() or (problem.drop and members > 1) else 1)
+    method = method.keeping(n, p, designs, members * problem.k).with_options(centre=False, drop=False)
+    levels, places = levels_of(keys)
+    fitted = call.run(_fit_all, problem, method, levels)
+    parts, arrays = [part for parts in fitted for part in parts], _joined(fitted, call.where)
+    _report(problem, method, parts, tally := np.sum([part.tally for part in parts], axis=0))
+
+    xp, names, shares = call.where.xp, names_of(call, "absorb"), arrays.pop("shares")
+    shape = problem.batch if problem.single_target else (*problem.batch, problem.k)
+    effects, free = (_by_key(arrays.pop(name), shares, levels, places) for name in ("effects", "free"))
+    return build_result(
+        problem,
+        method,
+        {name: cast(each, problem.dtype) if name in _IN_RESULT_DTYPE else each for name, each in arrays.items()},
+        problem.batch,
+        most_careful(part.solver for part in parts),
+        call.labels.saved(),
+        bool(tally[RANK_DEFICIENT]),
+        fixed_effects={
+            name: call.first.give(xp.reshape(cast(each, problem.dtype), (*shape, -1)))
+            for name, each in zip(names, effects, strict=True)
+        },
+        effect_labels={name: each.labels for name, each in zip(names, keys, strict=True)},
+        _free_effects={
+            name: to_host(xp.reshape(each, (-1, each.shape[2]))) for name, each in zip(names, free, strict=True)
+        },
+    )

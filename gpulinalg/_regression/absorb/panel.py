@@ -1,0 +1,111 @@
+"""Which rows and levels of some keys are in use, and how they connect. All of it is on the host."""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._backend import HostArray, to_host
+from ..._kernels import ordering
+from ..._kernels.demeaning import Levels
+from ..._labels import Keys
+
+
+class Panel(NamedTuple):
+    levels: Levels  # whose first key has the most
+    counts: HostArray  # of each level's rows in use
+    totals: HostArray  # of their weights
+    singletons: HostArray  # the rows that were left out for being alone in a level
+
+    @property
+    def parameters(self) -> int:
+        """The levels in use, less one for each key after the first, however many parts they fall into."""
+        return max(int(np.count_nonzero(self.counts)) - (len(self.levels.bounds) - 2), 0)
+
+    def nested_parameters(self, clusters: HostArray) -> int:
+        """Those of the keys whose every level lies in one cluster. The count of clusters has them already."""
+        (index, weights, bounds), owners, total = self.levels, np.empty(len(self.counts), clusters.dtype), 0
+
+        def is_nested(levels: HostArray, column: HostArray) -> bool:
+            levels, column = (levels, column) if weights is None else (levels[weights != 0], column[weights != 0])
+            owners[levels] = column
+            return bool((owners[levels] == column).all())
+
+        for key, levels in enumerate(index.T):
+            if any(is_nested(levels, column) for column in clusters.T[:2]):
+                total += int(np.count_nonzero(self.counts[bounds[key] : bounds[key + 1]])) - 1
+        return total
+
+
+def levels_of(keys: Sequence[Keys]) -> tuple[Levels, list[int]]:
+    """With each key's place in them. A null takes the first level, and must be given weight zero."""
+    order = sorted(range(len(keys)), key=lambda key: -len(keys[key].labels))
+    bounds = tuple(accumulate((len(keys[key].labels) for key in order), initial=0))
+    index = np.empty((len(keys[0].codes), len(keys)), np.int32)
+    for column, key, first in zip(index.T, order, bounds, strict=False):
+        np.maximum(keys[key].codes, 0, out=column, casting="unsafe")
+        column += first
+    return Levels(index, None, bounds), np.argsort(order).tolist()
+
+
+def _by_level(index: HostArray, values: HostArray | None, size: int) -> HostArray:
+    return reduce(np.add, (np.bincount(column, values, size) for column in index.T))
+
+
+def _singletons(index: HostArray, used: HostArray | None, counts: HostArray) -> HostArray:
+    """Taking one out may make another. A level's sum of row numbers names its last row, so no round reads all rows."""
+    (lone,), found = np.nonzero(counts == 1), [np.empty(0, int)]
+    if len(lone):
+        sums = _by_level(index, np.arange(len(index), dtype=float) * (1 if used is None else used), len(counts))
+    while len(lone):
+        found.append(rows := np.unique(sums[lone]).astype(int))
+        touched = index[rows].ravel()
+        np.subtract.at(counts, touched, 1)
+        np.subtract.at(sums, touched, rows.repeat(index.shape[1]))
+        lone = touched[counts[touched] == 1]
+    return np.concatenate(found)
+
+
+def panel_of(levels: Levels, weights: HostArray | None) -> Panel:
+    index, size, used = levels.index, levels.bounds[-1], None if weights is None else weights != 0
+    counts = _by_level(index, used, size).astype(int)
+    if len(singletons := _singletons(index, used, counts)):
+        weights = np.ones(len(index)) if weights is None else weights.copy()
+        weights[singletons] = 0
+    weights = None if weights is None else np.ascontiguousarray(weights)
+    totals = counts.astype(float) if weights is None else _by_level(index, weights, size)
+    return Panel(levels._replace(weights=weights), counts, totals, singletons)
+
+
+def _starts_of_runs(*columns: HostArray) -> HostArray:
+    changes = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    return np.flatnonzero(np.r_[True, changes])
+
+
+def links_of(panel: Panel) -> tuple[Levels, HostArray]:
+    """The rows that tie later keys' levels together, and the diagonal of those levels' equations.
+
+    Neighbours with the same levels become one. A level of the first key that is left with one row ties nothing. Where
+    few workers move, that leaves a step of the iteration just their jobs.
+    """
+    (index, weights, bounds), firsts = panel.levels, panel.levels.index[:, 0]
+    if weights is not None and not weights.all():
+        index, weights, firsts = index[weights != 0], weights[weights != 0], firsts[weights != 0]
+    counts = np.r_[0, panel.counts[: bounds[1]]]
+    if (firsts[1:] < firsts[:-1]).any():
+        weights = None if weights is None else to_host(ordering.sorted_rows(firsts, counts, weights[:, None]))[:, 0]
+        index = to_host(ordering.sorted_rows(firsts, counts, index))
+    starts = _starts_of_runs(*index.T)
+    weights = np.diff(starts, append=len(index)).astype(float) if weights is None else np.add.reduceat(weights, starts)
+    firsts = index[starts, 0]
+    is_link = (np.bincount(firsts) > 1)[firsts]
+    index, weights = np.ascontiguousarray(index[starts[is_link]]), weights[is_link]
+    diagonal = np.zeros(bounds[-1])
+    for column in index.T[1:] if len(index) else ():
+        starts = _starts_of_runs(index[:, 0], column)
+        runs, owners = np.add.reduceat(weights, starts), index[starts, 0]
+        runs *= 1 - runs / np.bincount(owners, runs)[owners]
+        diagonal += np.bincount(column[starts], runs, bounds[-1])
+    return Levels(index, weights, bounds), diagonal[bounds[1] :]

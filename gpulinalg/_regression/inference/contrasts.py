@@ -1,0 +1,116 @@
+"""Contrasts as users write them, as a matrix on the host whose last column is the intercept's."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._backend import Foreign, HostArray, to_host
+from ..._backend.arrays import as_array
+from ..._backend.noise import FACTOR_NOISE
+from ..._backend.validation import check_real
+from ..._labels import take_off
+
+_MOST_LISTED = 8
+_CONTRADICTION = 1e-9  # the share by which a hypothesis may miss what the earlier ones imply, since values are typed
+
+
+class Terms(NamedTuple):
+    names: Sequence[Hashable]  # with any intercept first
+    has_intercept: bool
+    are_numbered: bool  # the columns have no names of their own
+
+    @property
+    def p(self) -> int:
+        return len(self.names) - self.has_intercept
+
+
+class Hypotheses(NamedTuple):
+    matrix: HostArray  # (q, p + 1)
+    values: HostArray  # (q,)
+    is_single: bool  # so that results have no axis of contrasts
+
+
+def _by_name(factors: Mapping[Hashable, Foreign], terms: Terms, argument: str) -> HostArray:
+    row, places = np.zeros(terms.p + 1), {name: j - terms.has_intercept for j, name in enumerate(terms.names)}
+    for name, factor in factors.items():
+        place = (
+            int(name)
+            if terms.are_numbered and isinstance(name, Integral) and 0 <= int(name) < terms.p
+            else places.get(name)
+        )
+        if place is None:
+            listed = ", ".join(map(repr, terms.names[:_MOST_LISTED])) + ", ..." * (len(terms.names) > _MOST_LISTED)
+            raise ValueError(f"{argument} names {name!r}, which is no term of the fit; use {listed}.")
+        if not isinstance(factor, Real | np.bool_):
+            raise TypeError(f"{argument} has {factor!r} for {name!r}; give each term a number.")
+        row[place] += float(factor)
+    return row
+
+
+def _numbers(value: Foreign, argument: str) -> HostArray:
+    array = as_array(take_off(value, argument).values, argument)
+    check_real(array, argument)
+    return np.asarray(to_host(array), float)
+
+
+def _matrix(contrast: Foreign, terms: Terms, argument: str) -> HostArray:
+    if isinstance(contrast, Mapping):
+        return _by_name(contrast, terms, argument)
+    if isinstance(contrast, str):
+        raise TypeError(f"{argument} is {contrast!r}; pass factors, such as {{{contrast!r}: 1}} for one term.")
+    if isinstance(contrast, list | tuple) and any(
+        isinstance(each, Mapping) or take_off(each, argument).axes for each in contrast
+    ):
+        rows = [_matrix(each, terms, argument) for each in contrast]
+        if any(row.ndim > 1 for row in rows):
+            raise ValueError(
+                f"{argument} is a list that holds a matrix; pass that alone, or a list of single contrasts."
+            )
+        return np.stack(rows)
+    factors, axes = _numbers(contrast, argument), take_off(contrast, argument).axes
+    names = list(axes[-1].index) if axes and axes[-1].index is not None and factors.ndim <= 2 else []
+    if names != list(range(len(names))) or (names and set(names) <= set(terms.names)):
+        if len(set(names)) < len(names):
+            raise ValueError(f"{argument} names a term twice; give each one factor.")
+        return np.apply_along_axis(
+            lambda row: _by_name(dict(zip(names, row, strict=True)), terms, argument), -1, factors
+        )
+    if factors.ndim not in (1, 2) or factors.shape[-1] != terms.p or not factors.size:
+        remedy = " For the intercept, pass a dict such as {'intercept': 1}." * terms.has_intercept
+        raise ValueError(f"{argument} has shape {factors.shape}; use ({terms.p},), (q, {terms.p}) or a dict.{remedy}")
+    return np.concatenate([factors, np.zeros_like(factors[..., :1])], axis=-1)
+
+
+def hypotheses(contrast: Foreign, value: Foreign, terms: Terms, argument: str) -> Hypotheses:
+    matrix, values = np.atleast_2d(given := _matrix(contrast, terms, argument)), _numbers(value, "value")
+    if values.shape not in ((), (len(matrix),)):
+        raise ValueError(
+            f"value has shape {values.shape}; pass one number, or ({len(matrix)},) with one for each contrast."
+        )
+    for name, array in (argument, matrix), ("value", values):
+        if not np.isfinite(array).all():
+            raise ValueError(f"{name} holds NaN or inf; pass finite numbers.")
+    if not matrix.any():
+        raise ValueError(f"{argument} is all zeros; give some term a factor.")
+    return Hypotheses(matrix, np.broadcast_to(values, len(matrix)).copy(), given.ndim == 1)
+
+
+def independent(given: Hypotheses) -> Hypotheses:
+    """Without those that follow from earlier ones."""
+    sizes, kept = abs(given.matrix).max(axis=0), list[int]()
+    rows = np.c_[given.matrix / np.where(sizes > 0, sizes, 1.0), given.values]  # whatever the terms' units
+    basis = np.zeros((min(len(rows), len(sizes)), rows.shape[1]))
+    for i, row in enumerate(rows):
+        known = basis[: len(kept)]
+        rest = row - (parts := known[:, :-1] @ row[:-1]) @ known
+        rest -= (known[:, :-1] @ rest[:-1]) @ known
+        if (length := np.linalg.norm(rest[:-1])) > FACTOR_NOISE * np.linalg.norm(row[:-1]):
+            basis[len(kept)] = rest / length
+            kept.append(i)
+        elif abs(rest[-1]) > _CONTRADICTION * np.linalg.norm(parts) * np.linalg.norm(known[:, -1]):
+            raise ValueError(
+                f"contrasts[{i}] follows from the earlier ones, but its value contradicts theirs; leave it out."
+            )
+    return Hypotheses(given.matrix[kept], given.values[kept], given.is_single)

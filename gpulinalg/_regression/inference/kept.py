@@ -1,0 +1,98 @@
+"""What a result keeps of its covariance, and contrasts in the basis of that."""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
+
+from ..._backend import Array, Foreign, as_float64, full, namespace
+from ..._backend.linalg import norms, row_squares
+from ..._backend.noise import NULL_SHARE_RANGE
+from ..._backend.placement import Placement
+
+if TYPE_CHECKING:
+    from ..result import RegressionResult
+
+
+class KeptCovariance(TypedDict, total=False):
+    """The keys are part of the stored format. A ridge fit, which has no errors, has none of them.
+
+    In C order, arrays have an entry for each design or for each fit, and a design's fits are consecutive.
+    """
+
+    inverse: Foreign  # by design: `Factored.packed`
+    residual_norm: Foreign
+    residual_noise: Foreign
+    meat: Foreign  # this and the next two are for robust errors, as in `Fits`
+    meat_unit: Foreign
+    correction: Foreign  # for small samples; by design or by fit
+    has_deficient: bool
+
+
+def _unit_rows(rows: Array) -> tuple[Array, Array]:
+    """With their lengths, whose squares may be out of range. A row of zeros stays."""
+    xp = namespace(rows)
+    largest = xp.max(xp.abs(rows), axis=-1, keepdims=True)
+    length = largest * norms(rows / (largest + (is_zero := as_float64(largest == 0))), -1)[..., None]
+    return rows / (length + is_zero), length[..., 0]
+
+
+class Estimates(NamedTuple):
+    """A result on the device that computes, as members with k fits each.
+
+    A contrast's variance is `(unit * length) ** 2 * row @ meat @ row`, by its row and length from `whitened`.
+    """
+
+    coef: Array  # (members, k, p + 1), with the intercept last; all arrays are float64
+    inverse: Array  # (members, p + 1, p + 1)
+    meat: Array | None  # (members, k, p + 1, p + 1); by default the identity
+    unit: Array  # (members, k)
+    noise: Array  # (members, k): for a perfect fit, the residual that rounding can leave; otherwise NaN
+    has_deficient: bool
+
+    @classmethod
+    def of(cls, fit: "RegressionResult", where: Placement) -> "Estimates":
+        if (kept := fit._covariance) is None:
+            raise ValueError("This fit has not kept its covariance; fit it again with keep_covariance=True.")
+        xp, count, side = where.xp, math.prod(fit.status.shape), fit.coef.shape[-1] + 1
+        members = math.prod(kept["inverse"].shape[:-2]) if kept else 1
+        k = count // members if members else 0
+
+        def put(array: Foreign, *shape: int) -> Array:
+            return xp.reshape(where.put(array), (members, *shape))
+
+        coef = as_float64(xp.concat([put(fit.coef, k, side - 1), put(fit.intercept, k, 1)], axis=2))
+        if not kept:
+            nothing = full((1, k), xp.nan, coef)
+            return cls(coef, xp.broadcast_to(full((), xp.nan, coef), (1, side, side)), None, nothing, nothing, False)
+        norm, noise, meat = put(kept["residual_norm"], k), put(kept["residual_noise"], k), None
+        noise = xp.where((norm <= noise) & ~xp.isnan(put(fit.rsquared, k)), as_float64(noise), xp.nan)
+        if "meat" in kept:
+            meat, correction = put(kept["meat"], k, side, side), kept["correction"]
+            unit = put(kept["meat_unit"], k) * put(correction, math.prod(correction.shape) // max(members, 1))
+        else:
+            freedom = as_float64(put(fit.df_resid, k))
+            unit = norm * (xp.sqrt(freedom) / freedom)  # which is NaN without any
+        return cls(coef, put(kept["inverse"], side, side), meat, unit, noise, kept["has_deficient"])
+
+    def whitened(self, contrasts: Array, checked: bool = True) -> tuple[Array, Array]:
+        """Of (members or 1, q, p + 1): rows of length 1, and their lengths, which are NaN unless they are estimable."""
+        xp, inverse, on_intercept = namespace(contrasts), self.inverse, contrasts[:, :, -1:]
+        through_mean = on_intercept * inverse[:, -1:, :]
+        centred = contrasts[:, :, :-1] - through_mean[:, :, :-1]
+        rows, lengths = _unit_rows(xp.concat([centred @ inverse[:, :-1, :-1], through_mean[:, :, -1:]], axis=2))
+        if checked and self.has_deficient:
+            lengths = xp.where(self._is_estimable(centred, through_mean), lengths, xp.nan)
+        return rows, lengths
+
+    def _is_estimable(self, centred: Array, through_mean: Array) -> Array:
+        """(members, q), by the SVD solver's test of a coefficient: in units of each column's noise."""
+        xp, (least, most), noise = namespace(centred), NULL_SHARE_RANGE, self.inverse[:, None, :-1, -1]
+        directions, inverse_values = _unit_rows((self.inverse[:, :-1, :-1] * noise.mT).mT)
+        tolerance = xp.minimum(xp.maximum(xp.max(inverse_values, axis=1, keepdims=True) ** 2, least), most)[:, :, None]
+        shares = row_squares(directions.mT)[:, None, :]
+        # Columns that are identified, or constant, are judged apart: their units could hide the others' faults.
+        is_free, is_constant = (1 - shares > tolerance) & (shares > 0), (shares == 0) & (noise > 0)
+        scaled = xp.where(is_free, centred / noise, 0.0)
+        outside = _unit_rows(xp.where(is_free, scaled - (scaled @ directions.mT) @ directions, 0.0))[1]
+        of_mean = xp.abs(through_mean[:, :, -1]) * centred.shape[2] ** 0.5  # what the columns' noise adds to it
+        is_inside = outside <= xp.maximum(xp.sqrt(tolerance[:, :, 0]) * _unit_rows(scaled)[1], of_mean)
+        return is_inside & ~xp.any(is_constant & (xp.abs(centred) > noise * of_mean[:, :, None]), axis=2)

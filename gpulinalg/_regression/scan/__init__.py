@@ -1,0 +1,1 @@
+"""One regression for each column of a matrix, which all share their targets and covariates."""

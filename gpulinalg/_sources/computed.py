@@ -1,40 +1,74 @@
-"""A matrix whose rows are worked out afresh whenever they are read, so that it is never held whole."""
+"""A design and targets whose rows are worked out afresh whenever they are read, so that they are never held whole."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, HostArray, block_entries, spans
+from .._backend import Array, block_entries, spans
 from .._backend.placement import Placement
-from .._backend.threads import run_in_threads
+from .._backend.threads import run_beside, thread_count
+from .._kernels import Block
+from .loaded import Loaded
+from .reader import Merge, Reader, Value
 from .source import Source
 from .stored import Stored
+from .table import Index, Streamed, Table
 
-_RUNS_PER_BLOCK = 8  # so that a function's temporaries stay in the cache
+_RUNS_PER_BLOCK, _RUNS_PER_TASK = 2, 8  # since each thread holds a run, and merges some before it hands them over
 
 
-class _Rows(NamedTuple):
+class _Matrix(NamedTuple):
     shape: tuple[int, int]
-    function: Callable[[slice], Array]
+    rows: Callable[[slice], Array]
     dtype: np.dtype[np.float64] = np.dtype(np.float64)
 
 
+class _ComputedRows(Streamed):
+    """A run is worked out once for both the design and the targets, by the thread that then summarises it."""
+
+    def __init__(self, table: Table, matrix: _Matrix) -> None:
+        super().__init__(table, ())
+        self._matrix, self._runs = matrix, spans(self.n, table.rows_per_load)
+
+    def _block(self, run: slice) -> Block:
+        where, values = self.table.where, self.table.where.put(self._matrix.rows(run))[None, ...]
+        rest = {
+            name: where.put(each.read())[None, ...]
+            for name, each in self.table.cut((run,)).items()
+            if not each.is_stored
+        }
+        return Block(values[:, :, : self.p], values[:, :, self.p :], **rest)
+
+    def blocks(self) -> Iterator[Block]:
+        return map(self._block, self._runs)
+
+    def reduce(self, summaries: Callable[[Reader], Iterable[Value]], merge: Merge[Value]) -> Value:
+        def of_task(runs: slice) -> Value:
+            return functools.reduce(
+                merge, (Loaded(self._block(run)).reduce(summaries, merge) for run in self._runs[runs])
+            )
+
+        tasks = spans(len(self._runs), _RUNS_PER_TASK)
+        rounds = (run_beside(self.like, of_task, tasks[some]) for some in spans(len(tasks), thread_count()))
+        return functools.reduce(merge, chain.from_iterable(rounds))
+
+
 class _Computed(Stored):
-    def fetch(self, index: tuple[slice, ...]) -> HostArray:
-        first, columns = index[0].start, index[1]
-        out = np.empty((index[0].stop - first, columns.stop - columns.start))
-
-        def fill(run: slice) -> None:
-            out[run] = self.data.function(slice(first + run.start, first + run.stop))[:, columns]
-
-        run_in_threads(fill, spans(len(out), block_entries(out) // (_RUNS_PER_BLOCK * self.data.shape[1])))
-        return out
+    def fetch(self, index: tuple[slice, ...]) -> Array:
+        values: Array = self.data.rows(index[0])[:, index[1]]
+        return values
 
     def load_length(self, where: Placement, axis: int, entries_each: int) -> int:
-        return max(block_entries(self.like) // entries_each, 1)
+        return max(block_entries(self.like) // (_RUNS_PER_BLOCK * entries_each), 1)
+
+    def reader(self, table: Table, index: Index) -> Reader:
+        return _ComputedRows(table, self.data)
 
 
-def computed(shape: tuple[int, int], function: Callable[[slice], Array]) -> Source:
-    """`function` gives some rows, as float64 on the host."""
-    return _Computed.of(_Rows(shape, function), None)
+def computed(shape: tuple[int, int], rows: Callable[[slice], Array], p: int) -> tuple[Source, Source]:
+    """`rows` gives some of [x | y], as float64 on the host. A table of them must not drop any."""
+    whole = _Computed.of(_Matrix(shape, rows), None)
+    return whole[:, :p], whole[:, p:]

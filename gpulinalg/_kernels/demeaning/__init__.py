@@ -9,7 +9,7 @@ portable.py. The same call gives the same bits, whatever the threads.
 
 import numpy as np
 
-from ..._backend import Array
+from ..._backend import Array, HostArray
 from ..dispatch import use_cpu_twin, use_cuda_twin
 from . import cuda, portable
 from .contract import Descent as Descent
@@ -32,6 +32,19 @@ def level_sums(levels: Levels, like: Array, columns: int) -> LevelSums:
 
         return cpu.LevelSums(levels)
     return LevelSums(levels)
+
+
+def links(levels: Levels) -> tuple[Levels, HostArray]:
+    """The rows that tie the later keys' levels together, and about the diagonal of those levels' equations.
+
+    They are sorted by the first key, and neighbours with the same levels become one. A level of the first key that is
+    left with one row ties nothing. Where few workers move, that leaves a step of the iteration just their jobs.
+    """
+    if use_cpu_twin(levels.index, _PORTABLE_COST):
+        from . import cpu
+
+        return cpu.links(levels)
+    return portable.links(levels)
 
 
 def step(descent: Descent, change: Array | None) -> None:

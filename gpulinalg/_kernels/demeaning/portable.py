@@ -1,10 +1,32 @@
 """The definition of the demeaning kernel, on the host."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from ..._backend import Array, HostArray, namespace, to_host
+from ..._backend import Array, HostArray, namespace, take, to_host
 from ..._backend.linalg import sum_rows
 from .contract import SUM_NOISE, TOLERANCE, Descent, Levels, Runs
+
+
+def _starts_of_runs(*columns: HostArray) -> HostArray:
+    return np.flatnonzero(np.r_[True, np.logical_or.reduce([column[1:] != column[:-1] for column in columns])])
+
+
+def links(levels: Levels) -> tuple[Levels, HostArray]:
+    index, weights, bounds = levels
+    rows = np.arange(len(index)) if weights is None else np.flatnonzero(weights)
+    rows = rows[np.argsort(index[rows, 0], stable=True)]
+    index, weights = index[rows], np.ones(len(rows)) if weights is None else weights[rows]
+    starts = _starts_of_runs(*index.T)
+    index, weights, diagonal = index[starts], np.add.reduceat(weights, starts), np.zeros(bounds[-1])
+    is_link = (np.bincount(index[:, 0]) > 1)[index[:, 0]]
+    index, weights = index[is_link], weights[is_link]
+    for column in index.T[1:] if len(index) else ():
+        starts = _starts_of_runs(index[:, 0], column)
+        runs, owners = np.add.reduceat(weights, starts), index[starts, 0]
+        diagonal += np.bincount(column[starts], runs * (1 - runs / np.bincount(owners, runs)[owners]), bounds[-1])
+    return Levels(index, weights, bounds), diagonal[bounds[1] :]
 
 
 class LevelSums:
@@ -38,6 +60,22 @@ class LevelSums:
         result: HostArray = total if out is None else to_host(out)
         np.multiply(total, 1.0 if factor is None else to_host(factor)[:, None], out=result)
         return result
+
+    def change_along(self, direction: Array, per_weight: Array) -> Array:
+        """Of the later keys' sums, if their effects move so and the first key's follow. Those of `direction` are
+        scratch. The rows must be `links`, and `per_weight` is 1 over the weight of each level of the first key.
+        """
+        keys, all_rows = self.index.shape[1], [(slice(None), None)]
+        self.sums(range(1), range(1, keys), direction, all_rows, per_weight, direction[: self.levels.bounds[1], :])
+        return self.sums(range(1, keys), range(keys), direction, all_rows)
+
+    def subtract(self, parts: Sequence[Array], shift: Array, effects: Array | None, rows: slice) -> Array:
+        """These rows of some matrices side by side, in float64, less a shift and any effects."""
+        values = (parts[0] if len(parts) == 1 else namespace(shift).concat(list(parts), axis=1)) - shift
+        if effects is not None:
+            for key in range(self.index.shape[1]):
+                values -= take(effects, self.index[rows, key])
+        return values
 
 
 def step(descent: Descent, change: Array | None) -> None:

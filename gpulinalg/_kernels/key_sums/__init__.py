@@ -7,7 +7,7 @@ their sums, (members, g, k * c). Members with fewer are filled up with -1 and ze
 
 from typing import NamedTuple
 
-from ..._backend import Array, to_host
+from ..._backend import Array, full, namespace, to_host
 from ..dispatch import use_cpu_twin
 from . import portable
 
@@ -25,3 +25,17 @@ def key_sums(keys: Array, factors: Array, values: Array) -> KeySums:
 
         return KeySums(*cpu.key_sums(*map(to_host, (keys, factors, values))))
     return KeySums(*portable.key_sums(keys, factors, values))
+
+
+def joined(parts: list[KeySums]) -> KeySums:
+    """The sums of all their rows."""
+    if len(parts) == 1:
+        return parts[0]
+    if use_cpu_twin(parts[0].sums, _PORTABLE_COST):
+        from . import cpu
+
+        size = 1 + max(int(to_host(part.keys).max()) for part in parts)
+        if 0 < size <= sum(part.keys.shape[1] for part in parts):
+            return KeySums(*cpu.in_place_of_keys([(to_host(keys), to_host(sums)) for keys, sums in parts], size))
+    keys, sums = (namespace(each[0]).concat(each, axis=1) for each in zip(*parts, strict=True))
+    return key_sums(keys, full((*keys.shape, 1), 1, sums), sums)

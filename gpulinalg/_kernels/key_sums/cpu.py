@@ -50,3 +50,18 @@ def key_sums(keys: HostArray, factors: HostArray, values: HostArray) -> tuple[Ho
     sums = np.zeros((len(keys), most, factors.shape[2], values.shape[2]))
     _add(places, factors, values, sums)
     return distinct[:, :most].copy(), sums.reshape(len(keys), most, -1)
+
+
+def in_place_of_keys(parts: list[tuple[HostArray, HostArray]], size: int) -> tuple[HostArray, HostArray]:
+    """Adds up sums whose keys are below this size, with no table and no copy of them."""
+    members, _, width = parts[0][1].shape
+    total, is_used = np.zeros((members, size, 1, width)), np.zeros((members, size + 1), bool)
+    for keys, sums in parts:
+        _add(
+            np.require(keys, requirements=["C", "W"]),
+            np.ones((*keys.shape, 1)),
+            np.require(sums, requirements=["C", "W"]),
+            total,
+        )
+        np.put_along_axis(is_used, keys, True, axis=1)
+    return np.where(is_used[:, :-1], np.arange(size), -1), total[:, :, 0]

@@ -19,7 +19,6 @@ from ..._backend import (
     is_on_host,
     namespace,
     spans,
-    take,
     to_host,
 )
 from ..._backend.errors import UnusableValueError
@@ -28,9 +27,9 @@ from ..._backend.linalg import power_of_two_near, sum_rows
 from ..._backend.noise import FACTOR_NOISE, SAFE_SIZES
 from ..._backend.placement import Placement
 from ..._kernels import demeaning
-from ..._kernels.demeaning import Descent, LevelSums
+from ..._kernels.demeaning import Descent, Levels, LevelSums
 from ..._sources import Source
-from .panel import Panel, links_of
+from .panel import Panel
 
 _SAMPLE_ROWS = 255
 # Exact arithmetic needs at most a step for each level, and rounding delays that a few times over.
@@ -46,60 +45,58 @@ class Columns(NamedTuple):
     """[x | y], less a typical row, so that an offset costs no digits."""
 
     where: Placement  # of the work on them
-    sources: tuple[Source, Source]
-    shift: HostArray
+    sources: tuple[Source, ...]
+    levels: LevelSums
+    shift: HostArray  # in those units
     unit: HostArray  # powers of two: 1, unless the squares would be out of range
+    held: Array | None  # on a GPU, all rows
 
     @classmethod
-    def of(cls, where: Placement, x: Source, y: Source, weights: HostArray | None) -> "Columns":
-        used = range(x.shape[0]) if weights is None else np.flatnonzero(weights)
-        rows = np.array(
-            used[: _SAMPLE_ROWS if x.is_stored else None : 1 if x.is_stored else len(used) // _SAMPLE_ROWS + 1]
+    def of(cls, where: Placement, x: Source, y: Source, levels: Levels) -> "Columns":
+        xp, n = where.xp, x.shape[0]
+        rows: HostArray = (
+            np.arange(min(n, _SAMPLE_ROWS)) if levels.weights is None else np.flatnonzero(levels.weights)[:_SAMPLE_ROWS]
         )
-        sample = to_host(where.xp.concat([where.put(each.take(rows, 0), where.xp.float64) for each in (x, y)], axis=1))
+        sources: tuple[Source, ...] = (x, y)
+        if where.on_gpu:
+            sources = (Source(xp.concat([each.in_memory(where, xp.float64) for each in sources], axis=1)),)
+        sample = np.concatenate([to_host(each.take(rows, 0)) for each in sources], axis=1).astype(float)
         shift, size = np.sort(sample, axis=0)[len(rows) // 2], abs(sample).max(axis=0)
         if not np.isfinite(size).all():
             raise UnusableValueError
-        is_safe = (size > SAFE_SIZES[0]) & (size < SAFE_SIZES[1])
-        return cls(where, (x, y), shift, np.where(is_safe, 1.0, to_host(power_of_two_near(size))))
+        unit = np.where((size > SAFE_SIZES[0]) & (size < SAFE_SIZES[1]), 1.0, to_host(power_of_two_near(size)))
+        sums = demeaning.level_sums(levels, xp.empty((0,)), len(shift))
+        columns = cls(where, sources, sums, shift / unit, unit, None)
+        return columns._replace(held=columns.less(None, slice(0, n))) if where.on_gpu else columns
 
-    def part(self, which: int) -> slice:
-        return slice(self.sources[0].shape[1], None) if which else slice(self.sources[0].shape[1])
+    def less(self, effects: Array | None, rows: slice) -> Array:
+        """Some rows in float64, less any effects, (levels, m)."""
+        where = self.where
+        if effects is None and self.held is not None:
+            return self.held
+        parts = [where.put(each[rows, :].read(), where.xp.float64) for each in self.sources]
+        if (self.unit != 1).any():
+            parts = [where.xp.concat(parts, axis=1) / where.put(self.unit)]
+        return self.levels.subtract(parts, where.put(self.shift), effects, rows)
 
-    def shifted(self, which: int, rows: slice) -> Array:
-        """Of x or y, in float64."""
-        where, unit = self.where, self.unit[self.part(which)]
-        values = where.put(self.sources[which][rows, :].read(), where.xp.float64) - where.put(
-            self.shift[self.part(which)]
-        )
-        return values if (unit == 1).all() else values / where.put(unit)
-
-    def runs(self) -> Iterator[tuple[slice, Array]]:
-        n, is_gpu = self.sources[0].shape[0], self.where.on_gpu
-        for rows in spans(n, n if is_gpu else block_entries(self.shift) // len(self.shift)):
+    def runs(self, effects: Array | None = None) -> Iterator[tuple[slice, Array]]:
+        n = self.sources[0].shape[0]
+        for rows in spans(n, n if self.where.on_gpu else block_entries(self.shift) // len(self.shift)):
             check_wanted()
-            yield rows, self.where.xp.concat([self.shifted(0, rows), self.shifted(1, rows)], axis=1)
+            yield rows, self.less(effects, rows)
 
 
 class Effects(NamedTuple):
     """Of `Columns`, in their units. The norms are on the host, weighted, and one for each column."""
 
     columns: Columns
-    rows: LevelSums
-    # (levels, m + 1). The last column is a random change that no row's sum of effects shows.
-    table: Array
+    table: Array  # (levels, m), in C order
+    free: Array  # (levels,): a random change that no row's sum of effects shows
     centred: HostArray
     raw: HostArray
     left: HostArray  # without the effects; good to a few digits
     noise: HostArray  # what is left of a column that they explain
     has_converged: bool
-
-
-def less_effects(values: Array, table: Array, index: Array) -> Array:
-    """In place."""
-    for key in range(index.shape[1]):
-        values -= take(table, index[:, key])
-    return values
 
 
 def _squares(values: Array, weights: Array | None, rows: slice) -> Array:
@@ -108,78 +105,77 @@ def _squares(values: Array, weights: Array | None, rows: slice) -> Array:
     return weights[rows] @ namespace(values).where(weights[rows, None] != 0, values * values, 0.0)
 
 
-def _descend(panel: Panel, rows: LevelSums, table: Array, gradient: Array, per_weight: Array, typical: Array) -> Array:
-    """Improves the table until this gradient of the later keys' effects is gone. Gives `Descent.progress`."""
-    xp, (links, diagonal), split = namespace(table), links_of(panel), panel.levels.bounds[1]
-    first, later, every = range(1), range(1, links.index.shape[1]), range(links.index.shape[1])
-    sums, all_rows = demeaning.level_sums(links, table, table.shape[1]), [(slice(None), None)]
-    preconditioner = np.where(diagonal > 0, 1 / diagonal, 0.0)
+def _descend(panel: Panel, table: Array, gradient: Array, per_weight: Array, typical: Array) -> Array:
+    """Moves the later keys' effects until this gradient of them is gone. Gives `Descent.progress`."""
+    xp, (links, diagonal), split = namespace(table), demeaning.links(panel.levels), panel.levels.bounds[1]
+    ties, preconditioner = demeaning.level_sums(links, table, table.shape[1]), np.where(diagonal > 0, 1 / diagonal, 0.0)
     by_level = from_host(np.stack([preconditioner, panel.totals[split:] ** 2 * preconditioner]), table)
-    direction, change, progress = xp.zeros_like(table), xp.zeros_like(table), full((3, table.shape[1]), 0, table)
-    descent = Descent(
-        change[split:, :], gradient, direction[split:, :], progress, by_level[0, :], by_level[1, :], typical
-    )
+    moves, progress = xp.zeros_like(table), full((3, table.shape[1]), 0, table)
+    descent = Descent(table[split:, :], gradient, moves[split:, :], progress, by_level[0, :], by_level[1, :], typical)
     demeaning.step(descent, None)
     for done in range(_LEAST_STEPS + _STEPS_PER_LEVEL * len(diagonal)):
         check_wanted()
         if (is_on_host(table) or (done >= _FIRST_LOOK and done.bit_count() == 1)) and not xp.any(progress[0, :] > 0):
             break
-        sums.sums(first, later, direction, all_rows, per_weight, out=direction[:split, :])
-        demeaning.step(descent, sums.sums(later, every, direction, all_rows))
-    rows.sums(first, later, change, all_rows, per_weight, out=change[:split, :])
-    table += change
+        demeaning.step(descent, ties.change_along(moves, per_weight))
     return progress
 
 
-def _has_bad_value(columns: Columns, weights: Array | None) -> bool:
-    xp = columns.where.xp
+def _has_bad_value(columns: Columns) -> bool:
+    xp, weights = columns.where.xp, columns.levels.weights
     return any(
         xp.any(~xp.all(xp.isfinite(values), axis=1) & (True if weights is None else weights[rows] != 0))
         for rows, values in columns.runs()
     )
 
 
-def effects_of(columns: Columns, panel: Panel) -> Effects:
-    where, m, (index, _, bounds), split = columns.where, len(columns.shift), panel.levels, panel.levels.bounds[1]
-    xp, first, later, every = where.xp, range(1), range(1, index.shape[1]), range(index.shape[1])
-    table, totals, weight = (
-        xp.zeros((bounds[-1], m + 1), dtype=xp.float64),
-        panel.totals[:split],
-        panel.totals[:split].sum(),
-    )
-    rows, by_level = (
-        demeaning.level_sums(panel.levels, table, m),
-        where.put(np.stack([totals, np.where(totals > 0, 1 / totals, 0.0)])),
-    )
-    table[split:, m] = where.put(np.random.default_rng(0).normal(size=bounds[-1] - split))
-    held, squares = (
-        list(columns.runs()) if where.on_gpu else [],
-        full((m + 1,), weight, table) * (xp.arange(m + 1) == m),
-    )
+def _solved(columns: Columns, panel: Panel) -> tuple[Array, list[HostArray]]:
+    """The table, with a last column for the free change. Then for each column: its sum and sum of squares; the squares
+    that the first key explains, and the later ones; and the squared gradient that is left, with its noise.
+    """
+    where, rows, m, (index, _, bounds) = columns.where, columns.levels, len(columns.shift), panel.levels
+    xp, first, later, split = where.xp, range(1), range(1, index.shape[1]), bounds[1]
+    own, table = panel.totals[:split], xp.zeros((bounds[-1], m + 1), dtype=xp.float64)
+    by_level = where.put(np.stack([own, np.where(own > 0, 1 / own, 0.0)]))
+    totals, per_weight = by_level[0, :], by_level[1, :]
+    squares = where.put(np.r_[np.zeros(m), panel.weight])
 
     def measured() -> Iterator[tuple[slice, Array]]:
-        for span, values in held or columns.runs():
+        for span, values in columns.runs():
             squares[:m] += _squares(values, rows.weights, span)
             yield span, values
 
-    means = rows.sums(first, later, table, measured(), by_level[1, :], out=table[:split, :])
-    found = [squares, by_level[0, :] @ means, by_level[0, :] @ (means * means)]
-    if later:
-        gradient = rows.sums(later, every, table, held or columns.runs())
-        progress = _descend(panel, rows, table, xp.asarray(gradient, copy=True), by_level[1, :], squares / weight)
-        found += [sum_rows(gradient * table[split:, :]), progress[0, :], progress[2, :]]
-    total, linear, by_first, by_later, unsolved, noise = (*all_to_host(*found), *np.zeros((3, m + 1)))[:6]
-    if not np.isfinite(total).all() and _has_bad_value(columns, rows.weights):
-        raise UnusableValueError
-    has_converged = (
-        np.isfinite(total).all() and not unsolved.any() and (noise <= _LARGEST_GRADIENT_NOISE**2 * total).all()
+    if later:  # the last column has no values, so all that the descent leaves of this start is free
+        table[split:, m] = where.put(np.random.default_rng(0).normal(size=bounds[-1] - split))
+    means = rows.sums(first, later, table, measured(), per_weight, table[:split, :])
+    found = [totals @ means, squares, totals @ (means * means)]
+    if not later:
+        return table, [*all_to_host(*found), *np.zeros((3, m + 1))]
+    gradient, start = (
+        rows.sums(later, range(index.shape[1]), table, columns.runs()),
+        xp.asarray(table[split:, :], copy=True),
     )
-    total, mean, left, by_later = total[:m], linear[:m] / weight, (total - by_first - by_later)[:m], abs(by_later[:m])
+    progress = _descend(panel, table, xp.asarray(gradient, copy=True), per_weight, squares / panel.weight)
+    moved = xp.zeros_like(table)
+    moved[split:, :] = table[split:, :] - start
+    table[:split, :] += rows.sums(first, later, moved, [(slice(None), None)], per_weight, moved[:split, :])
+    return table, all_to_host(*found, sum_rows(gradient * table[split:, :]), progress[0, :], progress[2, :])
+
+
+def effects_of(columns: Columns, panel: Panel) -> Effects:
+    table, (linear, total, by_first, by_later, unsolved, noise) = _solved(columns, panel)
+    if not np.isfinite(total).all() and _has_bad_value(columns):
+        raise UnusableValueError
+    is_sure = np.isfinite(total) & (unsolved == 0) & (noise <= _LARGEST_GRADIENT_NOISE**2 * total)
+    mean, left, total, by_later = (
+        each[:-1] for each in (linear / panel.weight, total - by_first - by_later, total, by_later)
+    )
+    table, free = (columns.where.xp.asarray(each, copy=True) for each in (table[:, :-1], table[:, -1]))
     if (left < _CANCELLED * total).any():
-        own = xp.asarray(table[:, :m], copy=True)
-        runs = ((span, less_effects(values, own, rows.index[span, :])) for span, values in held or columns.runs())
-        left = np.sum([to_host(_squares(values, rows.weights, span)) for span, values in runs], axis=0)
-    centred = np.sqrt(np.maximum(total - weight * mean * mean, 0))
-    raw = np.hypot(centred, weight**0.5 * (mean + columns.shift / columns.unit))
-    error = FACTOR_NOISE * np.sqrt(total) + _ITERATION_NOISE * np.sqrt(by_later)
-    return Effects(columns, rows, table, centred, raw, np.sqrt(left), error, bool(has_converged))
+        left = np.sum(
+            [to_host(_squares(values, columns.levels.weights, span)) for span, values in columns.runs(table)], axis=0
+        )
+    centred = np.sqrt(np.maximum(total - panel.weight * mean * mean, 0))
+    raw = np.hypot(centred, panel.weight**0.5 * (mean + columns.shift))
+    error = FACTOR_NOISE * np.sqrt(total) + _ITERATION_NOISE * np.sqrt(abs(by_later))
+    return Effects(columns, table, free, centred, raw, np.sqrt(left), error, bool(is_sure.all()))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._backend import Array, HostArray, cast, namespace, take, to_host
+from ..._backend import Array, HostArray, cast, identity, namespace, take, to_host
 from ..._backend.arrays import at_home
 from ..._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT, TRY_NEXT, RankWarning, UnusableValueError
 from ..._backend.linalg import power_of_two_near
@@ -26,7 +26,7 @@ from ..shared import fit_table
 from ..solvers import most_careful
 from ..statistics import statistics, warn_of
 from ..target_sets import gaps_in, on_host, target_sets
-from .effects import Columns, Effects, effects_of, less_effects
+from .effects import Columns, Effects, effects_of
 from .panel import levels_of, panel_of
 
 _ALL_NOISE = 4.0  # a share of noise that makes a column constant for every solver
@@ -44,17 +44,19 @@ class _Part(NamedTuple):
     has_converged: bool
 
 
-def _demeaned(effects: Effects, which: int, is_small: bool) -> Source:
-    columns, index = effects.columns, effects.rows.index
-    where, part = columns.where, columns.part(which)
-    table, unit = where.xp.asarray(effects.table[:, :-1][:, part], copy=True), columns.unit[part]
+def _demeaned(effects: Effects, where: Placement, weights: HostArray | None, keys: Source | None, p: int) -> Table:
+    """Many rows on the host are demeaned afresh for each pass."""
+    columns, n, m = effects.columns, effects.columns.sources[0].shape[0], effects.table.shape[1]
 
     def of_rows(rows: slice) -> Array:
-        values = less_effects(columns.shifted(which, rows), table, index[rows, :])
-        return values if (unit == 1).all() else values * where.put(unit)
+        values = columns.less(effects.table, rows)
+        return values if (columns.unit == 1).all() else values * columns.where.put(columns.unit)
 
-    n = index.shape[0]
-    return Source(of_rows(slice(0, n))) if is_small or where.on_gpu else computed((n, len(unit)), of_rows)
+    by_row = None if weights is None else Source(weights)
+    if columns.where.on_gpu or n * m <= where.load_entries():
+        values = Source(of_rows(slice(0, n)))
+        return Table(where, where.xp.float64, False, values[:, :p], values[:, p:], by_row, keys)
+    return Table(where, where.xp.float64, False, *computed((n, m), of_rows, p), by_row, keys)
 
 
 def _precision(given: Precision, effects: Effects, p: int) -> Precision:
@@ -66,11 +68,12 @@ def _precision(given: Precision, effects: Effects, p: int) -> Precision:
 
 def _estimates(effects: Effects, coef: Array) -> Array:
     """(k, levels), from the effects of the columns. The first key takes their shift."""
-    columns, (_, p), split = effects.columns, coef.shape, effects.rows.levels.bounds[1]
+    columns, (k, _), split = effects.columns, coef.shape, effects.columns.levels.levels.bounds[1]
     where = columns.where
-    table = effects.table[:, :-1] * where.put(columns.unit)
-    table[:split, :] += where.put(columns.shift)
-    return table[:, p:].mT - where.put(coef) @ table[:, :p].mT
+    factors = where.xp.concat([-where.put(coef), identity(k, effects.table)], axis=1) * where.put(columns.unit)
+    estimates = factors @ effects.table.mT
+    estimates[:, :split] += factors @ where.put(columns.shift[:, None])
+    return estimates
 
 
 def _check_finite(sources: tuple[Source, Source], rows: HostArray) -> None:
@@ -89,7 +92,7 @@ def _fit_set(
     targets: HostArray,
     weights: HostArray | None,
 ) -> _Part:
-    where, (n, p), k = problem.call.where, x.shape, len(targets)
+    where, p, k = problem.call.where, x.shape[1], len(targets)
     xp, y = where.xp, y if k == y.shape[1] else Source(y.take(targets, 1))
     like, root = (
         xp.empty((0,), dtype=xp.float64, device=where.device),
@@ -97,22 +100,19 @@ def _fit_set(
     )
     panel = panel_of(levels, None if weights is None else weights / root / root)
     _check_finite((x, y), panel.singletons)
-    nobs, used, effects = int(panel.counts[: levels.bounds[1]].sum()), panel.levels.weights, None
+    nobs, used, effects = panel.nobs, panel.levels.weights, None
     if nobs >= method.options.min_nobs:
         here = where if demeaning.has_twin(like) else Placement(NUMPY, "cpu", "cpu", False)
-        effects = effects_of(Columns.of(here, x, y, used), panel)
+        effects = effects_of(Columns.of(here, x, y, panel.levels), panel)
     nested = 0 if problem.keys is None or not nobs else panel.nested_parameters(on_host(problem.keys))
     method, absorbed = method._replace(absorbed=panel.parameters - nested), np.zeros(p, bool)
     if effects and effects.has_converged:
-        precision, is_small = _precision(problem.precision, effects, p), n * (p + k) <= where.load_entries()
-        demeaned = (_demeaned(effects, which, is_small) for which in range(2))
-        by_row = None if used is None else Source(to_host(used if root == 1 else used * root * root))
-        solved = fit_table(
-            Table(where, xp.float64, False, next(demeaned), next(demeaned), by_row, problem.keys), method, precision
-        )
+        precision = _precision(problem.precision, effects, p)
+        table = _demeaned(effects, where, used if used is None or root == 1 else used * root * root, problem.keys, p)
+        solved = fit_table(table, method, precision)
         absorbed = np.array(precision.column_noise) >= 1
         total = where.put(effects.centred[p:] * effects.columns.unit[p:] * root)
-        estimates, free = where.put(_estimates(effects, solved.fits.coef[0, ...])), where.put(effects.table[:, -1:].mT)
+        estimates, free = where.put(_estimates(effects, solved.fits.coef[0, ...])), where.put(effects.free[None, :])
     else:
         solved = unsolved(method, like, (1, k, p), FAILED if effects else NO_DATA, nobs)
         total, free = where.put(np.full(k, np.nan)), where.put(np.full((1, levels.bounds[-1]), np.nan))
@@ -124,9 +124,7 @@ def _fit_set(
         "df_absorbed": xp.full((1, 1), panel.parameters, dtype=xp.int64, device=where.device),
         "effects": estimates[None, ...],
         "free": free[None, ...],
-        "shares": where.put(
-            np.where(panel.counts > 0, panel.totals / panel.totals[: levels.bounds[1]].sum(), np.nan)[None, None, :]
-        ),
+        "shares": where.put(np.where(panel.counts > 0, panel.totals / panel.weight, np.nan)[None, None, :]),
     }
     return _Part(arrays, solved.solver, targets, solved.tally * k, absorbed, not effects or effects.has_converged)
 

@@ -1,4 +1,4 @@
-"""Which rows and levels of some keys are in use, and how they connect. All of it is on the host."""
+"""Which rows and levels of some keys are in use. All of it is on the host."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._backend import HostArray, to_host
-from ..._kernels import ordering
+from ..._backend import HostArray
 from ..._kernels.demeaning import Levels
 from ..._labels import Keys
 
@@ -18,6 +17,14 @@ class Panel(NamedTuple):
     counts: HostArray  # of each level's rows in use
     totals: HostArray  # of their weights
     singletons: HostArray  # the rows that were left out for being alone in a level
+
+    @property
+    def nobs(self) -> int:
+        return int(self.counts[: self.levels.bounds[1]].sum())
+
+    @property
+    def weight(self) -> float:
+        return float(self.totals[: self.levels.bounds[1]].sum())
 
     @property
     def parameters(self) -> int:
@@ -77,35 +84,3 @@ def panel_of(levels: Levels, weights: HostArray | None) -> Panel:
     weights = None if weights is None else np.ascontiguousarray(weights)
     totals = counts.astype(float) if weights is None else _by_level(index, weights, size)
     return Panel(levels._replace(weights=weights), counts, totals, singletons)
-
-
-def _starts_of_runs(*columns: HostArray) -> HostArray:
-    changes = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
-    return np.flatnonzero(np.r_[True, changes])
-
-
-def links_of(panel: Panel) -> tuple[Levels, HostArray]:
-    """The rows that tie later keys' levels together, and the diagonal of those levels' equations.
-
-    Neighbours with the same levels become one. A level of the first key that is left with one row ties nothing. Where
-    few workers move, that leaves a step of the iteration just their jobs.
-    """
-    (index, weights, bounds), firsts = panel.levels, panel.levels.index[:, 0]
-    if weights is not None and not weights.all():
-        index, weights, firsts = index[weights != 0], weights[weights != 0], firsts[weights != 0]
-    counts = np.r_[0, panel.counts[: bounds[1]]]
-    if (firsts[1:] < firsts[:-1]).any():
-        weights = None if weights is None else to_host(ordering.sorted_rows(firsts, counts, weights[:, None]))[:, 0]
-        index = to_host(ordering.sorted_rows(firsts, counts, index))
-    starts = _starts_of_runs(*index.T)
-    weights = np.diff(starts, append=len(index)).astype(float) if weights is None else np.add.reduceat(weights, starts)
-    firsts = index[starts, 0]
-    is_link = (np.bincount(firsts) > 1)[firsts]
-    index, weights = np.ascontiguousarray(index[starts[is_link]]), weights[is_link]
-    diagonal = np.zeros(bounds[-1])
-    for column in index.T[1:] if len(index) else ():
-        starts = _starts_of_runs(index[:, 0], column)
-        runs, owners = np.add.reduceat(weights, starts), index[starts, 0]
-        runs *= 1 - runs / np.bincount(owners, runs)[owners]
-        diagonal += np.bincount(column[starts], runs, bounds[-1])
-    return Levels(index, weights, bounds), diagonal[bounds[1] :]

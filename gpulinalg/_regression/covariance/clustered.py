@@ -7,8 +7,8 @@ each row has its own.
 from functools import reduce
 from typing import NamedTuple
 
-from ..._backend import Array, as_float64, block_entries, cast, full, map_fields, namespace, spans
-from ..._kernels.key_sums import KeySums, key_sums
+from ..._backend import Array, as_float64, block_entries, cast, map_fields, namespace, spans
+from ..._kernels.key_sums import KeySums, joined, key_sums
 from ..._kernels.sandwich import ScoreSums
 from ..row_pass import RowPass, Scores, add_sums
 from .estimator import Covariance, Sample
@@ -30,19 +30,12 @@ def _run_of(scores: Scores) -> _Run:
     return _Run(by_key, scores.sums(scores.residual * scores.residual) if ways == 2 else None)
 
 
-def _joined(parts: list[KeySums]) -> KeySums:
-    if len(parts) == 1:
-        return parts[0]
-    keys, sums = (namespace(each[0]).concat(each, axis=1) for each in zip(*parts, strict=True))
-    return key_sums(keys, full((*keys.shape, 1), 1, sums), sums)
-
-
 def _merge(a: _Run, b: _Run) -> _Run:
     """Parts wait until they outgrow the first, or many small clusters would be summed again for each block."""
     by_key = []
     for first, *later in map(list.__add__, a.by_key, b.by_key):
         has_outgrown = sum(part.keys.shape[1] for part in later) >= first.keys.shape[1]
-        by_key.append([_joined([first, *later])] if has_outgrown else [first, *later])
+        by_key.append([joined([first, *later])] if has_outgrown else [first, *later])
     return _Run(by_key, a.of_rows and b.of_rows and add_sums(a.of_rows, b.of_rows))
 
 
@@ -65,7 +58,7 @@ def _sandwich(rows: RowPass) -> ScoreSums:
     if found := rows.by_twin():
         return found
     run: _Run = rows.fold(_run_of, _merge)
-    xp, totals, to_terms = namespace(rows.coef), list(map(_joined, run.by_key)), rows.to_terms
+    xp, totals, to_terms = namespace(rows.coef), list(map(joined, run.by_key)), rows.to_terms
     each = [_squared(total.sums, to_terms, rows.packed is not None) for total in totals]
     sums = each[0] if len(each) == 1 else map_fields(lambda a, b, both: a + b - both, *each[:2], run.of_rows or each[2])
     counts = [as_float64(xp.count_nonzero(total.keys >= 0, axis=1)) for total in totals[:2]]

@@ -21,7 +21,8 @@ from .columns import ColumnFits, fit_columns
 _SHIFT_ROWS = 9  # whose median is near enough to the mean, also if one is an outlier
 _MOST_STRIP_ROWS = 2**14  # a longer strip is read in several runs, since a narrower one would be slow to read
 _SUMS_COST = 4  # in entries of a load, with their temporaries
-_LEAST_SHARED_COLUMNS, _LARGE = 64, 2**20
+_LEAST_SHARED_COLUMNS, _MOST_VIEWED_COLUMNS = 64, 2**11  # for one thread
+_LARGE = 2**20  # entries
 
 
 class Scan(NamedTuple):
@@ -101,8 +102,10 @@ def fit_part(scan: Scan, where: Placement, columns: slice, transposed: Source) -
         for basis in scan.bases
     ]
     sums = sum((basis.c * drop + 1) * (basis.table.shape[1] + 1) for basis in scan.bases)
-    width = x.load_length(where, -1, max(1 if x.is_sparse else min(n, _MOST_STRIP_ROWS), _SUMS_COST * sums))
-    if not x.is_stored and where.name == "cpu":
+    if x.is_stored or where.on_gpu:
+        width = x.load_length(where, -1, max(1 if x.is_sparse else min(n, _MOST_STRIP_ROWS), _SUMS_COST * sums))
+    else:  # its runs are views
+        width = min(x.load_length(where, -1, _SUMS_COST * sums), _MOST_VIEWED_COLUMNS)
         width = min(width, max(-(-m // thread_count()), _LEAST_SHARED_COLUMNS))
     fits, rounding = ColumnFits.without_data(m, scan.y.shape[1]), scan.rounding[columns]
 

@@ -17,6 +17,7 @@ from ._regression.grouped import grouped_ols
 from ._regression.lstsq import lstsq
 from ._regression.ols import ols
 from ._regression.rolling import rolling_ols
+from ._regression.scan.scan import scan_ols
 
 _ROWS, _ENTRIES = 64, 2**18  # enough for every twin to be used
 _Call = tuple[str, Callable[[], object]]
@@ -40,6 +41,15 @@ def _others(matrix: HostArray) -> Iterator[_Call]:
     yield "grouped_ols", partial(grouped_ols, column, column[:, 0], keys)
     yield "grouped_ols", partial(grouped_ols, np.tile(column, 2), column[:, 0], keys)
     yield "grouped_ols", partial(grouped_ols, np.tile(column, _ROWS // 8), column[:, 0], keys)
+    yield (
+        "ols, fixed effects",
+        partial(ols, column, column[:, 0], absorb=[keys, np.arange(len(keys)) // 9], cov_type="cluster", clusters=keys),
+    )
+    for design in matrix, matrix.astype(np.int8), matrix.astype(np.uint8), np.asfortranarray(matrix):
+        yield "scan_ols", partial(scan_ols, design, matrix[:, :2] ** 2)
+    for design in matrix.copy(), np.asfortranarray(matrix):
+        design[0, 0] = np.nan
+        yield "scan_ols", partial(scan_ols, design, matrix[:, :2] ** 2, missing="drop")
     for layout in matrix, np.asfortranarray(matrix), matrix[:, ::2]:
         yield "influence_scores", partial(influence_scores, layout)
         yield "pca", partial(pca, layout, 1)

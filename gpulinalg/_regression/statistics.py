@@ -24,7 +24,7 @@ def statistics(fits: Fits, method: Method) -> dict[str, Array]:
     # A ridge estimate is biased, so the usual standard errors would mislead.
     lost, is_biased = method.options.centre + method.absorbed, bool(method.options.alpha)
     df_resid, freedom = kernel.freedom(fits, lost, is_biased)
-    scale = method.covariance.scale(Sample(fits.residual_norm, fits.nobs[:, None], freedom, df_resid))
+    scale = method.covariance.scale(Sample(fits.residual_norm, fits.nobs[:, None], freedom))
     arrays = {"coef": fits.coef, "intercept": fits.intercept}
     arrays |= dict(zip(_FIELDS, kernel.statistics(fits, df_resid, scale, method.options.centre), strict=True))
     if fits.clusters is not None:

@@ -17,7 +17,7 @@ from .source import Source
 from .stored import Stored
 from .table import Index, Streamed, Table
 
-_RUNS_PER_BLOCK, _RUNS_PER_TASK = 2, 8  # since each thread holds a run, and merges some before it hands them over
+_RUNS_PER_BLOCK, _RUNS_PER_TASK = 4, 12  # since each thread holds a run, and merges some before it hands them over
 
 
 class _Matrix(NamedTuple):

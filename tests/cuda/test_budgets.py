@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpulinalg as gl
-from gpulinalg._kernels import launch
+from gpulinalg._kernels import demeaning, launch
 
 from ..stand_in import counting
 from ..support import assert_close
@@ -63,15 +63,14 @@ BUDGETS = {
     "gl.rolling_ols(T[:, :3], t, 60).stderr": (30, 2),
     "gl.rolling_ols(T[:, :3], t, 252, missing='drop').stderr": (30, 2),
     "gl.rolling_ols(T[:, :3], t, None).stderr": (30, 2),
-    "gl.ols(B, b, cov_type='HC1').t_test([1] * 8).pvalues": (40, 3),
-    "gl.ols(B, b).f_test([[1] * 8, range(8)]).pvalue": (40, 3),
-    "gl.ols(B, b, cov_type='HC1').f_pvalue": (40, 3),
-    "gl.ols(B, b, cov_type='HC1').cov_params()": (40, 3),
+    "gl.ols(B, b, cov_type='HC1').t_test([1] * 8).pvalues": (12 + 40, 1),
+    "gl.ols(B, b).f_test([[1] * 8, range(8)]).pvalue": (8 + 40, 1),
+    "gl.ols(B, b, cov_type='HC1').f_pvalue": (12 + 40, 1),
+    "gl.ols(B, b, cov_type='HC1').cov_params()": (12 + 40, 1),
     "gl.ols(T, t, cov_type='cluster', clusters=[keys, periods]).stderr": (40, 3),
     "gl.grouped_ols(T[:, :3], t, periods, cov_type='cluster', clusters=keys).stderr": (40, 3),
     "gl.rolling_ols(T[:, :3], t, 60, cov_type='cluster', clusters=periods).stderr": (40, 3),
-    "gl.ols(T, t, absorb=keys).stderr": (40, 3),
-    "gl.ols(T, t, absorb=[keys, periods], cov_type='cluster', clusters=keys).stderr": (40, 3),
+    "gl.ols(T, t, absorb=periods).stderr": (65, 3),
     "gl.scan_ols(V, v, V[:, :3] ** 2).pvalues": (40, 3),
     "gl.pca(T, 3).components": (25, 2),
     "gl.pca(V, 3, standardize=True).components": (25, 2),
@@ -87,8 +86,8 @@ def counted(call, size):
     """With the result, and the CPU's."""
     import cupy
 
-    names = {"gl": gl, "PICKS": PICKS} | (on_host := data(size))
-    there = {name: cupy.asarray(array) for name, array in on_host.items()}
+    names = {"gl": gl, "np": np, "PICKS": PICKS} | (on_host := data(size))
+    there = {name: cupy.asarray(array) for name, array in on_host.items() if name != "periods"}
     with counting() as counts:
         found = eval(call, names | there)
     return counts, found, eval(call, names)
@@ -113,3 +112,14 @@ def test_a_search_for_a_tolerance_has_the_budget_of_each_decomposition_that_it_t
     assert_close(found, expected)
     assert counts.launches <= 200 * len(tried) + 6 * sum(tried)
     assert counts.waits <= 12 * len(tried)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_effects_of_two_keys_take_five_launches_a_step(size, monkeypatch):
+    steps, real = [], demeaning.cuda.step
+    monkeypatch.setattr(demeaning.cuda, "step", lambda *given: steps.append(real(*given)))
+    call = "gl.ols(T, t, absorb=[np.arange(len(t)) // 5, periods], cov_type='cluster', clusters=periods).stderr"
+    counts, found, expected = counted(call, size)
+    assert_close(found, expected, 1e-9)
+    assert counts.launches <= 100 + 5 * len(steps)
+    assert counts.waits <= 2 + len(steps).bit_length()

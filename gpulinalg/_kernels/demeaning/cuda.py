@@ -1,17 +1,19 @@
 """The CUDA twin of the demeaning kernel. Rows are sorted by level once, so that sums need no atomics and repeat."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ..._backend import Array, from_host, namespace
-from ..launch import Kernel, dense, launch_teams, room
+from ..._backend import Array, from_host
+from ..launch import Kernel, dense, launch_teams, room, strided
 from ..ordering import order_of
 from . import portable
 from .contract import SUM_NOISE, TOLERANCE, Descent, Levels, Runs
 
 _SOURCE = Path(__file__).with_name("demeaning.cu")
-KERNELS = _PIECES, _LEVELS, _STEP = [Kernel(_SOURCE, name) for name in ("sum_pieces", "sum_levels", "take_step")]
+KERNELS = [Kernel(_SOURCE, name) for name in ("sum_pieces", "sum_levels", "subtract_effects", "take_step")]
+_PIECES, _LEVELS, _SUBTRACT, _STEP = KERNELS
 _LEAST_PIECE_ROWS, _STEP_THREADS = 64, 256
 
 
@@ -19,17 +21,19 @@ class LevelSums(portable.LevelSums):
     """A thread sums a piece of a level, and another its pieces, so a level of n rows has about sqrt(n) of them."""
 
     def __init__(self, levels: Levels, like: Array) -> None:
-        xp, counts = namespace(like), np.bincount(levels.index.ravel(), minlength=levels.bounds[-1])
+        entries = levels.index.ravel()
+        counts = np.bincount(entries, minlength=levels.bounds[-1])
         self.levels, self.index = levels, from_host(levels.index, like)
         self.weights = None if levels.weights is None else from_host(levels.weights, like)
-        self._order = order_of(xp.reshape(self.index, (-1,)), counts)
         lengths = np.maximum(np.sqrt(counts).astype(int), _LEAST_PIECE_ROWS)
         pieces = -(-counts // lengths)
         self._first_pieces, owners = np.r_[0, np.cumsum(pieces)], np.repeat(np.arange(len(counts)), pieces)
         starts = (np.cumsum(counts) - counts)[owners] + (np.arange(len(owners)) - self._first_pieces[owners]) * lengths[
             owners
         ]
-        self._tables = from_host(np.r_[self._first_pieces, starts, levels.index.size], like)
+        order = order_of(entries, np.r_[0, counts])
+        self._tables = from_host(np.r_[self._first_pieces, starts, len(entries), order], like)
+        self._order = self._tables[self._tables.shape[0] - len(entries) :]
 
     def sums(
         self, by: range, of: range, effects: Array, runs: Runs, factor: Array | None = None, out: Array | None = None
@@ -50,6 +54,16 @@ class LevelSums(portable.LevelSums):
         launch_teams(_PIECES, arguments, by_piece.shape[0] * m)
         launch_teams(_LEVELS, [count, m, self._tables[span.start :], by_piece, factor, result], count * m)
         return result
+
+    def subtract(self, parts: Sequence[Array], shift: Array, effects: Array | None, rows: slice) -> Array:
+        """Of one matrix or two."""
+        index, m = self.index[rows, :], shift.shape[0]
+        (out,), given = (
+            room(shift, (index.shape[0], m)),
+            [*strided(parts[0], 2), *strided(parts[-1], 2), parts[0].shape[1]],
+        )
+        launch_teams(_SUBTRACT, [*out.shape, *given, shift, index, index.shape[1], effects, out], index.shape[0] * m)
+        return out
 
 
 def step(descent: Descent, change: Array | None) -> None:

@@ -32,6 +32,18 @@ __global__ void __launch_bounds__(128) sum_levels(Index levels, Index m, const I
   sums[thread_in_grid()] = total * (factor ? factor[level] : 1.0);
 }
 
+// `x` has the first p of the m columns. `effects` may be null.
+__global__ void __launch_bounds__(128)
+    subtract_effects(Index n, Index m, const double* x, Index x_row, Index x_column, const double* y, Index y_row,
+                     Index y_column, Index p, const double* shift, const int* index, Index keys, const double* effects,
+                     double* out) {
+  const Index row = thread_in_grid() / m, j = thread_in_grid() % m;
+  if (row >= n) return;
+  double value = (j < p ? x[row * x_row + j * x_column] : y[row * y_row + (j - p) * y_column]) - shift[j];
+  for (Index key = 0; effects && key < keys; ++key) value -= effects[index[row * keys + key] * m + j];
+  out[thread_in_grid()] = value;
+}
+
 // A block takes one column.
 __global__ void __launch_bounds__(STEP_THREADS)
     take_step(Index levels, Index m, double tolerance, double sum_noise, const double* change, InOut<double> effects,

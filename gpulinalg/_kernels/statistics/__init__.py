@@ -18,7 +18,8 @@ def tally(status: Array) -> HostArray:
 def freedom(fits: Fits, lost: int, is_biased: bool) -> tuple[Array, Array]:
     """Degrees of freedom, each (members, 1): a test's as integers, and the residual's as floats with NaN for no errors.
 
-    `lost` counts the parameters beside the coefficients. With clusters, a test has one fewer than their number.
+    `lost` counts the parameters beside the coefficients. With G clusters, a test has G - 1, and the residual keeps
+    (G - 1) / G of its own.
     """
     return (cuda.freedom if _has_twin(fits.coef) else portable.freedom)(fits, lost, is_biased)
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..._backend import Array, HostArray, cast, from_host, is_on_host, namespace, to_host
+from ..._backend import Array, HostArray, as_float64, cast, from_host, is_on_host, namespace, to_host
 from ..._backend.errors import TRY_NEXT
 from .contract import Fits
 
@@ -22,6 +22,7 @@ def freedom(fits: Fits, lost: int, is_biased: bool) -> tuple[Array, Array]:
     left = df_resid = xp.maximum(fits.nobs - fits.rank - lost, 0)[:, None]
     if fits.clusters is not None:
         df_resid = xp.where(left > 0, xp.maximum(fits.clusters[:, None] - 1, 0), 0)
+        left = as_float64(left) * as_float64(df_resid) / as_float64(df_resid + 1)
     return df_resid, xp.where((df_resid > 0) & (not is_biased), cast(left, fits.coef.dtype), xp.nan)
 
 

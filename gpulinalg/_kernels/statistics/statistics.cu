@@ -26,7 +26,8 @@ __global__ void __launch_bounds__(128)
   if (member >= members) return;
   const Index left = greatest_of(nobs[member] - rank[member] - lost, 0);
   df_resid[member] = clusters && left > 0 ? greatest_of(clusters[member] - 1, 0) : left;
-  freedom[member] = T(df_resid[member] > 0 && !is_biased ? double(left) : not_a_number());
+  const double share = clusters ? df_resid[member] / (df_resid[member] + 1.0) : 1.0;
+  freedom[member] = T(df_resid[member] > 0 && !is_biased ? left * share : not_a_number());
 }
 
 // A thread takes one term of one target, and the intercept's thread all that there is one of for a target.

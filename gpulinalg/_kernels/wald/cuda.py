@@ -5,16 +5,18 @@ from pathlib import Path
 from ..._backend import Array, block_entries
 from ..._backend.noise import DEPENDENT, FACTOR_NOISE
 from ..launch import TEAMS, dense, launch_teams, room, team_for, template
+from .contract import Joint
 
 MOST_COLUMNS = 128  # beyond which cuSOLVER repays its launches
-_NORMS = template(Path(__file__).with_name("wald.cu"), "wald_norms", TEAMS)
-KERNELS = [*_NORMS.values()]
+_WALD = template(Path(__file__).with_name("wald.cu"), "wald", TEAMS)
+KERNELS = [*_WALD.values()]
 
 
-def wald_norms(rows: Array, effects: Array, meat: Array | None) -> tuple[Array, Array]:
-    (members, k, q), c, team = effects.shape, rows.shape[2], team_for(rows.shape[2])
-    teams = max(min(members * k, block_entries(rows) // ((q + 1) * (c + 1))), 1)
-    work, plain, robust = room(rows, (teams, q + 1, c + 1), (members, k), (members, k))
-    arguments = [members, k, q, c, teams, DEPENDENT, FACTOR_NOISE, *dense(rows, effects, meat), work, plain, robust]
-    launch_teams(_NORMS[team,], arguments, teams, team)
-    return plain, robust
+def wald(test: Joint) -> Array:
+    (members, k, q), c, team = test.effects.shape, test.rows.shape[2], team_for(test.rows.shape[2])
+    teams = max(min(members * k, block_entries(test.rows) // ((q + 1) * (c + 1))), 1)
+    work, values = room(test.rows, (teams, q + 1, c + 1), (members, k))
+    launch_teams(
+        _WALD[team,], [members, k, q, c, teams, DEPENDENT, FACTOR_NOISE, *dense(*test), work, values], teams, team
+    )
+    return values

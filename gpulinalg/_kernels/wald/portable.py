@@ -3,9 +3,11 @@
 from ..._backend import Array, identity, namespace, nan_unless
 from ..._backend.linalg import cholesky, diagonal, invert_upper, norms, qr, solve_upper
 from ..._backend.noise import DEPENDENT, FACTOR_NOISE
+from .contract import Joint
 
 
-def wald_norms(rows: Array, effects: Array, meat: Array | None) -> tuple[Array, Array]:
+def _norms(rows: Array, effects: Array, meat: Array | None) -> tuple[Array, Array]:
+    """Of the effects: without the meat, and with it."""
     xp, (members, k, q) = namespace(rows), effects.shape
     eye, (basis, upper) = identity(q, rows), qr(xp.where(xp.isfinite(rows), rows, 0.0).mT)
     usable = xp.all(xp.abs(diagonal(upper)) > DEPENDENT, axis=1) & xp.all(xp.isfinite(rows), axis=(1, 2))
@@ -21,3 +23,11 @@ def wald_norms(rows: Array, effects: Array, meat: Array | None) -> tuple[Array, 
     whitened = solve_upper(upper, xp.reshape(effects, (members * k, q, 1)), transposed=True)
     robust = xp.reshape(nan_unless(is_regular, norms(whitened[:, :, 0], 1)), (members, k)) / xp.sqrt(size)
     return plain, nan_unless(usable, robust)
+
+
+def wald(test: Joint) -> Array:
+    xp, (rows, effects, meat, unit, noise, count) = namespace(test.rows), test
+    scale = xp.where(noise > unit, noise, unit)  # so that squares stay in range, also for a residual of zero
+    plain, robust = _norms(rows, effects / scale[:, :, None], meat)
+    value, most = (robust * scale / unit) ** 2 / count, (plain * scale / noise) ** 2 / count
+    return xp.where((most <= 1) & (value > most), most, value)

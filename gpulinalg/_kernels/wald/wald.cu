@@ -4,9 +4,9 @@
 // Each of `teams` takes fits in turn, with (q + 1, c + 1) of `work`: the rows beside their effects, and a spare one.
 template <int TEAM>
 __global__ void __launch_bounds__(128)
-    wald_norms(Index members, Index k, Index q, Index c, Index teams, double least_length, double least_share,
-               const double* rows, const double* effects, const double* meat, double* work, double* plain,
-               double* robust) {
+    wald(Index members, Index k, Index q, Index c, Index teams, double least_length, double least_share,
+         const double* rows, const double* effects, const double* meat, const double* unit, const double* noise,
+         const double* count, double* work, double* values) {
   using Threads = Team<TEAM>;
   if (Threads::task() >= teams) return;
   const Matrix row{work + Threads::task() * (q + 1) * (c + 1), c + 1};
@@ -36,9 +36,10 @@ __global__ void __launch_bounds__(128)
     return sqrt(total);
   };
   for (Index fit = Threads::task(); fit < members * k; fit += teams) {
+    const double scale = noise[fit] > unit[fit] ? noise[fit] : unit[fit];
     for (Index i = 0; i < q; ++i) {
-      Threads::each(c + 1,
-                    [&](Index j) { row(i, j) = j < c ? rows[(fit / k * q + i) * c + j] : effects[fit * q + i]; });
+      Threads::each(
+          c + 1, [&](Index j) { row(i, j) = j < c ? rows[(fit / k * q + i) * c + j] : effects[fit * q + i] / scale; });
     }
     const double first = orthonormalise(nullptr, square(least_length));
     double second = first;
@@ -46,6 +47,8 @@ __global__ void __launch_bounds__(128)
       const double* own = meat + fit * c * c;
       second = orthonormalise(own, least_share * Threads::sum_of(c, [&](Index j) { return fabs(own[j * c + j]); }));
     }
-    if (Threads::rank() == 0) plain[fit] = first, robust[fit] = second;
+    const double value = square(second * scale / unit[fit]) / count[fit];
+    const double most = square(first * scale / noise[fit]) / count[fit];
+    if (Threads::rank() == 0) values[fit] = most <= 1 && value > most ? most : value;
   }
 }

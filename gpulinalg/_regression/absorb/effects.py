@@ -27,7 +27,7 @@ from ..._backend.linalg import power_of_two_near, sum_rows
 from ..._backend.noise import FACTOR_NOISE, SAFE_SIZES
 from ..._backend.placement import Placement
 from ..._kernels import demeaning
-from ..._kernels.demeaning import Descent, Levels, LevelSums
+from ..._kernels.demeaning import Descent, LevelSums
 from ..._sources import Source
 from .panel import Panel
 
@@ -52,18 +52,19 @@ class Columns(NamedTuple):
     held: Array | None  # on a GPU, all rows
 
     @classmethod
-    def of(cls, where: Placement, x: Source, y: Source, levels: Levels) -> "Columns":
-        xp, n = where.xp, x.shape[0]
-        rows: HostArray = (
+    def of(cls, where: Placement, x: Source, y: Source, panel: Panel) -> "Columns":
+        """The rows that the panel left out as singletons are checked here, since no sum will show them."""
+        xp, n, levels = where.xp, x.shape[0], panel.levels
+        sources = tuple(Source(each.in_memory(where, xp.float64)) if where.on_gpu else each for each in (x, y))
+        rows = (
             np.arange(min(n, _SAMPLE_ROWS)) if levels.weights is None else np.flatnonzero(levels.weights)[:_SAMPLE_ROWS]
         )
-        sources: tuple[Source, ...] = (x, y)
-        if where.on_gpu:
-            sources = (Source(xp.concat([each.in_memory(where, xp.float64) for each in sources], axis=1)),)
-        sample = np.concatenate([to_host(each.take(rows, 0)) for each in sources], axis=1).astype(float)
-        shift, size = np.sort(sample, axis=0)[len(rows) // 2], abs(sample).max(axis=0)
-        if not np.isfinite(size).all():
+        wanted = where.put(np.r_[rows, panel.singletons])
+        sample = to_host(xp.concat([where.put(each.take(wanted, 0), xp.float64) for each in sources], axis=1))
+        if not np.isfinite(sample).all():
             raise UnusableValueError
+        sample = sample[: len(rows)]
+        shift, size = np.sort(sample, axis=0)[len(rows) // 2], abs(sample).max(axis=0)
         unit = np.where((size > SAFE_SIZES[0]) & (size < SAFE_SIZES[1]), 1.0, to_host(power_of_two_near(size)))
         sums = demeaning.level_sums(levels, xp.empty((0,)), len(shift))
         columns = cls(where, sources, sums, shift / unit, unit, None)
@@ -91,7 +92,7 @@ class Effects(NamedTuple):
 
     columns: Columns
     table: Array  # (levels, m), in C order
-    free: Array  # (levels,): a random change that no row's sum of effects shows
+    free: HostArray  # (levels,): a random change that no row's sum of effects shows
     centred: HostArray
     raw: HostArray
     left: HostArray  # without the effects; good to a few digits
@@ -131,7 +132,8 @@ def _has_bad_value(columns: Columns) -> bool:
 
 def _solved(columns: Columns, panel: Panel) -> tuple[Array, list[HostArray]]:
     """The table, with a last column for the free change. Then for each column: its sum and sum of squares; the squares
-    that the first key explains, and the later ones; and the squared gradient that is left, with its noise.
+    that the first key explains, and the later ones; and the squared gradient that is left, with its noise. Last,
+    on the host like those, the free change.
     """
     where, rows, m, (index, _, bounds) = columns.where, columns.levels, len(columns.shift), panel.levels
     xp, first, later, split = where.xp, range(1), range(1, index.shape[1]), bounds[1]
@@ -150,27 +152,25 @@ def _solved(columns: Columns, panel: Panel) -> tuple[Array, list[HostArray]]:
     means = rows.sums(first, later, table, measured(), per_weight, table[:split, :])
     found = [totals @ means, squares, totals @ (means * means)]
     if not later:
-        return table, [*all_to_host(*found), *np.zeros((3, m + 1))]
-    gradient, start = (
-        rows.sums(later, range(index.shape[1]), table, columns.runs()),
-        xp.asarray(table[split:, :], copy=True),
-    )
+        return table, [*all_to_host(*found), *np.zeros((3, m + 1)), np.zeros(split)]
+    gradient = rows.sums(later, range(index.shape[1]), table, columns.runs())
     progress = _descend(panel, table, xp.asarray(gradient, copy=True), per_weight, squares / panel.weight)
-    moved = xp.zeros_like(table)
-    moved[split:, :] = table[split:, :] - start
-    table[:split, :] += rows.sums(first, later, moved, [(slice(None), None)], per_weight, moved[:split, :])
-    return table, all_to_host(*found, sum_rows(gradient * table[split:, :]), progress[0, :], progress[2, :])
+    table[:split, m] = 0.0
+    table[:split, :] += rows.sums(first, later, table, [(slice(None), None)], per_weight)
+    return table, all_to_host(
+        *found, sum_rows(gradient * table[split:, :]), progress[0, :], progress[2, :], table[:, m]
+    )
 
 
 def effects_of(columns: Columns, panel: Panel) -> Effects:
-    table, (linear, total, by_first, by_later, unsolved, noise) = _solved(columns, panel)
+    table, (linear, total, by_first, by_later, unsolved, noise, free) = _solved(columns, panel)
     if not np.isfinite(total).all() and _has_bad_value(columns):
         raise UnusableValueError
     is_sure = np.isfinite(total) & (unsolved == 0) & (noise <= _LARGEST_GRADIENT_NOISE**2 * total)
     mean, left, total, by_later = (
         each[:-1] for each in (linear / panel.weight, total - by_first - by_later, total, by_later)
     )
-    table, free = (columns.where.xp.asarray(each, copy=True) for each in (table[:, :-1], table[:, -1]))
+    table = columns.where.xp.asarray(table[:, :-1], copy=True)
     if (left < _CANCELLED * total).any():
         left = np.sum(
             [to_host(_squares(values, columns.levels.weights, span)) for span, values in columns.runs(table)], axis=0

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._backend import Array, HostArray, cast, identity, namespace, take, to_host
+from ..._backend import Array, HostArray, cast, from_host, full, namespace, take, to_host
 from ..._backend.arrays import at_home
-from ..._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT, TRY_NEXT, RankWarning, UnusableValueError
+from ..._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT, TRY_NEXT, RankWarning
 from ..._backend.linalg import power_of_two_near
 from ..._backend.namespaces import NUMPY
 from ..._backend.noise import DOUBLE, Precision
@@ -25,12 +25,27 @@ from ..row_keys import checked_columns, names_of, without_rows
 from ..shared import fit_table
 from ..solvers import most_careful
 from ..statistics import statistics, warn_of
-from ..target_sets import gaps_in, on_host, target_sets
+from ..target_sets import TargetSet, gaps_in, on_host, target_sets
 from .effects import Columns, Effects, effects_of
-from .panel import levels_of, panel_of
+from .panel import Panel, levels_of, panel_of
 
 _ALL_NOISE = 4.0  # a share of noise that makes a column constant for every solver
-_IN_RESULT_DTYPE = "coef", "intercept", "stderr", "intercept_stderr", "rsquared", "residual_ss", "rsquared_within"
+_IN_RESULT_DTYPE = (
+    "coef",
+    "intercept",
+    "stderr",
+    "intercept_stderr",
+    "rsquared",
+    "residual_ss",
+    "rsquared_within",
+    "effects",
+)
+
+
+class _Keys(NamedTuple):
+    levels: Levels
+    places: list[int]  # in those, of each key as it was given
+    clusters: list[HostArray]
 
 
 class _Part(NamedTuple):
@@ -66,65 +81,57 @@ def _precision(given: Precision, effects: Effects, p: int) -> Precision:
     return DOUBLE._replace(column_noise=tuple(shares[:p].tolist()), target_noise=float(shares[p:].min()))
 
 
-def _estimates(effects: Effects, coef: Array) -> Array:
-    """(k, levels), from the effects of the columns. The first key takes their shift."""
-    columns, (k, _), split = effects.columns, coef.shape, effects.columns.levels.levels.bounds[1]
-    where = columns.where
-    factors = where.xp.concat([-where.put(coef), identity(k, effects.table)], axis=1) * where.put(columns.unit)
-    estimates = factors @ effects.table.mT
-    estimates[:, :split] += factors @ where.put(columns.shift[:, None])
-    return estimates
-
-
-def _check_finite(sources: tuple[Source, Source], rows: HostArray) -> None:
-    for source in sources if len(rows) else ():
-        with at_home(source.like):
-            if not namespace(source.like).all(namespace(source.like).isfinite(source.take(rows, 0))):
-                raise UnusableValueError
-
-
-def _fit_set(
-    problem: Problem,
-    method: Method,
-    levels: Levels,
-    x: Source,
-    y: Source,
-    targets: HostArray,
-    weights: HostArray | None,
-) -> _Part:
-    where, p, k = problem.call.where, x.shape[1], len(targets)
-    xp, y = where.xp, y if k == y.shape[1] else Source(y.take(targets, 1))
-    like, root = (
-        xp.empty((0,), dtype=xp.float64, device=where.device),
-        1.0 if weights is None else float(power_of_two_near(np.sqrt(weights.max()))),
+def _centred(effects: Array, panel: Panel, lead: int) -> Array:
+    """Of (any, levels): the `lead` key takes the means of the others, and a level with no rows in use is NaN."""
+    bounds = panel.levels.bounds
+    keys = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)) == np.arange(len(bounds) - 1)[:, None]
+    moves = from_host(
+        np.stack([keys * panel.totals / panel.weight, np.where(panel.counts > 0, keys[lead] * 1.0 - keys, np.nan)]),
+        effects,
     )
-    panel = panel_of(levels, None if weights is None else weights / root / root)
-    _check_finite((x, y), panel.singletons)
-    nobs, used, effects = panel.nobs, panel.levels.weights, None
-    if nobs >= method.options.min_nobs:
+    return effects + (effects @ moves[0, ...].mT) @ moves[1, ...]
+
+
+def _estimates(effects: Effects, coef: Array, split: int) -> Array:
+    """(k, levels), from the effects of the columns. The first key's levels, up to `split`, take their shift."""
+    where, unit, p = effects.columns.where, effects.columns.unit, coef.shape[1]
+    table = effects.table
+    table[:split, :] += where.put(effects.columns.shift)
+    table = table if (unit == 1).all() else table * where.put(unit)
+    return table[:, p:].mT - where.put(coef) @ table[:, :p].mT
+
+
+def _fit_set(problem: Problem, method: Method, keys: _Keys, x: Source, y: Source, rows: TargetSet) -> _Part:
+    where, xp, (targets, weights), p = problem.call.where, problem.call.where.xp, rows, x.shape[1]
+    y, k = y if len(targets) == y.shape[1] else Source(y.take(targets, 1)), len(targets)
+    root = 1.0 if weights is None else float(power_of_two_near(np.sqrt(weights.max())))
+    panel, effects = panel_of(keys.levels, None if weights is None else weights / root / root), None
+    like, used, size = xp.empty((0,), dtype=xp.float64, device=where.device), panel.levels.weights, len(panel.counts)
+    if panel.nobs >= method.options.min_nobs:
         here = where if demeaning.has_twin(like) else Placement(NUMPY, "cpu", "cpu", False)
-        effects = effects_of(Columns.of(here, x, y, panel.levels), panel)
-    nested = 0 if problem.keys is None or not nobs else panel.nested_parameters(on_host(problem.keys))
-    method, absorbed = method._replace(absorbed=panel.parameters - nested), np.zeros(p, bool)
+        effects = effects_of(Columns.of(here, x, y, panel), panel)
+    nested = panel.nested_parameters(keys.clusters) if panel.nobs else 0
+    method = method._replace(absorbed=panel.parameters - nested)
     if effects and effects.has_converged:
         precision = _precision(problem.precision, effects, p)
         table = _demeaned(effects, where, used if used is None or root == 1 else used * root * root, problem.keys, p)
-        solved = fit_table(table, method, precision)
-        absorbed = np.array(precision.column_noise) >= 1
-        total = where.put(effects.centred[p:] * effects.columns.unit[p:] * root)
-        estimates, free = where.put(_estimates(effects, solved.fits.coef[0, ...])), where.put(effects.free[None, :])
+        solved, absorbed = fit_table(table, method, precision), np.array(precision.column_noise) >= 1
+        total, free = effects.centred[p:] * effects.columns.unit[p:] * root, effects.free
+        estimates = _estimates(effects, solved.fits.coef[0, ...], keys.levels.bounds[1])
+        estimates = where.put(_centred(estimates, panel, keys.places[0]))
     else:
-        solved = unsolved(method, like, (1, k, p), FAILED if effects else NO_DATA, nobs)
-        total, free = where.put(np.full(k, np.nan)), where.put(np.full((1, levels.bounds[-1]), np.nan))
-        estimates = free * total[:, None]
+        solved, absorbed = (
+            unsolved(method, like, (1, k, p), FAILED if effects else NO_DATA, panel.nobs),
+            np.zeros(p, bool),
+        )
+        total, free, estimates = np.zeros(k), np.zeros(size), full((k, size), np.nan, like)
     arrays = statistics(solved.fits, method)
     arrays |= {
         "rsquared_within": arrays["rsquared"],
-        "rsquared": xp.where(total > 0, 1 - (solved.fits.residual_norm / total) ** 2, xp.nan),
-        "df_absorbed": xp.full((1, 1), panel.parameters, dtype=xp.int64, device=where.device),
+        "rsquared": 1 - (solved.fits.residual_norm / where.put(np.where(total > 0, total, np.nan))) ** 2,
+        "df_absorbed": full((1, 1), panel.parameters, like, xp.int64),
         "effects": estimates[None, ...],
-        "free": free[None, ...],
-        "shares": where.put(np.where(panel.counts > 0, panel.totals / panel.weight, np.nan)[None, None, :]),
+        "free": to_host(free[None, None, :]),
     }
     return _Part(arrays, solved.solver, targets, solved.tally * k, absorbed, not effects or effects.has_converged)
 
@@ -144,36 +151,27 @@ def _designs(problem: Problem) -> Iterator[tuple[Source, Source, Source | None]]
     return ((member(index, x), member(index, y), weights and member(index, weights)) for index in np.ndindex(batch))
 
 
-def _fit_all(problem: Problem, method: Method, levels: Levels) -> list[list[_Part]]:
-    fit = partial(_fit_set, problem, method, levels)
+def _fit_all(problem: Problem, method: Method, keys: _Keys) -> list[list[_Part]]:
+    fit = partial(_fit_set, problem, method, keys)
     return [
-        [fit(x, y, *each) for each in target_sets(y, weights, gaps_in(x, by_row=True) if problem.drop else None)]
+        [fit(x, y, each) for each in target_sets(y, weights, gaps_in(x, by_row=True) if problem.drop else None)]
         for x, y, weights in _designs(problem)
     ]
 
 
-def _joined(designs: list[list[_Part]], where: Placement) -> dict[str, Array]:
-    xp, is_split = where.xp, any(len(parts) > 1 for parts in designs)
+def _joined(designs: list[list[_Part]], name: str) -> Array:
+    """(designs, targets or 1, ...)."""
+    like = designs[0][0].arrays[name]
+    xp, is_split = namespace(like), any(len(parts) > 1 for parts in designs)
 
-    def of_design(parts: list[_Part], name: str) -> Array:
+    def of_design(parts: list[_Part]) -> Array:
         if not is_split:
             return parts[0].arrays[name]
-        each = [
-            xp.broadcast_to(part.arrays[name], (1, len(part.targets), *part.arrays[name].shape[2:])) for part in parts
-        ]
-        return take(xp.concat(each, axis=1), where.put(np.argsort(np.concatenate([part.targets for part in parts]))), 1)
+        each = [xp.broadcast_to(part.arrays[name], (1, len(part.targets), *like.shape[2:])) for part in parts]
+        order = np.argsort(np.concatenate([part.targets for part in parts]))
+        return take(xp.concat(each, axis=1), from_host(order, like), 1)
 
-    stacks = {name: [of_design(parts, name) for parts in designs] for name in designs[0][0].arrays}
-    return {name: each[0] if len(each) == 1 else xp.concat(each) for name, each in stacks.items()}
-
-
-def _by_key(effects: Array, shares: Array, levels: Levels, places: list[int]) -> list[Array]:
-    """In the caller's order. The first key takes the means of the others, and a level with no rows is NaN."""
-    xp, spans = namespace(effects), [levels.span(range(place, place + 1)) for place in places]
-    weighted = effects * xp.where(xp.isnan(shares), 0.0, shares)
-    means = [xp.sum(weighted[:, :, span], axis=2, keepdims=True) for span in spans[1:]]
-    effects = effects + 0 * shares
-    return [effects[:, :, span] - mean for span, mean in zip(spans, [-sum(means), *means], strict=True)]
+    return of_design(designs[0]) if len(designs) == 1 else xp.concat(list(map(of_design, designs)))
 
 
 def _report(problem: Problem, method: Method, parts: list[_Part], tally: HostArray) -> None:
@@ -207,27 +205,28 @@ def fit_absorbing(problem: Problem, method: Method) -> RegressionResult:
     designs = members * (problem.k if problem.targets_have_own_rows() or (problem.drop and members > 1) else 1)
     method = method.keeping(n, p, designs, members * problem.k).with_options(centre=False, drop=False)
     levels, places = levels_of(keys)
-    fitted = call.run(_fit_all, problem, method, levels)
-    parts, arrays = [part for parts in fitted for part in parts], _joined(fitted, call.where)
+    clusters = [each.codes for each in call.key_lists.get("clusters", [])]
+    fitted = call.run(_fit_all, problem, method, _Keys(levels, places, clusters))
+    parts = [part for parts in fitted for part in parts]
     _report(problem, method, parts, tally := np.sum([part.tally for part in parts], axis=0))
 
-    xp, names, shares = call.where.xp, names_of(call, "absorb"), arrays.pop("shares")
-    shape = problem.batch if problem.single_target else (*problem.batch, problem.k)
-    effects, free = (_by_key(arrays.pop(name), shares, levels, places) for name in ("effects", "free"))
+    arrays = {name: _joined(fitted, name) for name in parts[0].arrays}
+    arrays |= {name: cast(arrays[name], problem.dtype) for name in _IN_RESULT_DTYPE}
+    shape, size = problem.batch if problem.single_target else (*problem.batch, problem.k), levels.bounds[-1]
+    effects, free = (
+        call.where.xp.reshape(arrays.pop("effects"), (*shape, size)),
+        to_host(arrays.pop("free")).reshape(-1, size),
+    )
+    spans = dict(zip(names_of(call, "absorb"), (levels.span(range(each, each + 1)) for each in places), strict=True))
     return build_result(
         problem,
         method,
-        {name: cast(each, problem.dtype) if name in _IN_RESULT_DTYPE else each for name, each in arrays.items()},
+        arrays,
         problem.batch,
         most_careful(part.solver for part in parts),
         call.labels.saved(),
         bool(tally[RANK_DEFICIENT]),
-        fixed_effects={
-            name: call.first.give(xp.reshape(cast(each, problem.dtype), (*shape, -1)))
-            for name, each in zip(names, effects, strict=True)
-        },
-        effect_labels={name: each.labels for name, each in zip(names, keys, strict=True)},
-        _free_effects={
-            name: to_host(xp.reshape(each, (-1, each.shape[2]))) for name, each in zip(names, free, strict=True)
-        },
+        fixed_effects={name: call.first.give(effects[..., span]) for name, span in spans.items()},
+        effect_labels={name: each.labels for name, each in zip(spans, keys, strict=True)},
+        _free_effects={name: free[:, span] for name, span in spans.items()},
     )

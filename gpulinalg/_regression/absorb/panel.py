@@ -31,9 +31,9 @@ class Panel(NamedTuple):
         """The levels in use, less one for each key after the first, however many parts they fall into."""
         return max(int(np.count_nonzero(self.counts)) - (len(self.levels.bounds) - 2), 0)
 
-    def nested_parameters(self, clusters: HostArray) -> int:
+    def nested_parameters(self, clusters: Sequence[HostArray]) -> int:
         """Those of the keys whose every level lies in one cluster. The count of clusters has them already."""
-        (index, weights, bounds), owners, total = self.levels, np.empty(len(self.counts), clusters.dtype), 0
+        (index, weights, bounds), owners, total = self.levels, np.empty(len(self.counts), np.int64), 0
 
         def is_nested(levels: HostArray, column: HostArray) -> bool:
             levels, column = (levels, column) if weights is None else (levels[weights != 0], column[weights != 0])
@@ -41,7 +41,7 @@ class Panel(NamedTuple):
             return bool((owners[levels] == column).all())
 
         for key, levels in enumerate(index.T):
-            if any(is_nested(levels, column) for column in clusters.T[:2]):
+            if any(is_nested(levels, column) for column in clusters):
                 total += int(np.count_nonzero(self.counts[bounds[key] : bounds[key + 1]])) - 1
         return total
 

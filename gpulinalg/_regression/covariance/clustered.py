@@ -66,9 +66,8 @@ def _sandwich(rows: RowPass) -> ScoreSums:
 
 
 def _for_small_samples(sample: Sample) -> Array:
-    """(n - 1) / (n - parameters) times G / (G - 1), for the key with the fewest clusters."""
-    rows, others = (cast(each, sample.freedom.dtype) for each in (sample.nobs, sample.df_resid))
-    return namespace(rows).sqrt((rows - 1) / sample.freedom * (1 + 1 / others))
+    """With the freedom that clusters leave, the variance's factor is (n - 1) / (n - parameters) * G / (G - 1)."""
+    return namespace(sample.freedom).sqrt(cast(sample.nobs - 1, sample.freedom.dtype) / sample.freedom)
 
 
 ESTIMATOR = Covariance("cluster", _for_small_samples, _sandwich, takes_clusters=True)

@@ -14,7 +14,6 @@ class Sample(NamedTuple):
     residual_norm: Array  # (members, k)
     nobs: Array  # (members, 1), integers
     freedom: Array  # (members, 1): the residual's degrees of freedom, or NaN if there can be no standard errors
-    df_resid: Array  # (members, 1), integers: a test's degrees of freedom
 
 
 def no_correction(sample: Sample) -> Array:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from ..._backend import Array, Foreign, as_float64, full, namespace
 from ..._backend.linalg import norms, row_squares
-from ..._backend.noise import NULL_SHARE_RANGE
+from ..._backend.noise import NULL_SHARE_RANGE, SMALLEST_NORMAL
 from ..._backend.placement import Placement
 
 if TYPE_CHECKING:
@@ -30,9 +30,9 @@ class KeptCovariance(TypedDict, total=False):
 def _unit_rows(rows: Array) -> tuple[Array, Array]:
     """With their lengths, whose squares may be out of range. A row of zeros stays."""
     xp = namespace(rows)
-    largest = xp.max(xp.abs(rows), axis=-1, keepdims=True)
-    length = largest * norms(rows / (largest + (is_zero := as_float64(largest == 0))), -1)[..., None]
-    return rows / (length + is_zero), length[..., 0]
+    largest = xp.maximum(xp.max(xp.abs(rows), axis=-1), SMALLEST_NORMAL)
+    length = norms(rows := rows / largest[..., None], -1)
+    return rows / xp.maximum(length, SMALLEST_NORMAL)[..., None], length * largest
 
 
 class Estimates(NamedTuple):

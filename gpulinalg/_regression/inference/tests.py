@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..._backend import Array, as_float64, from_host, full, identity, namespace
 from ..._backend.linalg import diagonal
-from ..._kernels.wald import wald_norms
+from ..._kernels.wald import Joint, wald
 from .contrasts import Hypotheses
 from .kept import Estimates
 
@@ -45,33 +45,39 @@ def t_test(estimates: Estimates, given: Hypotheses) -> Effects:
     return Effects(effect, stderr, miss / stderr)
 
 
-def _wald(estimates: Estimates, rows: Array, effects: Array, meat: Array | None, count: Array | float) -> Array:
-    xp, unit, noise = namespace(rows), estimates.unit, estimates.noise
-    scale = xp.where(noise > unit, noise, unit)  # so that squares stay in range, also for a residual of zero
-    plain, robust = wald_norms(rows, effects / scale[:, :, None], meat)
-    value, most = (robust * scale / unit) ** 2 / count, (plain * scale / noise) ** 2 / count
-    return xp.where(most <= 1, xp.where(value > most, most, value), value)
-
-
 def f_test(estimates: Estimates, given: Hypotheses) -> Array:
     """(members, k), for independent hypotheses."""
     contrasts, values = _on_device(given, estimates.coef)
     rows, lengths = estimates.whitened(contrasts)
     effects = (estimates.coef @ contrasts.mT - values) / lengths[:, None, :]
-    return _wald(estimates, rows, effects, estimates.meat, len(given.values))
+    count = full(estimates.unit.shape, len(given.values), rows)
+    return wald(Joint(rows, effects, estimates.meat, estimates.unit, estimates.noise, count))
+
+
+def _estimable(estimates: Estimates, terms: Array) -> tuple[Array, Array, Array | None]:
+    """Rows, effects and meat for all that a design can estimate. Null directions get effects of zero."""
+    xp, (members, _, side), meat, noise = (
+        namespace(terms),
+        estimates.coef.shape,
+        estimates.meat,
+        estimates.inverse[:, :-1, -1:],
+    )
+    directions = xp.concat([noise * estimates.inverse[:, :-1, :-1] * noise, xp.zeros_like(noise.mT)], axis=1).mT
+    contrasts = xp.where(xp.any(noise > 0, axis=1, keepdims=True), directions, terms)
+    rows, lengths = estimates.whitened(contrasts, checked=False)
+    effects = estimates.coef @ contrasts.mT / (lengths + (is_null := as_float64(lengths == 0)))[:, None, :]
+    if meat is not None:  # which is zero along those, so they get a typical variance
+        spare = xp.concat([is_null, full((members, 1), 0, terms)], axis=1)[:, None, :, None] * identity(side, terms)
+        meat = meat + spare * xp.max(diagonal(meat), axis=2)[:, :, None, None]
+    return rows + is_null[:, :, None] * terms, effects, meat
 
 
 def overall_f(estimates: Estimates, rank: Array) -> Array:
     """(members, k): that all that is estimable of the coefficients is zero. `rank` has that shape."""
-    xp, (members, _, side), meat = namespace(rank), estimates.coef.shape, estimates.meat
-    contrasts, noise = identity(side, rank)[None, :-1, :], estimates.inverse[:, :-1, -1:]
-    if estimates.has_deficient:  # the singular vectors in units of the noise, with zeros for the null ones
-        directions = xp.concat([noise * estimates.inverse[:, :-1, :-1] * noise, xp.zeros_like(noise.mT)], axis=1).mT
-        contrasts = xp.where(xp.any(noise > 0, axis=1, keepdims=True), directions, contrasts)
-    rows, lengths = estimates.whitened(contrasts, checked=False)
-    effects = estimates.coef @ contrasts.mT / (lengths + (is_null := as_float64(lengths == 0)))[:, None, :]
-    rows = xp.concat([rows[:, :, :-1] + is_null[:, :, None] * identity(side - 1, rank), rows[:, :, -1:]], axis=2)
-    if meat is not None:  # which is zero along the null ones, so those get a typical variance
-        spare = xp.concat([is_null, full((members, 1), 0, rank)], axis=1)[:, None, :, None] * identity(side, rank)
-        meat = meat + spare * xp.max(diagonal(meat), axis=2)[:, :, None, None]
-    return _wald(estimates, rows, effects, meat, as_float64(rank))
+    terms = identity(estimates.coef.shape[2], rank)[None, :-1, :]
+    if estimates.has_deficient:
+        rows, effects, meat = _estimable(estimates, terms)
+    else:
+        rows, lengths = estimates.whitened(terms)
+        effects, meat = estimates.coef[:, :, :-1] / lengths[:, None, :], estimates.meat
+    return wald(Joint(rows, effects, meat, estimates.unit, estimates.noise, as_float64(rank)))

@@ -12,6 +12,4 @@ called = np.ma.masked_array(genotypes, rng.integers(0, 100, genotypes.shape, dty
 
 scan = gl.scan_ols(called, trait, covariates, missing="drop")
 for variant in np.argsort(scan.pvalues)[:3]:
-    print(
-        f"variant {variant:>5}: effect {scan.coef[variant]:+.3f}, p {scan.pvalues[variant]:.1e}, {scan.nobs[variant]} rows"
-    )
+    print(f"variant {variant:>5}: effect {scan.coef[variant]:+.3f}, p {scan.pvalues[variant]:.1e}")

@@ -178,4 +178,4 @@ def effects_of(columns: Columns, panel: Panel) -> Effects:
     centred = np.sqrt(np.maximum(total - panel.weight * mean * mean, 0))
     raw = np.hypot(centred, panel.weight**0.5 * (mean + columns.shift))
     error = FACTOR_NOISE * np.sqrt(total) + _ITERATION_NOISE * np.sqrt(abs(by_later))
-    return Effects(columns, table, free, centred, raw, np.sqrt(left), error, bool(is_sure.all()))
+    return Effects(columns, table, free.copy(), centred, raw, np.sqrt(left), error, bool(is_sure.all()))

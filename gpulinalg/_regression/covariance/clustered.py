@@ -31,11 +31,11 @@ def _run_of(scores: Scores) -> _Run:
 
 
 def _merge(a: _Run, b: _Run) -> _Run:
-    """Parts wait until they outgrow the first, or many small clusters would be summed again for each block."""
+    """Parts wait until they have half the first one's size, or many small clusters would be summed again for each block."""
     by_key = []
     for first, *later in map(list.__add__, a.by_key, b.by_key):
-        has_outgrown = sum(part.keys.shape[1] for part in later) >= first.keys.shape[1]
-        by_key.append([joined([first, *later])] if has_outgrown else [first, *later])
+        has_grown = 2 * sum(part.keys.shape[1] for part in later) >= first.keys.shape[1]
+        by_key.append([joined([first, *later])] if has_grown else [first, *later])
     return _Run(by_key, a.of_rows and b.of_rows and add_sums(a.of_rows, b.of_rows))
 
 

@@ -31,7 +31,7 @@ def _run_of(scores: Scores) -> _Run:
 
 
 def _merge(a: _Run, b: _Run) -> _Run:
-    """Parts wait until they have half the first one's size, or many small clusters would be summed again for each block."""
+    """Parts wait until they have half the first one's size, or each block would sum all small clusters again."""
     by_key = []
     for first, *later in map(list.__add__, a.by_key, b.by_key):
         has_grown = 2 * sum(part.keys.shape[1] for part in later) >= first.keys.shape[1]

@@ -15,7 +15,7 @@ from ._regression.inference.results import FTestResult, TTestResult
 from ._regression.lstsq import LstsqResult, lstsq
 from ._regression.ols import ols
 from ._regression.result import RegressionResult
-from ._regression.rolling import rolling_ols
+from ._regression.rolling.rolling import rolling_ols
 from ._regression.scan.result import ScanResult
 from ._regression.scan.scan import scan_ols
 

@@ -16,7 +16,7 @@ from ._pca.pca import pca
 from ._regression.grouped import grouped_ols
 from ._regression.lstsq import lstsq
 from ._regression.ols import ols
-from ._regression.rolling import rolling_ols
+from ._regression.rolling.rolling import rolling_ols
 from ._regression.scan.scan import scan_ols
 
 _ROWS, _ENTRIES = 64, 2**18  # enough for every twin to be used

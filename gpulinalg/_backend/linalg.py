@@ -10,7 +10,7 @@ import numpy as np
 
 from .array_types import Array
 from .namespaces import from_host, full, identity, is_cupy, is_numpy, namespace, spans, to_host
-from .noise import EPS, FACTOR_NOISE
+from .noise import EPS, FACTOR_NOISE, SMALLEST_NORMAL
 
 # Above this size, back substitution is split in two, so that most of it is matrix products.
 _SUBSTITUTION_SIZE = 96
@@ -52,6 +52,14 @@ def row_squares(a: Array) -> Array:
 def norms(a: Array, axis: int) -> Array:
     xp = namespace(a)
     return xp.sqrt(xp.sum(a * a, axis=axis))
+
+
+def unit_rows(rows: Array) -> tuple[Array, Array]:
+    """Of length 1, with their lengths, whose squares may be out of range. A row of zeros stays."""
+    xp = namespace(rows)
+    largest = xp.maximum(xp.max(xp.abs(rows), axis=-1), SMALLEST_NORMAL)
+    length = norms(rows := rows / largest[..., None], -1)
+    return rows / xp.maximum(length, SMALLEST_NORMAL)[..., None], length * largest
 
 
 def power_of_two_near(magnitude: Array) -> Array:

@@ -38,7 +38,7 @@ def concat_members(records: Sequence[Record]) -> Record:
 def overwrite_members(target: Record, mask: Array, indices: Array, values: Record) -> None:
     """`indices` are the mask's. The standard cannot assign by them, and by a mask a GPU waits each time."""
     for old, new in zip(target, values, strict=True):
-        if old is not None and 0 not in old.shape:
+        if not isinstance(old, float | None) and 0 not in old.shape:
             old[indices if is_numpy(old) or is_cupy(old) else mask] = new
 
 

@@ -5,5 +5,5 @@ from .block import Block
 from .factored import Centred, Factored, Mean, Solution
 from .gram.contract import LEAST_PRODUCT_ROWS, Scatter, Sums, Whitening, plus_outer, scatter_from_sums
 from .normal_equations.contract import BY_TARGET, Factor, Fit, Options, as_fit
-from .ragged import Ragged
+from .ragged import Decay, Ragged
 from .scales import Scales

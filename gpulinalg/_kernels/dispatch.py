@@ -14,6 +14,7 @@ _LEAST_LANE_MEMBERS, MOST_LANE_COLUMNS = 8, 160
 # On so few columns BLAS is so slow that one thread's lanes beat it, even if they are not full.
 _NARROW, _LEAST_NARROW_MEMBERS = 16, 3
 _LANE_GAIN = 4  # the portable kernels take this many times as long on an entry of a small member
+WINDOW_COST = 16  # of a product in a window's portable scatter, beside an entry of a stack's rows
 
 
 def _twins_enabled() -> bool:
@@ -26,9 +27,12 @@ def use_cuda_twin(array: Array) -> bool:
     return is_cupy(array) and _twins_enabled()
 
 
+def repays_cpu_twin(like: Array, work: int) -> bool:
+    return is_numpy(like) and work >= _LEAST_COMPILED_ENTRIES and _twins_enabled()
+
+
 def use_cpu_twin(array: Array, cost_per_entry: int = 1) -> bool:
-    work = math.prod(array.shape) * cost_per_entry
-    return is_numpy(array) and work >= _LEAST_COMPILED_ENTRIES and _twins_enabled()
+    return repays_cpu_twin(array, math.prod(array.shape) * cost_per_entry)
 
 
 def use_lanes(block: Block) -> bool:

@@ -64,7 +64,8 @@ def room(like: Array, *shapes: tuple[int, ...], dtype: DType = "f8") -> list[Arr
 def table(rows: Ragged) -> list[Argument]:
     """The TABLE_PARAMETERS of table.cuh."""
     x, y, weights, _ = rows.block
-    segments = *dense(rows.starts, rows.stops, rows.chosen), rows.segments
+    times, rate = rows.decay or (None, 0.0)
+    segments = *dense(rows.starts, rows.stops, rows.chosen, times), rate, rows.segments
     return [*strided(x, 3), *strided(y, 3), *strided(weights, 2), *segments, rows.members, *x.shape[1:], y.shape[2]]
 
 

@@ -1,9 +1,28 @@
 """Problems of uneven length, such as groups and windows, as segments of a block's rows."""
 
+import math
 from typing import NamedTuple
 
-from .._backend import Array, full, map_fields, namespace, take, take_members
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .._backend import Array, full, is_on_host, map_fields, namespace, take, take_members, to_host
 from .block import Block
+
+# Half-lives. An older row would count only if its values were 1e11 times those of later ones.
+OLDEST = 128
+
+
+class Decay(NamedTuple):
+    """A row's weight is multiplied by `2 ** (rate * (its time - that of its segment's last row))`."""
+
+    times: Array  # (n,) float64; within a segment they do not decrease, and span at most OLDEST half-lives
+    rate: float
+
+    def between(self, rows: Array, now: Array) -> Array:
+        """The factor of some rows, by their numbers, relative to others. It is bounded, whatever they are."""
+        xp = namespace(self.times)
+        exponent = (self.times[rows] - self.times[now]) * self.rate
+        return xp.exp(xp.minimum(exponent, 2.0 * OLDEST + 1) * math.log(2))
 
 
 class Ragged(NamedTuple):
@@ -15,6 +34,7 @@ class Ragged(NamedTuple):
     longest: int | None = None  # at least the longest one's length
     overlap: bool = False  # as windows do, so that a pass over all of them costs many times their rows
     chosen: Array | None = None  # the members that count, in increasing order; by default all
+    decay: Decay | None = None
 
     @property
     def segments(self) -> int:
@@ -44,16 +64,26 @@ class Ragged(NamedTuple):
         """The same problems, where rows of weight zero fill up the short ones. This defines them."""
         if self.starts is None:
             return self.block if self.chosen is None else take_members(self.block, self.chosen)
-        xp, (owners, starts, lengths) = namespace(self.starts), self.extents()
-        steps = xp.arange(self.n, device=starts.device)
-        rows = xp.where(real := steps < lengths[:, None], starts[:, None] + steps, 0)
-        x, y, weights, keys = map_fields(lambda array: rows_of(array, owners, rows), self.block)
-        return Block(x, y, xp.where(real, full((), 1, x) if weights is None else weights, 0.0), keys)
+        xp, (owners, starts, lengths), n = namespace(self.starts), self.extents(), self.block.x.shape[1]
+        first, length = xp.minimum(starts, n - min(self.n, n)), min(self.n, n)
+        steps = xp.arange(length, device=starts.device)
+        block = map_fields(lambda array: _runs_of(array, owners, first, steps), self.block)
+        if self.decay is None and is_on_host(lengths) and xp.all(lengths == length):
+            return block
+        rows, stops = first[:, None] + steps, (starts + lengths)[:, None]
+        weights = full((), 1, steps) if block.weights is None else block.weights
+        if self.decay:
+            weights = weights * self.decay.between(rows, xp.maximum(stops - 1, 0))
+        return block._replace(weights=xp.where((rows >= starts[:, None]) & (rows < stops), weights, 0.0))
 
 
-def rows_of(array: Array, members: Array, rows: Array) -> Array:
-    """From one of a block's arrays: for each of these members, (any,), its own rows, (any, length)."""
-    index = [members[:, None], rows]
+def _runs_of(array: Array, members: Array, first: Array, steps: Array) -> Array:
+    """From one of a block's arrays: for each of these members, a run of rows from its first."""
+    xp = namespace(steps)
+    if is_on_host(array):  # which copies whole runs, and not entries
+        runs = xp.moveaxis(sliding_window_view(to_host(array), steps.shape[0], axis=1), -1, 2)
+        return runs[members, first]
+    index = [members[:, None], first[:, None] + steps]
     if array.ndim == 3:  # the standard wants an index for every axis
-        index = [*(i[:, :, None] for i in index), namespace(rows).arange(array.shape[2], device=rows.device)]
+        index = [*(i[:, :, None] for i in index), xp.arange(array.shape[2], device=steps.device)]
     return array[tuple(index)]

@@ -6,16 +6,22 @@ struct Member {
   const T *x, *y;
   const double* weights;
   Index x_row, x_column, y_row, y_column, weight_row, p, begin, end;
+  const double* times;
+  double rate, now;
 
   // Of [x | y].
   __device__ __forceinline__ double at(Index row, Index column) const {
     return column < p ? x[row * x_row + column * x_column] : y[row * y_row + (column - p) * y_column];
   }
 
-  // A negative one becomes NaN.
-  __device__ __forceinline__ double weight(Index row) const {
+  // Before any decay. A negative one becomes NaN.
+  __device__ __forceinline__ double own_weight(Index row) const {
     const double given = weights ? weights[row * weight_row] : 1.0;
     return given < 0 ? not_a_number() : given;
+  }
+
+  __device__ __forceinline__ double weight(Index row) const {
+    return times ? own_weight(row) * exp2((times[row] - now) * rate) : own_weight(row);
   }
 
   // One of so many runs of its rows. A short member fills the first few, and leaves the others empty.
@@ -30,7 +36,7 @@ struct Member {
 #define TABLE_PARAMETERS(T)                                                                                         \
   const T *x, Index x_member, Index x_row, Index x_column, const T *y, Index y_member, Index y_row, Index y_column, \
       const double *weights, Index weight_member, Index weight_row, const Index *starts, const Index *stops,        \
-      const Index *chosen, Index segments, Index members, Index n, Index p, Index k
+      const Index *chosen, const double *times, double rate, Index segments, Index members, Index n, Index p, Index k
 
 // Defines owner_of(member), its place in the block, and rows_of(member).
 #define OPEN_TABLE(T)                                                                              \
@@ -47,5 +53,8 @@ struct Member {
                      weight_row,                                                                   \
                      p,                                                                            \
                      starts ? starts[segment] : 0,                                                 \
-                     starts ? stops[segment] : n};                                                 \
+                     starts ? stops[segment] : n,                                                  \
+                     times,                                                                        \
+                     rate,                                                                         \
+                     times ? times[greatest_of(stops[segment] - 1, 0)] : 0.0};                     \
   }

@@ -8,3 +8,4 @@ from .keys import Keys, class_labels, each_factorized, factorize, places_among, 
 from .labelled import Labelled, Names, in_memory
 from .layout import Labels, as_given, lay_out
 from .saved import NOTHING, Saved, SavedAxis, axes_or_positions, positions, saved_axis
+from .times import Times, is_duration, length_of, times_of

@@ -164,12 +164,12 @@ def _sorted(level: Level, name: str) -> tuple[_Distinct, Level]:
     return _Distinct(distinct.values, codes), own
 
 
-def _levels(keys: Foreign, name: str) -> list[Level]:
+def levels_in(keys: Foreign, name: str) -> list[Level]:
     return [level for column in key_columns(keys) for level in levels_of(column) or [_plain_level(column, name)]]
 
 
 def factorize(keys: Foreign, name: str = "groups") -> Keys:
-    return _combined(_levels(keys, name), name)
+    return _combined(levels_in(keys, name), name)
 
 
 def _combined(levels: list[Level], name: str) -> Keys:
@@ -198,7 +198,7 @@ def each_factorized(keys: Foreign, name: str) -> list[Keys]:
     """Every key column by itself. Those of a matrix count too."""
     if getattr(keys, "ndim", 0) == 2 and not is_container(keys):
         keys = list(np.asanyarray(to_numpy(in_memory(keys))).T)
-    return [_combined([level], name) for level in _levels(keys, name)]
+    return [_combined([level], name) for level in levels_in(keys, name)]
 
 
 def class_labels(labels: Foreign) -> HostArray:
@@ -213,10 +213,10 @@ def class_labels(labels: Foreign) -> HostArray:
     return by_row
 
 
-def _comparable(label: Foreign) -> Foreign:
+def comparable_label(label: Foreign) -> Foreign:
     """A time of any type or zone as a NumPy time in UTC."""
     if isinstance(label, tuple):
-        return tuple(map(_comparable, label))
+        return tuple(map(comparable_label, label))
     if isinstance(label, datetime) and label.tzinfo:
         label = label.astimezone(UTC).replace(tzinfo=None)
     if isinstance(label, date):
@@ -254,8 +254,8 @@ def places_among(labels: HostArray, known: HostArray) -> HostArray:
     """-1 for those that are not known."""
     if known.dtype.kind == "M" and labels.size and isinstance(labels[0], str):
         labels = labels.astype(known.dtype)
-    position = {_comparable(label): i for i, label in enumerate(known)}
-    return np.array([position.get(_comparable(label), -1) for label in labels], np.int64)
+    position = {comparable_label(label): i for i, label in enumerate(known)}
+    return np.array([position.get(comparable_label(label), -1) for label in labels], np.int64)
 
 
 def positions_of(keys: Keys, known: HostArray, fitted: SavedAxis | None) -> HostArray:

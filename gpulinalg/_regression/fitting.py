@@ -57,7 +57,7 @@ def fit_stack(method: Method, rows: Reader, ladder: Solvers | None = None) -> So
         return solved
     if solver.name_if_deficient and counts[RANK_DEFICIENT]:
         solved = solved._replace(solver=most_careful([solver.name_if_deficient] + [solver.name] * bool(counts[OK])))
-    if (factored.is_rough or rows.offers == "scatter") and not options.double:
+    if (factored.is_rough and not options.double) or rows.offers == "scatter":
         method, above = method.with_options(double=True), [solver, *above]  # once more, from float64 sums of the rows
     if not above and factored.scales is None and rows.has_bad_value():  # no pass for scales has looked for one
         raise UnusableValueError

@@ -12,10 +12,10 @@ from .._backend.validation import Missing
 from .._kernels import Ragged, ordering
 from .._kernels.launch import MOST_PART_ROWS
 from .._labels import NOTHING
-from .._sources import Piece, Plan, Problem, Reader, Segmented, Segments, Source, enter, posed, without_padding
+from .._sources import Problem, Reader, Segmented, Segments, Source, enter, posed, without_padding
 from .covariance import CovType
 from .method import Keep, Method, check_method
-from .plans import entries_per_segment, fit_plan, takes_segments
+from .plans import Piece, Plan, entries_per_segment, fit_plan, fit_stacks, takes_segments
 from .result import RegressionResult
 from .row_keys import check_keys, with_clusters
 from .solvers import SolverName
@@ -108,7 +108,7 @@ def _plan_of_segments(problem: Problem, order: Array, sizes: HostArray, stops: H
         if not count:
             group = _groups(problem, sizes[some], stops[some], order)
             stacks = partial(_streamed, problem, group)
-        pieces.append(Piece(some, slice(0, k), stacks, by_target=True))
+        pieces.append(Piece(some, slice(0, k), partial(fit_stacks, stacks), by_target=True))
     return Plan(len(sizes), pieces)
 
 
@@ -128,12 +128,12 @@ def _plan(problem: Problem, method: Method, codes: HostArray) -> Plan:
         stacks = partial(_gathered, problem, groups, sizes[batch])
         if not is_at_hand and sizes[batch].max() * (p + problem.k) > where.load_entries(stored=True):
             stacks = partial(_streamed, problem, groups)
-        pieces.append(Piece(slice(done, done := done + len(batch)), slice(0, problem.k), stacks))
+        pieces.append(Piece(slice(done, done := done + len(batch)), slice(0, problem.k), partial(fit_stacks, stacks)))
     positions, in_turn = np.empty_like(sizes), np.arange(len(sizes))
     positions[np.concatenate(batches)] = in_turn
     # One large group would leave the other threads idle, where by itself it uses them all.
     in_threads = is_at_hand and sizes.max() * _LEAST_PIECES <= len(codes)
-    return Plan(len(sizes), pieces, None if (positions == in_turn).all() else where.put(positions), 0, in_threads)
+    return Plan(len(sizes), pieces, None if (positions == in_turn).all() else where.put(positions), in_threads)
 
 
 def grouped_ols(

@@ -29,16 +29,21 @@ class Method(NamedTuple):
     covariance: Covariance = classical.ESTIMATOR
     keep_covariance: Keep = False
     absorbed: int = 0  # parameters that were taken out of the rows beforehand
+    decays: bool = False  # so that even classical errors are a sandwich
 
     @property
     def is_robust(self) -> bool:
         return self.covariance.sandwich is not None
 
+    @property
+    def has_meat(self) -> bool:
+        return self.is_robust or self.decays
+
     def keeping(self, n: int, p: int, designs: int, fits: int) -> "Method":
         """With the choice of whether to keep the covariance of so many fits, which have so many designs."""
         keeps = self.keep_covariance
         if keeps == "auto":
-            is_small = 8 * (p + 1) ** 2 * (designs + fits * self.is_robust) <= _MOST_KEPT_BYTES
+            is_small = 8 * (p + 1) ** 2 * (designs + fits * self.has_meat) <= _MOST_KEPT_BYTES
             keeps = is_small and p <= max(n, _MOST_KEPT_WIDE_COLUMNS)
         elif keeps:
             check_workspace(p, "keep_covariance=True", "leave it out")

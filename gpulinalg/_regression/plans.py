@@ -1,11 +1,13 @@
 """The one assembler of many fits: from a plan of groups or windows to a result."""
 
+from collections.abc import Callable, Iterable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from .._backend import Array, Foreign, HostArray, namespace, take
-from .._backend.errors import NO_DATA, OK, RANK_DEFICIENT
+from .._backend.errors import OK, RANK_DEFICIENT
 from .._backend.placement import with_progress
 from .._backend.threads import run_beside
 from .._backend.validation import check_flag
@@ -13,15 +15,38 @@ from .._kernels import sandwich
 from .._kernels.normal_equations import has_twin_for_scatters
 from .._kernels.statistics import tally as tally_of
 from .._labels import Saved
-from .._sources import Piece, Plan, Problem
-from .fitting import fit_stack, join
+from .._sources import Problem, Reader
+from .fitting import Solved, fit_stack, join
 from .method import Method
 from .result import RegressionResult, build_result
 from .solvers import most_careful
 from .statistics import report, statistics
 
 _MOST_SEGMENT_COLUMNS = 64  # beyond which padded matrix products beat a thread for each sum
-_UNREAD_WITHOUT_A_FIT = "inverse", "meat", "meat_unit", "residual_noise"
+
+
+class Piece(NamedTuple):
+    """Some consecutive segments and some targets, whose fits are made together."""
+
+    segments: slice
+    targets: slice
+    fit: Callable[
+        [Method], Solved
+    ]  # a member is a segment with all these targets, or with one if each has its own rows
+    by_target: bool = False  # members go target by target, and not segment by segment
+
+
+class Plan(NamedTuple):
+    size: int
+    pieces: list[Piece]
+    positions: Array | None = None  # each result's segment, if they are not in the plan's order
+    in_threads: bool = False  # pieces are alike in size, and do not use the pool themselves
+    places: HostArray | None = None  # or on the host each segment's result, which saves a copy of them
+    own_rows: bool | None = None  # whether targets have, if that is known
+
+
+def fit_stacks(stacks: Callable[[], Iterable[Reader]], method: Method) -> Solved:
+    return join([fit_stack(method, rows) for rows in stacks()])
 
 
 def takes_segments(problem: Problem, method: Method) -> bool:
@@ -50,17 +75,19 @@ def fit_plan(
     where, xp = problem.call.where, problem.call.where.xp
     like = xp.empty((0,), dtype=problem.dtype, device=where.device)
     # A meat needs the inverse that it was summed with, so pieces that part the targets each keep their own.
-    is_shared = not (method.is_robust and any(piece.targets.start for piece in plan.pieces))
-    is_shared = is_shared and not (method.keep_covariance and problem.targets_have_own_rows())
+    is_shared = not (method.has_meat and any(piece.targets.start for piece in plan.pieces))
+    if is_shared and method.keep_covariance:
+        is_shared = not (problem.targets_have_own_rows() if plan.own_rows is None else plan.own_rows)
     designs = 1 if is_shared else problem.k
     n, p = problem.x.shape
-    method = method.keeping(n, p, plan.size * designs, plan.size * problem.k).for_inputs(problem.precision)
+    size = plan.size if plan.positions is None else plan.positions.shape[0]
+    method = method.keeping(n, p, size * designs, size * problem.k).for_inputs(problem.precision)
     arrays = dict[str, Array]()
 
-    is_whole = len(plan.pieces) == 1 and not plan.first  # so that its arrays are the result's
+    is_whole = len(plan.pieces) == 1  # so that its arrays are the result's
 
     def fit_piece(piece: Piece) -> tuple[str, HostArray]:
-        solved = join([fit_stack(method, rows) for rows in piece.stacks()])
+        solved, rows = piece.fit(method), piece.segments if plan.places is None else plan.places[piece.segments]
         count = piece.segments.stop - piece.segments.start
         for name, values in statistics(solved.fits, method).items():
             rest = values.shape[2:]
@@ -74,22 +101,20 @@ def fit_plan(
             if name not in arrays:  # of two threads that get here at once, the first one's array is kept
                 arrays.setdefault(name, _room(plan.size, width, values))
             if piece.targets.start < width:
-                arrays[name][piece.segments, piece.targets if width > 1 else slice(1), ...] = values
+                arrays[name][rows, piece.targets if width > 1 else slice(1), ...] = values
         return solved.solver, solved.tally * solved.fits.coef.shape[1]
 
     pieces: Foreign = with_progress(plan.pieces, check_flag(progress, "progress"))
     fit_each = partial(run_beside, like) if plan.in_threads else map
     solvers, tallies = problem.call.run(lambda: list(zip(*fit_each(fit_piece, pieces), strict=True)))
     tally = np.sum(tallies, axis=0)
-    for name, array in arrays.items():
-        if plan.first and name not in _UNREAD_WITHOUT_A_FIT:
-            array[: plan.first, ...] = xp.nan if array.dtype == like.dtype else NO_DATA if name == "status" else 0
-        if plan.positions is not None:
-            arrays[name] = take(array, plan.positions)
-    if plan.first:  # which may overwrite a fit
+    if plan.positions is not None:
+        for name in arrays:
+            arrays[name] = take(arrays[name], plan.positions)
+    if size > plan.size and tally[OK] < tally.sum():
         tally = tally_of(arrays["status"])
     if tally[OK] < tally.sum():
         report(tally, arrays["status"], arrays["coef"], arrays["stderr"], problem, method, stacklevel=3)
     return build_result(
-        problem, method, arrays, (plan.size,), most_careful(solvers), labels, bool(tally[RANK_DEFICIENT]), **extras
+        problem, method, arrays, (size,), most_careful(solvers), labels, bool(tally[RANK_DEFICIENT]), **extras
     )

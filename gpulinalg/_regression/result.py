@@ -40,6 +40,7 @@ class RegressionResult(Result):
         Weighted, and without the ridge penalty.
     nobs, df_resid : array, fits
         The rows used; and ``nobs - rank - fit_intercept - df_absorbed``, or with clusters ``n_clusters - 1``.
+        With a decay, it is at most what rows of equal weight would leave.
     rank : array, fits
         Without the intercept.
     status : array, fits
@@ -100,6 +101,7 @@ class RegressionResult(Result):
     effect_labels: dict[Hashable, Foreign] | None = field(default=None, repr=False)
     df_absorbed: Foreign | None = field(default=None, repr=False)
     rsquared_within: Foreign | None = field(default=None, repr=False)
+    _decayed_freedom: Foreign | None = field(default=None, repr=False)  # stands in for the rows less the parameters
     _covariance: KeptCovariance | None = field(default=None, repr=False)
     # For each key, (designs or fits, levels) on the host: a random change of the effects that no fitted value shows.
     _free_effects: dict[Hashable, Foreign] | None = field(default=None, repr=False)
@@ -360,6 +362,7 @@ class RegressionResult(Result):
 def _entered(
     fit: RegressionResult, values: dict[str, Foreign], groups: Foreign, absorb: Foreign
 ) -> AbstractContextManager[Call]:
+    groups = None if fit.rolling else groups  # each row has its own fit
     if (groups is None) != (fit.groups is None):
         raise ValueError("groups is needed to predict from a grouped fit, and only from that.")
     if (absorb is None) != (fit.fixed_effects is None):

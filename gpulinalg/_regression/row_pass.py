@@ -138,22 +138,25 @@ class RowPass(NamedTuple):
         """
         if found := self.by_twin(leverage_power, lags):
             return found
-        if not self._suits_products(lags):
+        if self.rows.windows is None and not self._suits_products(lags):
             return by_rows(self)
         xp, factored, p = namespace(self.coef), self.factored, self.coef.shape[1]
         root, centre, mean = factored.inverse_root, factored.centre, factored.mean[:, :, :p]
         least_free = full(root.shape[:1], EXACTLY_FITTED, root)
         least_free = least_free if self.doubt is None else xp.maximum(self.doubt[:, 0, 0], least_free)
         model = Model(centre.shift, centre.offset, self.coef, root, float(self.centre) / centre.weight, least_free)
-        of_block = partial(scores.products, model=model, weighing=Weighing(self.centre, leverage_power, lags))
-        products = self.rows.fold(of_block, add, least_rows=self.rows.n)
+        if self.rows.windows is None:
+            of_block = partial(scores.products, model=model, weighing=Weighing(self.centre, leverage_power, lags))
+            squares = diagonal(products := self.rows.fold(of_block, add, least_rows=self.rows.n))
+        else:
+            products, squares = scores.products_of_windows(self.rows.windows, model, self.centre)
 
         to_terms = full((root.shape[0], p + 1, p + self.centre), 0, root)
         to_terms[:, :p, :p] = inverse = root @ root.mT
         if self.centre:
             to_terms[:, p:, :p], to_terms[:, p, p] = -mean @ inverse, model.share
         to_terms = (to_terms / self.spread.mT)[:, None, :, :]
-        variances, squares = xp.vecdot(to_terms @ products, to_terms), diagonal(products)
+        variances = xp.vecdot(to_terms @ products, to_terms)
         rounding = summation_error(self.rows.n) * xp.vecdot(to_terms * to_terms, squares[:, :, None, :])
         in_range = (squares > SMALLEST_NORMAL / EPS) & (squares < xp.inf)
         is_sure = xp.all(rounding <= DOUBLE.stderr_error * variances, axis=(1, 2)) & xp.all(in_range, axis=(1, 2))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._backend import Array, Foreign, HostArray, namespace
+from .._backend import Array, Foreign, HostArray, cast, namespace
 from .._backend.arrays import to_numpy
 from .._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT, RankWarning
 from .._kernels import statistics as kernel
@@ -24,11 +24,17 @@ def statistics(fits: Fits, method: Method) -> dict[str, Array]:
     # A ridge estimate is biased, so the usual standard errors would mislead.
     lost, is_biased = method.options.centre + method.absorbed, bool(method.options.alpha)
     df_resid, freedom = kernel.freedom(fits, lost, is_biased)
+    if fits.decayed_freedom is not None and fits.decayed_df is not None:
+        xp, own = namespace(freedom), cast(fits.decayed_freedom[:, None], freedom.dtype)
+        df_resid = xp.minimum(df_resid, fits.decayed_df[:, None])
+        freedom = xp.where(xp.isnan(own), own, freedom) if method.is_robust else own
     scale = method.covariance.scale(Sample(fits.residual_norm, fits.nobs[:, None], freedom))
     arrays = {"coef": fits.coef, "intercept": fits.intercept}
     arrays |= dict(zip(_FIELDS, kernel.statistics(fits, df_resid, scale, method.options.centre), strict=True))
     if fits.clusters is not None:
         arrays["n_clusters"] = fits.clusters[:, None]
+    if fits.decayed_freedom is not None:
+        arrays["_decayed_freedom"] = own
     if fits.inverse is not None:
         arrays["inverse"] = fits.inverse[:, None, ...]
         arrays |= {"residual_norm": fits.residual_norm, "residual_noise": fits.residual_noise}

@@ -9,7 +9,7 @@ from .loaded import RUN_COLUMNS, Loaded
 from .problem import Problem, noise_in, posed
 from .reader import Merge, Offer, Reader, Value
 from .segmented import Segmented
-from .segments import Piece, Plan, Segments, without_padding
+from .segments import Segments, without_padding
 from .source import Source
 from .stored import read_in_pieces
 from .table import Table, cut

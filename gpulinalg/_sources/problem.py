@@ -95,17 +95,18 @@ class Problem(NamedTuple):
             return self.k > 1
         return self.drop and any(self.y.map_parts(self.call.where, _has_nan, [self.y]))
 
-    def table(self, may_part_targets: bool = False) -> Table:
+    def table(self, may_part_targets: bool = False, own_rows: bool | None = None) -> Table:
         """Targets that have rows of their own become a last batch axis, along which x is only a view.
 
         If they `may_part`, so do those that are spread by column, so that each part is fitted where it lies.
+        `own_rows` saves the pass that finds out which they do.
         """
         x, y, weights, where = self.x, self.y, self.weights, self.call.where
         keys = self.keys and self.keys[(None,) * (x.ndim - self.keys.ndim) + (...,)]
         # Loading runs of such targets here would have the workers make each chunk again for each run.
         mostly_spread = y.is_spread and not self.batch and self.k > x.shape[-1] and not x.is_stored
         by_part = mostly_spread and may_part_targets and y.is_cut_by_column and x.shape[-1] <= _MOST_REFACTORED
-        if by_part or self.targets_have_own_rows():
+        if by_part or (self.targets_have_own_rows() if own_rows is None else own_rows):
             shared = x[..., None, :, :], y.mT[..., None], weights and weights.mT, keys and keys[..., None, :, :]
             return Table(where, self.dtype, self.drop, *shared)
         x = y.spread_alike(x) if mostly_spread and is_numpy(x.like) else x

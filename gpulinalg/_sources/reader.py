@@ -27,6 +27,7 @@ class Reader:
     is_weighted = True  # False if its blocks are known to have no weights
     whole: Block | None = None  # all the rows, if they are on the device already; gaps are not dropped here
     sparse: "CentredSparse | None" = None  # all the rows, if they are sparse and too many to make dense
+    windows: Ragged | None = None  # all the rows, if members overlap and are never to be read one by one
 
     def __init__(self, shape: tuple[int, ...], like: Array) -> None:
         self.members, self.n, self.p = shape

@@ -37,7 +37,7 @@ class Segmented(Reader):
         lengths, done = np.maximum(to_host(self._ragged.extents()[2]), 1), 0
         most_rows = size * block_entries(self.like) // self._ragged.block.width
         while done < self.members:
-            longest = np.maximum.accumulate(np.maximum(lengths[done : done + most_rows + 1], self.p))
+            longest = np.maximum.accumulate(np.maximum(lengths[done : done + most_rows // lengths[done] + 1], self.p))
             count = max(int(np.count_nonzero(longest * np.arange(1, len(longest) + 1) <= most_rows)), 1)
             some = self._ragged.some(namespace(self.like).arange(done, done + count, device=self.like.device))
             yield Loaded(some._replace(longest=int(lengths[done : (done := done + count)].max())).padded())

@@ -1,10 +1,8 @@
-"""Groups and windows as segments of rows, and the plan by which many of them are fitted at once."""
+"""Groups as segments of the rows, once those are in order."""
 
-from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from .._backend import Array, full, namespace, take
-from .reader import Reader
 
 
 class Segments(NamedTuple):
@@ -34,21 +32,3 @@ def without_padding(weights: Array | None, real: Array | None) -> Array | None:
     if real is None:
         return weights
     return namespace(real).where(real, full((), 1, real) if weights is None else weights, 0.0)
-
-
-class Piece(NamedTuple):
-    """Some consecutive segments and some targets, whose fits are made together."""
-
-    segments: slice
-    targets: slice
-    # A member is a segment with all these targets, or with one if each has rows of its own.
-    stacks: Callable[[], Iterable[Reader]]
-    by_target: bool = False  # members go target by target, and not segment by segment
-
-
-class Plan(NamedTuple):
-    size: int
-    pieces: list[Piece]
-    positions: Array | None = None  # each result's segment, if they are not in the plan's order
-    first: int = 0  # those before it get no fit
-    in_threads: bool = False  # pieces are alike in size, and do not use the pool themselves

@@ -36,6 +36,11 @@ class Source:
         return len(self.shape)
 
     @property
+    def is_chunked(self) -> bool:
+        """Whether reading one row reads others too."""
+        return False
+
+    @property
     def is_cut_by_column(self) -> bool:
         """Whether each run of its rows lies in several workers' parts."""
         return False

@@ -135,6 +135,10 @@ class Stored(Source):
     def is_ready(self, where: Placement, dtype: DType) -> bool:
         return False
 
+    @property
+    def is_chunked(self) -> bool:
+        return self._chunk_length(-2) > 1
+
     def _chunk_length(self, axis: int) -> int:
         chunks, own = getattr(self.data, "chunks", None), self.axes[axis]
         return 1 if chunks is None or own is None else int(np.max(chunks[own]))
@@ -145,4 +149,4 @@ class Stored(Source):
 
     def runs(self, where: Placement, dtype: DType, rows: int | None = None) -> Iterator[tuple[slice, Array]]:
         """Data in chunks comes in whole chunks."""
-        return super().runs(where, dtype, None if self._chunk_length(-2) > 1 else rows)
+        return super().runs(where, dtype, None if self.is_chunked else rows)

@@ -15,4 +15,4 @@ from .scatter import merge, moments_of, scatter_of
 from .triangle import ScaledTriangle, Summarised, Triangle, triangle_of, triangle_of_scatter, unweighted_triangle_of
 from .weights import BEYOND_REFINEMENT, STIFF_RATIO, merge_weights, weight_range, weights_of
 from .whitened import LEAST_WHITENED_ENTRIES, needs_whitening, whitened_triangle_of
-from .windows import SlidingWindows, Windows
+from .windows import Windows

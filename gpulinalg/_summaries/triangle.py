@@ -47,12 +47,12 @@ class Triangle(NamedTuple):
         mean, leftover = (by(self.shift, units), by(self.offset, units)), by(by(self.leftover, scales.y), root)
         return Triangle(self.count, weight, *mean, r, rhs, leftover, free_weight)
 
-    def reweighted(self, root: float) -> "Triangle":
-        """With its weights times the square of this."""
-        r, rhs, leftover, weight, free = (
-            a * root for a in (self.r, self.rhs, self.leftover, self.weight, self.free_weight)
-        )
-        return self._replace(r=r, rhs=rhs, leftover=leftover, weight=weight * root, free_weight=free * root)
+    def reweighted(self, root: Array | float) -> "Triangle":
+        """With its weights times the square of this, which may differ by member."""
+        each = root * full(self.weight.shape, 1, self.r)
+        r, rhs, leftover = self.r * each[:, None, None], self.rhs * each[:, None, None], self.leftover * each[:, None]
+        weight, free = self.weight * each * each, self.free_weight * each * each
+        return self._replace(r=r, rhs=rhs, leftover=leftover, weight=weight, free_weight=free)
 
 
 class ScaledTriangle(NamedTuple):

@@ -18,7 +18,8 @@ _SAME_AS_NUMPYS = (
     "uint64", "uint8",
 )
 _ELEMENTWISE = (
-    "abs", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "conj", "copysign", "floor",
+    "abs", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "conj", "copysign", "exp",
+    "floor",
     "hypot", "invert", "isfinite", "isnan", "left_shift", "log2", "matmul", "maximum", "minimum", "power",
     "right_shift", "sqrt",
 )

@@ -87,7 +87,7 @@ __global__ void __launch_bounds__(128)
         const double own_weight = rows.weight(first + i);
         const double value =
             c < centre ? 1.0 : rows.at(first + i, c - centre) * tile(TILE_ROWS, c) - tile(TILE_ROWS + 1, c);
-        tile(i, c) = own_weight == 0 ? 0.0 : weights ? value * sqrt(own_weight / root / root) : value;
+        tile(i, c) = own_weight == 0 ? 0.0 : weights || times ? value * sqrt(own_weight / root / root) : value;
       }
     });
     absorb(triangle, tile, length, q);

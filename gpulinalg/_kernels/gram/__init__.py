@@ -6,15 +6,16 @@ Products are float64, except that a twin may multiply short runs of float32 rows
 is set. Bad values never raise.
 """
 
-from ..._backend import full, namespace, spans
+from ..._backend import Array, full, namespace, spans
 from ..._backend.noise import SMALLEST_NORMAL, blocked_summation_error
 from ..block import Block
-from ..dispatch import use_cpu_twin, use_cuda_twin, use_lanes
+from ..dispatch import WINDOW_COST, use_cpu_twin, use_cuda_twin, use_lanes
 from ..ragged import Ragged
 from . import portable
 from .contract import FEW_TARGETS, Scatter, Sums, Whitening, scatter_from_sums
 
 _COST_PER_TARGET = 8  # the twin for many targets needs no compile, so it pays sooner
+_MOST_WINDOW_COLUMNS = 64  # beyond which a thread for each sum loses to a scan
 _SAMPLE_COLUMNS = 2048  # at a time, so that the sample of a very wide table stays small
 
 
@@ -36,8 +37,26 @@ def scatter_of_segments(rows: Ragged, centre: bool) -> Scatter:
     if use_cuda_twin(rows.block.x):
         from . import cuda_segments
 
-        return cuda_segments.scatter(rows, centre)
+        return cuda_segments.scatter(rows, centre, tallies=False)[0]
     return scatter(rows.padded(), centre, double=True)
+
+
+def has_twin_for_windows(rows: Ragged) -> bool:
+    x = rows.block.x
+    return x.shape[2] <= _MOST_WINDOW_COLUMNS if use_cuda_twin(x) else use_cpu_twin(x, WINDOW_COST * rows.block.width)
+
+
+def scatter_of_windows(rows: Ragged, centre: bool) -> tuple[Scatter, Array]:
+    """By a twin, for all members, at a cost that does not depend on their length. With (members, 2): over the rows in
+    use, the sum of the roots of the decay's factors, and of those themselves. `Windows` has the definition.
+    """
+    if use_cuda_twin(rows.block.x):
+        from . import cuda_segments
+
+        return cuda_segments.scatter(rows, centre, tallies=True)
+    from . import cpu_windows
+
+    return cpu_windows.scatter(rows, centre)
 
 
 def whitened_scatter(block: Block, centre: bool, whitening: Whitening) -> Scatter:

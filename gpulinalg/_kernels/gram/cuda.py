@@ -127,7 +127,7 @@ def scatter(block: Block, centre: bool, double: bool) -> Scatter:
     if p <= _NARROW_COLUMNS and k <= 1:
         return _by_warps(block, centre)
     if p <= _NARROW_COLUMNS and members > 1 and n <= _MOST_ROWS_BY_ENTRY:
-        return cuda_segments.scatter(Ragged(block), centre)
+        return cuda_segments.scatter(Ragged(block), centre, tallies=False)[0]
     if fast_double and p <= _WIDE_COLUMNS and k <= _WIDE_TARGETS:
         return concat_members([_by_blocks(block.members(span), centre) for span in block.member_spans()])
     # Above a run's length in columns, the runs' products would take more memory than the rows.

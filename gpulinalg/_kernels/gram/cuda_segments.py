@@ -49,24 +49,26 @@ def centred(sums: Sums, centre: bool, unit_error: float) -> Scatter:
     return Scatter(count, weight, sums.shift, offset, products, squares, rounding, SMALLEST_NORMAL)
 
 
-def _sums(rows: Ragged, centre: bool, run: int, given_shift: Array | None, chunks: list[Argument]) -> list[Array]:
+def _sums(
+    rows: Ragged, centre: bool, tallies: bool, run: int, given_shift: Array | None, chunks: list[Argument]
+) -> list[Array]:
     """The shift and the sums of `segment_sums`."""
     x, m = rows.block.x, rows.block.width
-    outputs = room(x, (rows.members, m), (rows.members, x.shape[2] + 2, m + 1))
+    outputs = room(x, (rows.members, m), (rows.members, x.shape[2] + 2 + tallies, m + 1))
     runs = rows.members if run == 1 else x.shape[0] * -(-rows.segments // run)
-    arguments = [*table(rows), run, centre, given_shift, *chunks, *outputs]
+    arguments = [*table(rows), run, centre, tallies, given_shift, *chunks, *outputs]
     launch_teams(_SUMS[c_type(x),], arguments, runs * math.prod(outputs[1].shape[1:]))
     return outputs
 
 
-def scatter(rows: Ragged, centre: bool) -> Scatter:
+def scatter(rows: Ragged, centre: bool, tallies: bool) -> tuple[Scatter, Array]:
     (_, n, p), length = rows.block.x.shape, max(math.isqrt(rows.n), _LEAST_CHUNK_ROWS)
     chunks: list[Argument] = [length, None, None]
     if rows.starts is not None and min(rows.n, n) > 2 * length:
         bounds = namespace(rows.starts).arange(0, n + 1, length)
-        whole = Ragged(rows.block, bounds[:-1], bounds[1:], length)
-        chunks[1:] = dense(*_sums(whole, centre, 1, rough_mean(whole, centre, sample_rows=0), chunks))
+        whole = Ragged(rows.block, bounds[:-1], bounds[1:], length, decay=rows.decay)
+        chunks[1:] = dense(*_sums(whole, centre, tallies, 1, rough_mean(whole, centre, sample_rows=0), chunks))
     run = length if rows.overlap and rows.chosen is None else 1
-    shift, sums = _sums(rows, centre, run, None, chunks)
-    parts = sums[:, -1, 0], sums[:, 0, 0], shift, sums[:, 0, 1:], sums[:, 1:-1, 1:], sums[:, -1, p + 1 :]
-    return centred(Sums(*parts), centre, _SUM_ERROR)
+    shift, sums = _sums(rows, centre, tallies, run, None, chunks)
+    parts = sums[:, p + 1, 0], sums[:, 0, 0], shift, sums[:, 0, 1:], sums[:, 1 : p + 1, 1:], sums[:, p + 1, p + 1 :]
+    return centred(Sums(*parts), centre, _SUM_ERROR), sums[:, -1, :2]

@@ -41,23 +41,33 @@ struct CompensatedSum {
 };
 
 // `sums` is (members, p + 2, m + 1): the products of [1 | x] with [1 | x | y], and then a row of the count and each
-// column's squares. A thread takes one entry of a `run` of segments, whose starts and stops must not decrease.
+// column's squares. With `tallies`, one more row has the sum of the roots of the decay's factors, and then of those
+// themselves, over the rows in use. A thread takes one entry of a `run` of segments, whose starts and stops must not
+// decrease.
 //
 // Segments that hold one row in common are shifted by it. Each is a sum forwards from the first one's stop plus a sum
 // backwards from there. Nothing is subtracted, so a row outside a segment leaves no trace in it. Long stretches are
 // read from the sums of whole chunks of `chunk_rows`, which an earlier launch took about `given_shift`.
 template <typename T>
 __global__ void __launch_bounds__(128, 4)
-    segment_sums(TABLE_PARAMETERS(T), Index run, Index centre, const double* given_shift, Index chunk_rows,
-                 const double* chunk_shift, const double* chunk_sums, double* shift, double* sums) {
+    segment_sums(TABLE_PARAMETERS(T), Index run, Index centre, Index tallies, const double* given_shift,
+                 Index chunk_rows, const double* chunk_shift, const double* chunk_sums, double* shift, double* sums) {
   OPEN_TABLE(T);
-  const Index m = p + k, entries = (p + 2) * (m + 1), entry = thread_in_grid() % entries;
+  const Index m = p + k, entries = (p + 2 + tallies) * (m + 1), entry = thread_in_grid() % entries;
   const Index per_owner = chosen ? members : segments, runs = (per_owner + run - 1) / run;
   const Index task = thread_in_grid() / entries, base = task / runs * per_owner;
   const Index run_begin = base + task % runs * run, run_end = least_of(run_begin + run, base + per_owner);
   if (run_begin >= members) return;
 
-  const Index b = entry % (m + 1), a = entry / (m + 1) > p ? b : entry / (m + 1), count_entry = (p + 1) * (m + 1);
+  const Index count_entry = (p + 1) * (m + 1), tally_entry = (p + 2) * (m + 1);
+  const bool counts = entry == count_entry || entry >= tally_entry;
+  const Index b = counts ? 0 : entry % (m + 1), a = entry / (m + 1) > p ? b : entry / (m + 1);
+  // Sums are weighted as at one time, and moved to each segment's own as they are written.
+  double now = 0;
+  const double own_rate = entry == count_entry ? 0.0 : entry == tally_entry ? rate / 2 : rate;
+  auto decayed = [&](Index row, double value, double sign = 1) {
+    return times ? value * exp2(sign * own_rate * (times[row] - now)) : value;
+  };
   const Member<T> rows = rows_of(run_begin);
   const Index first_chunk = chunk_sums ? owner_of(run_begin) * (n / chunk_rows) : 0;
   auto chunk_at = [&](Index row) { return first_chunk + row / chunk_rows; };
@@ -69,19 +79,20 @@ __global__ void __launch_bounds__(128, 4)
       if (row >= first_whole && row + chunk_rows <= end) {
         const double *own = chunk_sums + chunk_at(row) * entries, *own_shift = chunk_shift + chunk_at(row) * m;
         const double a_gap = a ? own_shift[a - 1] - a_shift : 0.0, b_gap = b ? own_shift[b - 1] - b_shift : 0.0;
-        if (own[count_entry]) sum.add(own[entry] + (a_gap * own[b] + b_gap * own[a]) + own[0] * a_gap * b_gap);
         row += chunk_rows;
+        if (own[count_entry])
+          sum.add(decayed(row - 1, own[entry] + (a_gap * own[b] + b_gap * own[a]) + own[0] * a_gap * b_gap));
         continue;
       }
-      if (const double weight = rows.weight(row); weight != 0) {
+      if (const double weight = rows.own_weight(row); weight != 0) {
         const double left = a ? rows.at(row, a - 1) - a_shift : 1.0, right = b ? rows.at(row, b - 1) - b_shift : 1.0;
-        sum.add(entry == count_entry ? 1.0 : weight * left * right);
+        sum.add(decayed(row, counts ? 1.0 : weight * left * right));
       }
       ++row;
     }
   };
   auto last_in_use = [&](Index begin, Index end) {
-    while (end > begin && rows.weight(end - 1) == 0) {
+    while (end > begin && rows.own_weight(end - 1) == 0) {
       const bool skips = chunk_sums && end % chunk_rows == 0 && !chunk_sums[chunk_at(end - 1) * entries + count_entry];
       end -= skips ? chunk_rows : 1;
     }
@@ -93,6 +104,7 @@ __global__ void __launch_bounds__(128, 4)
                 anchor = last_in_use(greatest_of(rows_of(first).begin, unused_until), pivot);
     for (stop = first + 1; stop < run_end && rows_of(stop).begin <= anchor;) ++stop;
     if (anchor < 0) unused_until = pivot;
+    now = rows_of(first).now;
     auto shift_of = [&](Index column) {
       if (!column || !centre || anchor < 0) return 0.0;
       return given_shift ? given_shift[first * m + column - 1] : rows.at(anchor, column - 1);
@@ -102,12 +114,12 @@ __global__ void __launch_bounds__(128, 4)
     CompensatedSum entering = {}, leaving = {};
     for (Index member = first, row = pivot; member < stop; row = rows_of(member++).end) {
       add_rows(entering, row, rows_of(member).end);
-      sums[member * entries + entry] = entering.total;
+      sums[member * entries + entry] = anchor < 0 ? 0.0 : decayed(rows_of(member).end - 1, entering.total, -1);
       if (entry <= m && b) shift[member * m + b - 1] = b_shift;
     }
     for (Index member = stop - 1, row = pivot; member >= first && anchor >= 0; row = rows_of(member--).begin) {
       add_rows(leaving, rows_of(member).begin, row);
-      sums[member * entries + entry] += leaving.total;
+      sums[member * entries + entry] += decayed(rows_of(member).end - 1, leaving.total, -1);
     }
   }
 }

@@ -108,6 +108,14 @@ class Sums:
         return self.row(self.shape.q + t)
 
 
+class Limits(NamedTuple):
+    """If they apply, each lane uses only its rows from the first to the stop."""
+
+    apply: Value
+    first: Value
+    stop: Value
+
+
 class Tile:
     """Some rows of the lanes' members, less a shift and times the root of their weight."""
 
@@ -115,6 +123,7 @@ class Tile:
         self.rows, self.shape, self._width = rows, rows.shape, task.width
         self._cells = task.room((rows.shape.m + spare_columns) * _PITCH)
         self.height, self._upcoming, self._share = Variable(0), Variable(0), Variable(0)
+        self.limits: Limits | None = None
 
     def column(self, j: Operand) -> Cells:
         """Those after the last are spare, and the first of them is overwritten by each load."""
@@ -160,6 +169,8 @@ class Tile:
             weight, factor = Variable(splat(1.0)), Variable(splat(1.0))
             with when(rows.weighted != 0):
                 factor.set(sqrt(weight.set(given[i])))
+            if self.limits:
+                weight.set(where((self.limits.first <= begin + i) & (self.limits.stop > begin + i), weight, 0.0))
             with when(rows.drop != 0):
                 probe = Variable(abs(weight))  # NaN if any term is, and never from infinities, which cannot cancel
                 for column in self._data_columns():
@@ -187,6 +198,7 @@ class Tile:
                 for i in loop(begin, begin + self.height):
                     prefetch(rows.y.address + (self._first + 2 * self._width) * rows.y.strides[0] + rows.y.offset(i))
             is_plain = (rows.weighted | rows.drop) == 0
+            is_plain = is_plain & ~self.limits.apply if self.limits else is_plain
             with when(~is_plain):
                 self._weigh(begin, count, weight)
             with when(is_plain):

@@ -48,6 +48,10 @@ class View(NamedTuple):
         start = builder().inttoptr((self.address + member * self.strides[0]).ir, BYTE.as_pointer())
         return Value(builder().fpext(_load(start, self.offset(*indices), _ELEMENTS[self.dtype]), REAL))
 
+    def integer(self, index: Operand) -> Value:
+        """One entry of an int64 array with one axis."""
+        return Value(_load(builder().inttoptr(self.address.ir, BYTE.as_pointer()), index * self.strides[0], INT))
+
     def of(self, members: Sequence[Operand]) -> "Members":
         addresses = (self.address + member * self.strides[0] for member in members)
         return Members(self, [builder().inttoptr(address.ir, BYTE.as_pointer()) for address in addresses])

@@ -6,13 +6,14 @@ rank-deficient, out of range or not finite. One with fewer than `min_nobs` rows 
 raise, and no member affects another. Arithmetic is float64 for either dtype.
 """
 
+import math
 from collections.abc import Callable
 from typing import TypeAlias
 
 from ..._backend import Array, to_host
 from .. import gram
 from ..block import Block
-from ..dispatch import MOST_LANE_COLUMNS, use_cpu_twin, use_cuda_twin, use_lanes
+from ..dispatch import MOST_LANE_COLUMNS, WINDOW_COST, repays_cpu_twin, use_cuda_twin, use_lanes
 from ..gram.contract import FEW_TARGETS, Scatter
 from ..ragged import Ragged
 from . import cuda, cuda_stepwise, portable
@@ -23,7 +24,6 @@ _Version: TypeAlias = Callable[[Block, Options], tuple[Fit, Factor]]
 _MOST_CPU_TARGETS = 128  # for more, factoring once and multiplying wins
 _MOST_UNSHARED_WORK = 2**30
 _LEAST_SLID = 64  # windows, and rows in each, for sliding their sums along to pay
-_WINDOW_COST = 16  # of a product in a window's portable scatter, beside an entry of a stack's rows
 
 
 def twin_for(block: Block) -> _Version | None:
@@ -37,16 +37,18 @@ def twin_for(block: Block) -> _Version | None:
     return None
 
 
-def has_twin_for_windows(block: Block) -> bool:
-    cost = _WINDOW_COST * block.width
-    return block.x.shape[2] <= MOST_LANE_COLUMNS and use_cpu_twin(block.x, cost)
+def has_twin_for_windows(like: Array, shape: tuple[int, ...], k: int) -> bool:
+    """For a design of this shape."""
+    return shape[-1] <= MOST_LANE_COLUMNS and repays_cpu_twin(like, math.prod(shape) * WINDOW_COST * (shape[-1] + k))
 
 
-def solve_windows(block: Block, window: int, stops: range, options: Options) -> tuple[Fit, Factor]:
-    """The windows that end before these rows. Their definition is the portable solve of `Windows.scatters`."""
+def solve_windows(windows: Ragged, options: Options) -> tuple[Fit, Factor]:
+    """Of all members. Their definition is the portable solve of `Windows.scatters`."""
     from . import cpu_windows
 
-    return cpu_windows.solve(block, window, stops, options)
+    if windows.decay is None:
+        return cpu_windows.solve(windows, options)
+    return cpu_windows.solve_scatters(gram.scatter_of_windows(windows, options.centre)[0], windows.block, options)
 
 
 def has_twin_for_scatters(like: Array, p: int) -> bool:

@@ -13,7 +13,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from ..._backend import Array, HostArray, add, is_numpy, map_fields, namespace, spans, to_host
 from ..block import Block
-from ..dispatch import use_lanes
+from ..dispatch import use_cpu_twin, use_lanes
+from ..ragged import Ragged
 from . import portable
 from .contract import Model as Model
 from .contract import Weighing as Weighing
@@ -21,6 +22,7 @@ from .contract import Weighing as Weighing
 # A lone member is cut into this many segments for the lanes, or into more if they would be longer than this.
 _LEAST_SEGMENTS, _SEGMENT_ROWS, _MOST_SEGMENTS = 16, 2**13, 256
 _LEAST_ROWS_PER_LAG = 4  # in a segment, since the lags' rows are taken three times
+_SHARING_TARGETS = 4  # a pass over the rows serves so many for the price of one
 
 
 def _packed(block: Block) -> Block:
@@ -69,3 +71,16 @@ def products(block: Block, model: Model, weighing: Weighing) -> Array:
         return _of_members(block, model, weighing)
     each = spans(members, 1)
     return np.concatenate([_by_segments(block.members(one), model.members(one), weighing, count) for one in each])
+
+
+def slides(rows: Ragged) -> bool:
+    """Whether `products_of_windows` has a twin, and beats a pass over each one's rows."""
+    p, k = rows.block.x.shape[2], rows.block.y.shape[2]
+    return rows.n >= (p + 2) * (p + 3) * max(k // _SHARING_TARGETS, 1) and use_cpu_twin(rows.block.x, rows.n)
+
+
+def products_of_windows(rows: Ragged, model: Model, centre: bool) -> tuple[Array, Array]:
+    """With no leverage or lags. Their rounding is relative to the second array, (members, k, q)."""
+    from . import cpu_windows
+
+    return cpu_windows.products(rows, model, centre)

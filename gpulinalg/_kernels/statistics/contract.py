@@ -23,3 +23,5 @@ class Fits(NamedTuple):
     inverse: Array | None = None
     meat: Array | None = None
     meat_unit: Array | None = None  # (members, k), float64
+    decayed_freedom: Array | None = None  # this and the next are as in `Spreads`
+    decayed_df: Array | None = None

@@ -29,3 +29,4 @@ class Covariance(NamedTuple):
     with_lags: Callable[[int], Sandwich] | None = None  # for one whose sandwich depends on `maxlags`
     takes_clusters: bool = False
     takes_leverage: bool = False
+    slides: bool = False  # its sandwich needs no more of a row than its squared residual

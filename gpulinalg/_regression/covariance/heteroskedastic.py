@@ -27,8 +27,8 @@ def _for_lost_freedom(sample: Sample) -> Array:
 
 
 ESTIMATORS = (
-    Covariance("HC0", sandwich=partial(sandwich, 0)),
-    Covariance("HC1", _for_lost_freedom, partial(sandwich, 0)),
+    Covariance("HC0", sandwich=partial(sandwich, 0), slides=True),
+    Covariance("HC1", _for_lost_freedom, partial(sandwich, 0), slides=True),
     Covariance("HC2", sandwich=partial(sandwich, 1), takes_leverage=True),
     Covariance("HC3", sandwich=partial(sandwich, 2), takes_leverage=True),
 )

@@ -80,6 +80,8 @@ def f_test(result: Opened, contrasts: Foreign, value: Foreign) -> FTestResult:
 
 def residual_freedom(result: Opened) -> Array:
     """The rows less all parameters, which clusters do not change. NaN for none."""
+    if result.fit._decayed_freedom is not None:
+        return as_float64(result.get("_decayed_freedom"))
     absorbed = 0 if result.fit.df_absorbed is None else result.get("df_absorbed")
     left = as_float64(result.get("nobs") - result.get("rank") - absorbed - int(result.fit.fit_intercept))
     return result.where.xp.where(left > 0, left, result.where.xp.nan)
@@ -93,6 +95,11 @@ def residual_std(result: Opened) -> Array:
 
 def rsquared_adj(result: Opened) -> Array:
     about_mean = result.fit.fit_intercept or result.fit.df_absorbed is not None
+    if result.fit._decayed_freedom is not None:  # by the rows of equal weight that would do as well
+        left = result.where.xp.where(
+            result.get("df_resid") > 0, as_float64(result.get("df_resid")), result.where.xp.nan
+        )
+        return 1 - (1 - result.get("rsquared")) * (1 + as_float64(result.get("rank")) / left)
     return 1 - (1 - result.get("rsquared")) * as_float64(result.get("nobs") - int(about_mean)) / residual_freedom(
         result
     )
@@ -100,7 +107,7 @@ def rsquared_adj(result: Opened) -> Array:
 
 def overall_f(result: Opened) -> Array:
     fit, xp, rank = result.fit, result.where.xp, result.get("rank")
-    if fit._covariance is not None or fit.cov_type != "nonrobust":
+    if fit._covariance is not None or fit.cov_type != "nonrobust" or fit._decayed_freedom is not None:
         estimates = Estimates.of(fit, result.where)
         return result.shaped(tests.overall_f(estimates, xp.reshape(rank, estimates.unit.shape)))
     explained = as_float64(result.get("rsquared" if fit.rsquared_within is None else "rsquared_within"))

@@ -4,8 +4,8 @@ import math
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from ..._backend import Array, Foreign, as_float64, full, namespace
-from ..._backend.linalg import norms, row_squares
-from ..._backend.noise import NULL_SHARE_RANGE, SMALLEST_NORMAL
+from ..._backend.linalg import row_squares, unit_rows
+from ..._backend.noise import NULL_SHARE_RANGE
 from ..._backend.placement import Placement
 
 if TYPE_CHECKING:
@@ -25,14 +25,6 @@ class KeptCovariance(TypedDict, total=False):
     meat_unit: Foreign
     correction: Foreign  # for small samples; by design or by fit
     has_deficient: bool
-
-
-def _unit_rows(rows: Array) -> tuple[Array, Array]:
-    """With their lengths, whose squares may be out of range. A row of zeros stays."""
-    xp = namespace(rows)
-    largest = xp.maximum(xp.max(xp.abs(rows), axis=-1), SMALLEST_NORMAL)
-    length = norms(rows := rows / largest[..., None], -1)
-    return rows / xp.maximum(length, SMALLEST_NORMAL)[..., None], length * largest
 
 
 class Estimates(NamedTuple):
@@ -78,7 +70,7 @@ class Estimates(NamedTuple):
         xp, inverse, on_intercept = namespace(contrasts), self.inverse, contrasts[:, :, -1:]
         through_mean = on_intercept * inverse[:, -1:, :]
         centred = contrasts[:, :, :-1] - through_mean[:, :, :-1]
-        rows, lengths = _unit_rows(xp.concat([centred @ inverse[:, :-1, :-1], through_mean[:, :, -1:]], axis=2))
+        rows, lengths = unit_rows(xp.concat([centred @ inverse[:, :-1, :-1], through_mean[:, :, -1:]], axis=2))
         if checked and self.has_deficient:
             lengths = xp.where(self._is_estimable(centred, through_mean), lengths, xp.nan)
         return rows, lengths
@@ -86,13 +78,13 @@ class Estimates(NamedTuple):
     def _is_estimable(self, centred: Array, through_mean: Array) -> Array:
         """(members, q), by the SVD solver's test of a coefficient: in units of each column's noise."""
         xp, (least, most), noise = namespace(centred), NULL_SHARE_RANGE, self.inverse[:, None, :-1, -1]
-        directions, inverse_values = _unit_rows((self.inverse[:, :-1, :-1] * noise.mT).mT)
+        directions, inverse_values = unit_rows((self.inverse[:, :-1, :-1] * noise.mT).mT)
         tolerance = xp.minimum(xp.maximum(xp.max(inverse_values, axis=1, keepdims=True) ** 2, least), most)[:, :, None]
         shares = row_squares(directions.mT)[:, None, :]
         # Columns that are identified, or constant, are judged apart: their units could hide the others' faults.
         is_free, is_constant = (1 - shares > tolerance) & (shares > 0), (shares == 0) & (noise > 0)
         scaled = xp.where(is_free, centred / noise, 0.0)
-        outside = _unit_rows(xp.where(is_free, scaled - (scaled @ directions.mT) @ directions, 0.0))[1]
+        outside = unit_rows(xp.where(is_free, scaled - (scaled @ directions.mT) @ directions, 0.0))[1]
         of_mean = xp.abs(through_mean[:, :, -1]) * centred.shape[2] ** 0.5  # what the columns' noise adds to it
-        is_inside = outside <= xp.maximum(xp.sqrt(tolerance[:, :, 0]) * _unit_rows(scaled)[1], of_mean)
+        is_inside = outside <= xp.maximum(xp.sqrt(tolerance[:, :, 0]) * unit_rows(scaled)[1], of_mean)
         return is_inside & ~xp.any(is_constant & (xp.abs(centred) > noise * of_mean[:, :, None]), axis=2)

@@ -1,0 +1,22 @@
+"""Standard errors of fits whose weights decay, which are then no inverse variances.
+
+With weights W and decay D, the covariance is the noise's variance times `inv(X'WDX) @ X'WDDX @ inv(X'WDX)`.
+Contract: gives the `Spreads` of each member from its `Squared`. portable.py defines them.
+"""
+
+from ..._backend import Array
+from ..dispatch import WINDOW_COST, use_cpu_twin, use_cuda_twin
+from . import cuda, portable
+from .contract import Spreads as Spreads
+from .contract import Squared as Squared
+from .portable import from_whitened as from_whitened
+
+
+def spreads(given: Squared) -> Spreads:
+    if use_cuda_twin(given.inverse):
+        return cuda.spreads(given)
+    if use_cpu_twin(given.inverse, WINDOW_COST):
+        from . import cpu
+
+        return cpu.spreads(given)
+    return portable.spreads(given)

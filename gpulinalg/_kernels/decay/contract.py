@@ -1,0 +1,33 @@
+"""What every version of the decay kernel takes, gives and decides by."""
+
+from typing import NamedTuple
+
+from ..._backend import Array
+from ..._backend.noise import DOUBLE
+
+LARGEST_ERROR = DOUBLE.stderr_error
+LEAST_FREEDOM = 1e-8  # of the decay's sum; below that it is the rounding of the fit's share
+
+
+class Squared(NamedTuple):
+    """A fit beside the scatter of its x under the decay's square. Floats are float64."""
+
+    inverse: Array  # (members, p + 1, p + 1), as `Factored.packed`
+    spare: Array  # (members,) integers: the rows less the parameters
+    totals: Array  # (members, 2), the sums of the decay and of its square
+    weight: Array  # this and the rest are as in `Scatter`
+    shift: Array
+    offset: Array
+    products: Array
+    rounding: Array
+
+
+class Spreads(NamedTuple):
+    """Floats are float64."""
+
+    factors: Array  # (members, p + 1): what the decay makes of each term's spread
+    # (members,): the decay's sum less the fit's share, by which the residual sum of squares is unbiased. NaN for none.
+    freedom: Array
+    df_resid: Array  # (members,) int64: as many rows of equal weight would leave this freedom, rounded
+    is_unsure: Array  # (members,): the scatter lacks the digits, for a fit that has errors
+    meat: Array  # (members, p + 1, p + 1), as in `ScoreSums`

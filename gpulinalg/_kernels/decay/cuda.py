@@ -1,0 +1,22 @@
+"""The CUDA twin of the decay kernel."""
+
+from pathlib import Path
+
+from ..launch import TEAMS, dense, launch_teams, room, strided, team_for, template
+from .contract import LARGEST_ERROR, LEAST_FREEDOM, Spreads, Squared
+
+_SPREADS = template(Path(__file__).with_name("decay.cu"), "decayed_spreads", TEAMS)
+KERNELS = [*_SPREADS.values()]
+
+
+def spreads(given: Squared) -> Spreads:
+    like, (members, side, _) = given.inverse, given.inverse.shape
+    factors, freedom, meat, work = room(like, (members, side), (members,), like.shape, like.shape)
+    found = Spreads(
+        factors, freedom, room(like, (members,), dtype="i8")[0], room(like, (members,), dtype=bool)[0], meat
+    )
+    arrays, team = (*dense(*given[:2]), *strided(given.totals, 2), *dense(*given[3:])), team_for(side)
+    launch_teams(
+        _SPREADS[team,], [members, side - 1, LARGEST_ERROR, LEAST_FREEDOM, *arrays, work, *found], members, team
+    )
+    return found

@@ -1,0 +1,79 @@
+"""Fitting one stack of windows, by the route that its device and options allow."""
+
+from collections.abc import Iterable
+
+from ..._backend import (
+    Array,
+    cast,
+    concat_members,
+    full,
+    namespace,
+    overwrite_members,
+    take_members,
+)
+from ..._backend.errors import RANK_DEFICIENT
+from ..._kernels import decay, scores
+from ..._kernels.statistics import Fits
+from ..._sources import Reader, Segmented
+from ..._summaries import Windows, triangle_of
+from ..fitting import Solved, fit_stack, join
+from ..method import Method
+
+
+def _stacks(method: Method, windows: Windows, by_segments: bool) -> Iterable[Reader]:
+    rows: Reader = Segmented(windows.windows, lambda: windows) if by_segments else windows
+    has_row_pass = not method.is_robust or (
+        method.covariance.slides and windows.twin() and scores.slides(windows.windows)
+    )
+    # A window with fewer rows than columns is smaller than any summary of it.
+    if method.ladder.starts_from == "scatter" and (by_segments or (has_row_pass and rows.n >= rows.p)):
+        return [rows]
+    return rows.select(namespace(rows.like).arange(rows.members, device=rows.like.device))
+
+
+def _from_triangles(squared: Windows, given: decay.Squared, indices: Array, centre: bool) -> decay.Spreads:
+    """For members whose scatter would lose the digits, as it would have for their fit."""
+    done, parts = 0, []
+    for rows in squared.select(indices):
+        own, (triangle, scales) = (
+            take_members(given, indices[done : (done := done + rows.members)]),
+            triangle_of(rows, centre, 0.0),
+        )
+        triangle = triangle.converted(scales)
+        whitened = triangle.r @ own.inverse[:, :-1, :-1]
+        own = own._replace(weight=triangle.weight, shift=triangle.shift, offset=triangle.offset)
+        parts.append(decay.from_whitened(own, whitened.mT @ whitened))
+    return concat_members(parts)
+
+
+def _with_decay(fits: Fits, method: Method, windows: Windows) -> Fits:
+    assert fits.inverse is not None
+    xp, centre, (members, k, p) = namespace(fits.inverse), method.options.centre, fits.coef.shape
+    scatter, totals = (squared := windows.squared()).scatter_and_totals()
+    spare = xp.where(fits.status <= RANK_DEFICIENT, fits.nobs - fits.rank, 0) - int(centre)
+    given = decay.Squared(fits.inverse, spare, totals, *scatter[1:5], scatter.rounding)
+    found = decay.spreads(given)
+    (unsure,) = xp.nonzero(found.is_unsure)
+    if unsure.shape[0]:
+        overwrite_members(
+            found, xp.asarray(found.is_unsure, copy=True), unsure, _from_triangles(squared, given, unsure, centre)
+        )
+    fits = fits._replace(decayed_freedom=found.freedom, decayed_df=found.df_resid)
+    if not method.is_robust:
+        errors = xp.broadcast_to(cast(found.factors * fits.spread, fits.coef.dtype)[:, None, :], (members, k, p + 1))
+        fits = fits._replace(sandwich=errors)
+    if not method.options.keep_inverse:
+        return fits._replace(inverse=None, meat=None, meat_unit=None)
+    if method.is_robust:
+        return fits
+    meat = xp.broadcast_to(found.meat[:, None, ...], (members, k, p + 1, p + 1))
+    return fits._replace(meat=meat, meat_unit=full((members, k), 1, meat))
+
+
+def fit_windows(method: Method, windows: Windows, by_segments: bool, older: Array | None) -> Solved:
+    """`older`, (members,), counts the rows in use that were cut off for their age."""
+    has_decayed_errors = windows.windows.decay is not None and not method.options.alpha
+    own = method.with_options(keep_inverse=True) if has_decayed_errors else method
+    solved = join([fit_stack(own, rows) for rows in _stacks(own, windows, by_segments)])
+    fits = _with_decay(solved.fits, method, windows) if has_decayed_errors else solved.fits
+    return solved._replace(fits=fits if older is None else fits._replace(nobs=fits.nobs + older))

@@ -154,3 +154,11 @@ def scan(bench):
     n = 300 if bench.tiny else 5000
     x = bench.xp.asarray(np.random.default_rng(0).integers(0, 3, (n, bench.long(1_000_000)), dtype="i1"))
     return against_the_cpu(gl.scan_ols, x, bench.normal(n), bench.normal(n, 10))
+
+
+@row("G7-panel", "rolling_ols, 10,000,000 x 3 in 10,000 interleaved groups, window 252", faster=10)
+def panel(bench):
+    n = bench.long(10_000_000)
+    return against_the_cpu(
+        partial(gl.rolling_ols, window=252, groups=np.arange(n) % (n // 1000)), *bench.regression(n, 3)
+    )

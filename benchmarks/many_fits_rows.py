@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import gpulinalg as gl
+from gpulinalg._backend.arrays import to_numpy
 
 from .answers import assert_fit
-from .case import Case, row
+from .case import Case, assert_near, row
 
 
 def _polars_frame(bench, x, **columns):
@@ -112,4 +113,64 @@ def long_windows(bench):
         lambda: gl.rolling_ols(x, y, window),
         lambda fit: assert_fit(fit.coef[-1], x[-window:], y[-window:]),
         {"window 252": lambda: gl.rolling_ols(x, y, 252)},
+    )
+
+
+def _panel(bench):
+    x, y = bench.regression(bench.long(1_000_000), 3)
+    return x, y, np.arange(len(x)) % max(len(x) // 1000, 1)
+
+
+@row("C18", "rolling_ols, 1,000,000 x 3 in 1,000 interleaved groups, window 252", faster=10)
+def panel(bench):
+    x, y, labels = _panel(bench)
+    pl, frame, names = _polars_frame(bench, x, y=y, group=labels)
+    last = np.flatnonzero(labels == labels[-1])[-252:]
+
+    def peer():
+        options = {"window_size": 252, "add_intercept": True, "mode": "coefficients"}
+        return frame.select(pl.col("y").least_squares.rolling_ols(*names, **options).over("group"))
+
+    return Case(
+        lambda: gl.rolling_ols(x, y, 252, groups=labels),
+        lambda fit: assert_fit(fit.coef[-1], x[last], y[last]),
+        {"polars-ols, coefficients only": peer},
+        inputs=(x, y, labels),
+    )
+
+
+@row("C18-decay", "C18's data with a half-life of 60 rows and no window", within=1)
+def decay(bench):
+    x, y, labels = _panel(bench)
+    pl, frame, names = _polars_frame(bench, x, y=y, group=labels)
+    last = np.flatnonzero(labels == labels[-1])
+
+    def peer():
+        return frame.select(
+            pl.col("y").least_squares.rls(*names, half_life=60, add_intercept=True, mode="coefficients").over("group")
+        )
+
+    def check(fit):
+        root = 0.5 ** (np.arange(len(last))[::-1] / 120)
+        design = np.c_[to_numpy(x[last]), np.ones(len(last))] * root[:, None]
+        assert_near(fit.coef[-1], np.linalg.lstsq(design, to_numpy(y[last]) * root)[0][:3], 1e-10)
+
+    return Case(
+        lambda: gl.rolling_ols(x, y, None, groups=labels, halflife=60),
+        check,
+        {"polars-ols, coefficients only": peer},
+        inputs=(x, y, labels),
+    )
+
+
+@row("C18-times", "C18 with dates, and a window of 365 days", within=3)
+def durations(bench):
+    x, y, labels = _panel(bench)
+    days = np.datetime64("2000-01-01", "ns") + (np.arange(len(x)) // (labels.max() + 1)).astype("m8[D]")
+    last = np.flatnonzero(labels == labels[-1])[-365:]
+    return Case(
+        lambda: gl.rolling_ols(x, y, "365D", groups=labels, times=days),
+        lambda fit: assert_fit(fit.coef[-1], x[last], y[last]),
+        {"C18": lambda: gl.rolling_ols(x, y, 252, groups=labels)},
+        inputs=(x, y, labels, days),
     )

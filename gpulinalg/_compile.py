@@ -31,6 +31,7 @@ def _regressions(x: HostArray, y: HostArray) -> Iterator[_Call]:
         options: dict[str, Foreign] = {"fit_intercept": intercept, "cov_type": cov_type}
         yield "ols", partial(ols, x, y, **options)
         yield "rolling_ols", partial(rolling_ols, *rows, _ROWS, **options)
+        yield "rolling_ols", partial(rolling_ols, *rows, _ROWS, halflife=_ROWS, **options)
 
 
 def _others(matrix: HostArray) -> Iterator[_Call]:

@@ -36,6 +36,7 @@ CALLS: dict[str, _Call] = {
     "grouped_ols": lambda d: gl.grouped_ols(d.x, d.y, _KEYS).predict(d.x, _KEYS),
     "rolling_ols": lambda d: gl.rolling_ols(d.x, d.y, 150).stderr,
     "rolling_ols, expanding": lambda d: gl.rolling_ols(d.x, d.gaps, None, missing="drop", min_nobs=9).coef,
+    "rolling_ols, a panel": lambda d: gl.rolling_ols(d.x, d.y, 9, groups=_KEYS % 2, times=_TIMES, halflife=4).stderr,
     "pca, tall": lambda d: gl.pca(d.tall, 3).transform(d.tall),
     "pca, wide": lambda d: gl.pca(d.tall.T, 3).explained_variance,
     "pca, a batch": lambda d: gl.pca(d.batch, standardize=True).explained_variance,

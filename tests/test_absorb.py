@@ -247,3 +247,43 @@ def test_predictions_need_the_same_keys(rng):
     for absorb in wrong:
         with pytest.raises(ValueError, match="absorb"):
             fit.predict(frame.a, absorb=absorb)
+
+
+def test_a_target_that_the_effects_explain_is_not_significant_beside_another(on, rng):
+    first, second = np.arange(2000) % 2, np.arange(2000) // 2 % 2
+    y = np.c_[rng.normal(size=2000), 0.1 * first + 0.2 * second + 1000.3, 0.3 * first + 0.6 * second + 20.2]
+    assert not (host(gl.ols(on(first * second * 1.0), on(y), absorb=[first, second]).pvalues)[1:] < 0.3).any()
+
+
+def test_a_saturated_fit_has_no_clustered_errors(on):
+    unit, period = [0, 0, 1, 1], [0, 1, 0, 1]
+    x, y = on(np.array([0, 0, 0, 1.0])), on(np.array([1, 2.3, 3.1, 7.7]))
+    fit = gl.ols(x, y, absorb=[unit, period], cov_type="cluster", clusters=unit)
+    assert_close(fit.coef, [3.3])
+    assert np.isnan([host(fit.stderr)[0], host(fit.t_test([1]).pvalues)]).all()
+
+
+def test_sizes_that_the_first_rows_do_not_show(on, rng):
+    x, y, keys = rng.normal(size=600), rng.normal(size=(600, 2)), [np.arange(600) % 9, np.arange(600) // 50]
+    x[:300], y[500, 1] = 0, 1e200
+    fit = gl.ols(on(x * 1e-200), on(y), absorb=keys)
+    assert_close(host(fit.tvalues)[0], gl.ols(x, y[:, 0], absorb=keys).tvalues, 1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::gpulinalg.RankWarning")
+def test_wild_weights_never_pass_an_absorbed_column(rng):
+    for _ in range(150):
+        keys = [rng.integers(0, count, 200) for count in (40, 20, 9)]
+        x = sum(rng.normal(size=40)[key] for key in keys)
+        assert gl.ols(x, rng.normal(size=200), absorb=keys, weights=np.exp(6 * rng.normal(size=200))).status
+
+
+def test_keys_as_a_dictionary_or_records(rng):
+    frame = panel(rng)
+    expected = gl.ols(frame.a, frame.y, absorb=frame[KEYS])
+    for keys in {name: frame[name] for name in KEYS}, frame[KEYS].to_records(index=False):
+        fit = gl.ols(frame.a, frame.y, absorb=keys)
+        assert_equal(fit.fixed_effects["firm"], expected.fixed_effects["firm"])
+        assert_equal(fit.predict(frame.a, absorb=keys), expected.predict(frame.a, absorb=frame[KEYS]))
+    with pytest.raises(ValueError, match="their columns and not their names"):
+        gl.ols(frame.a, frame.y, absorb=KEYS)

@@ -105,6 +105,21 @@ def test_too_few_clusters_for_a_joint_test(on, rng):
     assert np.isnan(host(fit.fvalue))
 
 
+def test_rounding_makes_no_joint_test_of_too_few_clusters(rng):
+    fit = clustered(rng.normal(size=(300, 100, 8)), rng.normal(size=(300, 100)), np.arange(100) % 8)
+    assert np.isnan([fit.f_test(np.eye(8)).pvalue, fit.f_pvalue]).all()
+
+
+@pytest.mark.parametrize("treated", [False, True])
+def test_scores_that_cancel_in_each_cluster_give_no_error(on, rng, treated):
+    keys, y = np.arange(200) % 5, rng.normal(size=200)
+    x = np.c_[np.eye(5)[keys][:, 1:], np.where(np.arange(200) < 100, 1, -1)][:, : 4 + treated]
+    fit, expected = clustered(on(x), on(y), keys), np.r_[[np.nan] * 4, peer_errors(x, y, keys)[4:]]
+    assert_close(fit.stderr, expected, 1e-9)
+    assert_close(fit.t_test(np.eye(4 + treated)).stderr, expected, 1e-9)
+    assert np.isnan(host(fit.f_pvalue))
+
+
 def test_a_negative_variance_from_two_keys_is_nan(on):
     """Residuals cancel along each row and column of a grid, and so only the cells' own are left to take off."""
     rows, columns = np.divmod(np.arange(16), 4)

@@ -189,6 +189,22 @@ def test_contrasts_in_any_container(rng):
     assert_equal(gl.ols(frame.values, frame.a**2).t_test({2: 1}).effect, gl.ols(frame, frame.a**2).coef[2])
 
 
+def test_labels_are_never_misread(rng):
+    frame = pd.DataFrame(rng.normal(size=(20, 2)), columns=["intercept", "b"])
+    fit = gl.ols(frame, rng.normal(size=20))
+    assert_equal(fit.t_test(pd.Series([1, 0], frame.columns)).effect, fit.coef[0])
+    with pytest.raises(ValueError, match="another order"):
+        fit.t_test(pd.DataFrame(np.eye(2), ["u", "v"]), pd.Series({"v": 0, "u": 9}))
+
+
+def test_a_close_float32_fit_has_its_fvalue_without_a_covariance(on, rng):
+    x = rng.normal(size=(120, 2)).astype("f4")
+    y = (x @ [1, 2] + 1e-4 * rng.normal(size=120)).astype("f4")
+    assert_close(
+        gl.ols(on(x), on(y), keep_covariance=False).fvalue, peer_fit(x.astype(float), y.astype(float)).fvalue, 1e-4
+    )
+
+
 def test_contrasts_that_follow_from_others_do_not_count(rng):
     fit = gl.ols(rng.normal(size=(20, 3)), rng.normal(size=20))
     pairs = [[1, -1, 0], [0, 1, -1], [1, 0, -1]]

@@ -1,6 +1,6 @@
 """Group keys: one or more columns of labels, as each row's position in their sorted combinations."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from datetime import UTC, date, datetime
 from itertools import count, filterfalse
 from typing import NamedTuple
@@ -125,6 +125,8 @@ def _of_some(labels: HostArray, present: HostArray, name: str) -> _Distinct:
 
 def key_columns(keys: Foreign) -> list[Foreign]:
     """A list holds either a label for each row, or key columns. Tuples in it are the labels of a row."""
+    if isinstance(keys, Mapping):
+        return list(keys.values())
     if isinstance(keys, list | tuple) and keys:
         if all(isinstance(each, tuple) and len(each) == len(keys[0]) for each in keys):
             return list(map(list, zip(*keys, strict=True)))
@@ -195,7 +197,13 @@ def _combined(levels: list[Level], name: str) -> Keys:
 
 
 def each_factorized(keys: Foreign, name: str) -> list[Keys]:
-    """Every key column by itself. Those of a matrix count too."""
+    """Every key column by itself. Those of a matrix, a dictionary or an array of records count too."""
+    if isinstance(keys, np.ndarray) and keys.dtype.names:
+        keys = {field: np.asarray(keys[field]) for field in keys.dtype.names}
+    if isinstance(keys, Mapping):
+        return [
+            _combined([level | {"name": own}], name) for own, each in keys.items() for level in levels_in(each, name)
+        ]
     if getattr(keys, "ndim", 0) == 2 and not is_container(keys):
         keys = list(np.asanyarray(to_numpy(in_memory(keys))).T)
     return [_combined([level], name) for level in levels_in(keys, name)]

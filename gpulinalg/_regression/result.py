@@ -102,6 +102,7 @@ class RegressionResult(Result):
     df_absorbed: Foreign | None = field(default=None, repr=False)
     rsquared_within: Foreign | None = field(default=None, repr=False)
     _decayed_freedom: Foreign | None = field(default=None, repr=False)  # stands in for the rows less the parameters
+    _total_norm: Foreign | None = field(default=None, repr=False)  # for `fvalue`, if no covariance is kept
     _covariance: KeptCovariance | None = field(default=None, repr=False)
     # For each key, (designs or fits, levels) on the host: a random change of the effects that no fitted value shows.
     _free_effects: dict[Hashable, Foreign] | None = field(default=None, repr=False)

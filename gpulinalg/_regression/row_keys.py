@@ -9,10 +9,14 @@ from .._backend.arrays import at_home, move
 from .._labels import Keys, factorize
 from .._sources import Call, Problem, Source
 
+_MOST_KEYS = 9  # that anyone would list
+
 
 def check_keys(problem: Problem, keys: Keys, name: str) -> None:
     if len(keys.codes) != (n := problem.x.shape[-2]):
-        raise ValueError(f"X has {n} rows, but {name} has {len(keys.codes)} labels; give one for each row.")
+        are_names = keys.labels.dtype.kind == "U" and len(keys.codes) == len(keys.labels) <= _MOST_KEYS
+        remedy = "give one for each row" + ", or for several keys their columns and not their names" * are_names
+        raise ValueError(f"X has {n} rows, but {name} has {len(keys.codes)} labels; {remedy}.")
     if not len(keys.labels):
         raise ValueError(f"{name} is missing in every row; give some rows a label.")
     if not problem.drop and keys.codes[row := keys.codes.argmin()] < 0:
@@ -29,6 +33,8 @@ def names_of(call: Call, argument: str) -> tuple[Hashable, ...]:
 def checked_columns(problem: Problem, argument: str) -> dict[str, Keys]:
     """By the names that a message gives them."""
     columns, names = problem.call.key_lists[argument], names_of(problem.call, argument)
+    if not columns:
+        raise ValueError(f"{argument} has no key columns; pass some, or leave it out.")
     shown = {argument + f"[{name!r}]" * (len(names) > 1): keys for name, keys in zip(names, columns, strict=True)}
     for name, keys in shown.items():
         check_keys(problem, keys, name)

@@ -38,6 +38,8 @@ def statistics(fits: Fits, method: Method) -> dict[str, Array]:
     if fits.inverse is not None:
         arrays["inverse"] = fits.inverse[:, None, ...]
         arrays |= {"residual_norm": fits.residual_norm, "residual_noise": fits.residual_noise}
+    elif not (method.has_meat or is_biased):
+        arrays["_total_norm"] = fits.total_norm
     if fits.meat is not None and fits.meat_unit is not None:
         arrays |= {"meat": fits.meat, "meat_unit": fits.meat_unit, "correction": scale}
     return arrays

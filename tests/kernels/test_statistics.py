@@ -1,5 +1,6 @@
 """The statistics kernel, against its formulas written out, and SciPy."""
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.stats
@@ -55,3 +56,14 @@ def test_tails_keep_their_digits(on):
     assert_close(found[0], 2 / np.pi * np.arctan2(1, abs(t[0])), 1e-8)
     assert_close(found[1:], 2 * scipy.stats.t.sf(abs(t[1:]), df[1:, None]), 1e-12)
     assert_close(statistics.student_tails(on(t[:, :9].astype("f4")), on(df)), found[:, :9], 1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 10, 251])
+def test_the_tail_of_f_keeps_its_digits(on, count):
+    f, df = np.meshgrid([0, 1e-9, 0.4, 1, 1.3, 3, 6], [1, 2, 7, 48, 300, 10**4])
+    with mpmath.workdps(50):
+        ends = (1 / (1 + count * mpmath.mpf(a) / int(b)) for a, b in zip(f.flat, df.flat, strict=True))
+        exact = [
+            float(mpmath.betainc(b / 2, count / 2, 0, x, regularized=True)) for b, x in zip(df.flat, ends, strict=True)
+        ]
+    assert_close(statistics.fisher_tail(on(f), on(df * 0 + count), on(df)), np.reshape(exact, f.shape), 1e-8)

@@ -6,6 +6,8 @@ from ..._backend import Array
 
 # A row whose leverage is this close to 1 is fitted exactly, so its residual says nothing of its variance.
 EXACTLY_FITTED = 1e-10
+# A clustered error below this share of the classical one is the rounding of scores that cancel in each cluster.
+CANCELLED = 1e-9
 
 
 class ScoreSums(NamedTuple):

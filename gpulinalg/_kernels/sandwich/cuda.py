@@ -25,7 +25,7 @@ from ..launch import (
 from ..ragged import Ragged
 from ..scores.contract import Weighing
 from ..statistics import Fits
-from .contract import EXACTLY_FITTED, ScoreSums
+from .contract import CANCELLED, EXACTLY_FITTED, ScoreSums
 
 _WIDTHS = 4, 8, 32  # of the rows that a thread holds
 MOST_COLUMNS = _WIDTHS[-1]
@@ -119,8 +119,12 @@ def with_errors(
         None if sums.meat is None else room(spread, (members, k))[0],
         0 if sums.clusters is None else sums.clusters.shape[1],
     )
-    given = *dense(fits.status, fits.residual_norm, fits.nobs), *strided(sums.variances, 3), *strided(sums.clusters, 2)
+    given = (
+        *dense(fits.status, fits.residual_norm, fits.spread, fits.nobs),
+        *strided(sums.variances, 3),
+        *strided(sums.clusters, 2),
+    )
     known = *dense(spread, doubt), *_scales(factored), *dense(factored.identified, factored.has_residuals)
-    arguments = [members, p, k, centre, ways, *given, *known, status, errors, clusters, unit]
+    arguments = [members, p, k, centre, ways, CANCELLED, *given, *known, status, errors, clusters, unit]
     launch_teams(_ERRORS[c_type(errors), team], arguments, members, team)
     return fits._replace(status=status, sandwich=errors, clusters=clusters, meat_unit=unit)

@@ -6,7 +6,7 @@ from ..._backend.linalg import qr
 from ..._backend.noise import DOUBLE
 from ..factored import Factored
 from ..statistics import Fits
-from .contract import ScoreSums
+from .contract import CANCELLED, ScoreSums
 
 
 def _to_square(root: Array) -> Array:
@@ -74,4 +74,12 @@ def with_errors(
         errors = nan_unless(factored.has_residuals, errors)
     if scales is not None:
         errors = errors * scales.y[:, :, None]
+    if sums.clusters is not None:
+        usual = (
+            fits.spread[:, None, :] * (fits.residual_norm / xp.sqrt(cast(fits.nobs, xp.float64))[:, None])[:, :, None]
+        )
+        errors = xp.where(is_rounding := errors < CANCELLED * usual, xp.nan, errors)
+        if fits.meat_unit is not None:  # a meat of rounding alone looks like any other
+            is_lost = xp.any(is_rounding, axis=2) & xp.all(xp.isnan(errors) | (errors == 0), axis=2)
+            fits = fits._replace(meat_unit=xp.where(is_lost, xp.nan, fits.meat_unit))
     return fits._replace(status=status, sandwich=cast(nan_unless(status <= RANK_DEFICIENT, errors), fits.coef.dtype))

@@ -39,12 +39,12 @@ __global__ void __launch_bounds__(128)
 // A team takes all the terms of one member, since any of them may leave it to the next solver.
 template <typename T, int TEAM>
 __global__ void __launch_bounds__(128)
-    robust_errors(Index members, Index p, Index k, Index centre, Index ways, const signed char* status,
-                  const T* residual_norm, const Index* nobs, const double* variances, Index variance_member,
-                  Index variance_target, Index variance_term, const double* counts, Index count_member, Index count_way,
-                  const double* spread, const double* doubt, const double* x_scale, const double* y_scale,
-                  const double* root_weight, const bool* identified, const bool* has_residuals, signed char* status_out,
-                  T* errors, Index* clusters, double* meat_unit) {
+    robust_errors(Index members, Index p, Index k, Index centre, Index ways, double cancelled,
+                  const signed char* status, const T* residual_norm, const T* unit_errors, const Index* nobs,
+                  const double* variances, Index variance_member, Index variance_target, Index variance_term,
+                  const double* counts, Index count_member, Index count_way, const double* spread, const double* doubt,
+                  const double* x_scale, const double* y_scale, const double* root_weight, const bool* identified,
+                  const bool* has_residuals, signed char* status_out, T* errors, Index* clusters, double* meat_unit) {
   using Threads = Team<TEAM>;
   const Index member = Threads::task(), terms = k * (p + 1);
   if (member >= members) return;
@@ -61,16 +61,25 @@ __global__ void __launch_bounds__(128)
     });
     if (!sure) outcome = STATUS_TRY_NEXT;
   }
-  Threads::each(terms, [&](Index i) {
+  auto error_of = [&](Index i) {
     const Index j = i % (p + 1);
     double error = relative(i) * spread[member * (p + 1) + j];
     if (x_scale) error = error / (j < p ? x_scale[member * p + j] : 1.0) * y_scale[member * k + i / (p + 1)];
     const bool known = (!identified || identified[member * (p + 1) + j]) && (!has_residuals || has_residuals[member]);
-    errors[member * terms + i] = T(known && outcome <= STATUS_RANK_DEFICIENT ? error : not_a_number());
-  });
+    return known && outcome <= STATUS_RANK_DEFICIENT ? error : not_a_number();
+  };
+  auto is_rounding = [&](Index i) {
+    const double usual = double(unit_errors[member * (p + 1) + i % (p + 1)]) * residual_norm[member * k + i / (p + 1)];
+    return ways && error_of(i) < cancelled * usual / sqrt(double(nobs[member]));
+  };
+  Threads::each(terms, [&](Index i) { errors[member * terms + i] = T(is_rounding(i) ? not_a_number() : error_of(i)); });
   Threads::each(meat_unit ? k : 0, [&](Index t) {
-    const double unit = y_scale ? y_scale[member * k + t] * root_weight[member] : 1.0;
-    meat_unit[member * k + t] = !has_residuals || has_residuals[member] ? unit : not_a_number();
+    bool has_rounding = false, has_error = false;
+    for (Index i = t * (p + 1); ways && i < (t + 1) * (p + 1); ++i) {
+      has_rounding |= is_rounding(i), has_error |= !is_rounding(i) && error_of(i) > 0;
+    }
+    const bool known = (!has_residuals || has_residuals[member]) && (has_error || !has_rounding);
+    meat_unit[member * k + t] = !known ? not_a_number() : y_scale ? y_scale[member * k + t] * root_weight[member] : 1.0;
   });
   if (Threads::rank() != 0) return;
   status_out[member] = (signed char)outcome;

@@ -35,8 +35,9 @@ _SAMPLE_ROWS = 255
 # Exact arithmetic needs at most a step for each level, and rounding delays that a few times over.
 _LEAST_STEPS, _STEPS_PER_LEVEL = 1000, 10
 _FIRST_LOOK = 8  # at a GPU's progress, after this many steps and then each time that they double
-# What the iteration may leave of the part of a column that it takes out. See TOLERANCE.
-_ITERATION_NOISE = 1e-9
+# What the iteration may leave of the part of a column that it takes out. See TOLERANCE. Light rows may be all that
+# ties heavy ones, so beyond this ratio of weights it grows with the ratio's root, up to what counts as a failure.
+_ITERATION_NOISE, _HARMLESS_RATIO, _LARGEST_ITERATION_NOISE = 1e-9, 1e4, 1e-3
 _LARGEST_GRADIENT_NOISE = 1e-8  # relative to the column; weights that are very unlike can give more
 _CANCELLED = 1e-6  # a difference of sums of squares below this share of them is summed afresh
 
@@ -65,10 +66,18 @@ class Columns(NamedTuple):
             raise UnusableValueError
         sample = sample[: len(rows)]
         shift, size = np.sort(sample, axis=0)[len(rows) // 2], abs(sample).max(axis=0)
-        unit = np.where((size > SAFE_SIZES[0]) & (size < SAFE_SIZES[1]), 1.0, to_host(power_of_two_near(size)))
         sums = demeaning.level_sums(levels, xp.empty((0,)), len(shift))
-        columns = cls(where, sources, sums, shift / unit, unit, None)
-        return columns._replace(held=columns.less(None, slice(0, n))) if where.on_gpu else columns
+        return cls(where, sources, sums, shift, np.ones_like(shift), None).in_units_for(size)
+
+    def in_units_for(self, sizes: HostArray) -> "Columns":
+        """For values of these sizes, in the present units."""
+        factor = np.where((sizes > SAFE_SIZES[0]) & (sizes < SAFE_SIZES[1]), 1.0, to_host(power_of_two_near(sizes)))
+        columns = self._replace(shift=self.shift / factor, unit=self.unit * factor, held=None)
+        return (
+            columns._replace(held=columns.less(None, slice(0, self.sources[0].shape[0])))
+            if self.where.on_gpu
+            else columns
+        )
 
     def less(self, effects: Array | None, rows: slice) -> Array:
         """Some rows in float64, less any effects, (levels, m)."""
@@ -122,12 +131,21 @@ def _descend(panel: Panel, table: Array, gradient: Array, per_weight: Array, typ
     return progress
 
 
-def _has_bad_value(columns: Columns) -> bool:
-    xp, weights = columns.where.xp, columns.levels.weights
-    return any(
-        xp.any(~xp.all(xp.isfinite(values), axis=1) & (True if weights is None else weights[rows] != 0))
-        for rows, values in columns.runs()
-    )
+def _sizes(columns: Columns) -> HostArray:
+    """One pass: each column's largest value in the rows in use."""
+    xp, weights, sizes = columns.where.xp, columns.levels.weights, np.zeros(len(columns.shift))
+    for rows, values in columns.runs():
+        used = values if weights is None else xp.where(weights[rows, None] != 0, values, 0.0)
+        sizes = np.maximum(sizes, to_host(xp.max(xp.abs(used), axis=0)))
+    if not np.isfinite(sizes).all():
+        raise UnusableValueError
+    return sizes
+
+
+def _growth(weights: HostArray | None) -> float:
+    """Of the iteration's noise."""
+    ratio = 1.0 if weights is None else weights.max() / weights.min(where=weights > 0, initial=np.inf)
+    return float(max(ratio / _HARMLESS_RATIO, 1.0) ** 0.5)
 
 
 def _solved(columns: Columns, panel: Panel) -> tuple[Array, list[HostArray]]:
@@ -164,9 +182,13 @@ def _solved(columns: Columns, panel: Panel) -> tuple[Array, list[HostArray]]:
 
 def effects_of(columns: Columns, panel: Panel) -> Effects:
     table, (linear, total, by_first, by_later, unsolved, noise, free) = _solved(columns, panel)
-    if not np.isfinite(total).all() and _has_bad_value(columns):
-        raise UnusableValueError
-    is_sure = np.isfinite(total) & (unsolved == 0) & (noise <= _LARGEST_GRADIENT_NOISE**2 * total)
+    if not ((total > SAFE_SIZES[0] ** 4) & (total < SAFE_SIZES[1] ** 4)).all():  # which the first rows did not show
+        scaled = columns.in_units_for(_sizes(columns))
+        if (scaled.unit != columns.unit).any():
+            return effects_of(scaled, panel)
+    growth = _growth(panel.levels.weights) if len(panel.levels.bounds) > 2 else 1.0
+    is_sure = (unsolved == 0) & (noise <= _LARGEST_GRADIENT_NOISE**2 * total) & (total < np.inf)
+    is_sure &= _ITERATION_NOISE * growth <= _LARGEST_ITERATION_NOISE
     mean, left, total, by_later = (
         each[:-1] for each in (linear / panel.weight, total - by_first - by_later, total, by_later)
     )
@@ -177,5 +199,5 @@ def effects_of(columns: Columns, panel: Panel) -> Effects:
         )
     centred = np.sqrt(np.maximum(total - panel.weight * mean * mean, 0))
     raw = np.hypot(centred, panel.weight**0.5 * (mean + columns.shift))
-    error = FACTOR_NOISE * np.sqrt(total) + _ITERATION_NOISE * np.sqrt(abs(by_later))
-    return Effects(columns, table, free.copy(), centred, raw, np.sqrt(left), error, bool(is_sure.all()))
+    error = FACTOR_NOISE * np.sqrt(total) + _ITERATION_NOISE * growth * np.sqrt(abs(by_later))
+    return Effects(columns, table, free / growth, centred, raw, np.sqrt(left), error, bool(is_sure.all()))

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._backend import Array, HostArray, cast, from_host, full, namespace, take, to_host
+from ..._backend import Array, HostArray, cast, from_host, full, namespace, nan_unless, take, to_host
 from ..._backend.arrays import at_home
 from ..._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT, TRY_NEXT, RankWarning
 from ..._backend.linalg import power_of_two_near
 from ..._backend.namespaces import NUMPY
-from ..._backend.noise import DOUBLE, Precision
+from ..._backend.noise import DOUBLE, OFFSET_NOISE_SHARE, Precision
 from ..._backend.placement import Placement
 from ..._kernels import demeaning
 from ..._kernels.demeaning import Levels
+from ..._kernels.statistics import Fits
 from ..._sources import Problem, Source, Table, computed, cut, describe_column
 from ..fitting import unsolved
 from ..method import Method
@@ -75,10 +76,27 @@ def _demeaned(effects: Effects, where: Placement, weights: HostArray | None, key
 
 
 def _precision(given: Precision, effects: Effects, p: int) -> Precision:
-    """A demeaned column keeps the rounding of the whole one, and gets that of its effects."""
+    """A demeaned column keeps the rounding of the whole one, and gets that of its effects. Solvers take one noise for
+    all targets, so `_with_own_noise` adds the rest.
+    """
     stored = np.r_[np.broadcast_to(given.column_noise, p), np.full(len(effects.raw) - p, given.target_noise)]
     shares = np.fmin((stored * effects.raw + effects.noise) / effects.left, _ALL_NOISE)
     return DOUBLE._replace(column_noise=tuple(shares[:p].tolist()), target_noise=float(shares[p:].min()))
+
+
+def _with_own_noise(fits: Fits, given: Precision, effects: Effects, root: float, where: Placement) -> Fits:
+    stored = given.target_noise * (effects.centred + OFFSET_NOISE_SHARE * effects.raw)
+    noise = ((stored + effects.noise) * effects.columns.unit * root)[fits.coef.shape[2] :]
+    return fits._replace(residual_noise=where.xp.maximum(fits.residual_noise, where.put(noise)))
+
+
+def _without_residual(fits: Fits, panel: Panel) -> Fits:
+    """Parameters that clusters count for still use up the rows, and a fit that leaves none has no errors."""
+    if fits.sandwich is None:
+        return fits
+    has_residual = fits.rank < panel.nobs - panel.parameters
+    unit = None if fits.meat_unit is None else nan_unless(has_residual, fits.meat_unit)
+    return fits._replace(sandwich=nan_unless(has_residual, fits.sandwich), meat_unit=unit)
 
 
 def _centred(effects: Array, panel: Panel, lead: int) -> Array:
@@ -116,6 +134,9 @@ def _fit_set(problem: Problem, method: Method, keys: _Keys, x: Source, y: Source
         precision = _precision(problem.precision, effects, p)
         table = _demeaned(effects, where, used if used is None or root == 1 else used * root * root, problem.keys, p)
         solved, absorbed = fit_table(table, method, precision), np.array(precision.column_noise) >= 1
+        fits = _with_own_noise(solved.fits, problem.precision, effects, root, where)
+        is_full = panel.nobs - panel.parameters <= p
+        solved = solved._replace(fits=_without_residual(fits, panel) if is_full else fits)
         total, free = effects.centred[p:] * effects.columns.unit[p:] * root, effects.free
         estimates = _estimates(effects, solved.fits.coef[0, ...], keys.levels.bounds[1])
         estimates = where.put(_centred(estimates, panel, keys.places[0]))

@@ -44,7 +44,7 @@ def opened(fit: "RegressionResult") -> Iterator[Opened]:
 
 def _terms(fit: "RegressionResult") -> Terms:
     names = term_names({field.name: getattr(fit, field.name) for field in fields(fit)})
-    return Terms(names, fit.fit_intercept, fit.feature_names is None)
+    return Terms(names, fit.fit_intercept, fit.feature_names)
 
 
 def covariance(result: Opened, with_intercept: bool) -> Foreign:
@@ -62,6 +62,13 @@ def covariance(result: Opened, with_intercept: bool) -> Foreign:
     return result.give(result.shaped(errors * errors.mT * cast(products[:, :, :side, :side], errors.dtype), side, side))
 
 
+def _if_enough_clusters(result: Opened, fvalue: Array, count: Array | int) -> Array:
+    """The scores of G clusters sum to zero, so they span G - 1 directions, whatever their rounding suggests."""
+    if result.fit.n_clusters is None:
+        return fvalue
+    return result.where.xp.where(result.get("n_clusters") > count, fvalue, result.where.xp.nan)
+
+
 def t_test(result: Opened, contrast: Foreign, value: Foreign) -> TTestResult:
     given = hypotheses(contrast, value, _terms(result.fit), "contrast")
     arrays = [
@@ -74,6 +81,7 @@ def t_test(result: Opened, contrast: Foreign, value: Foreign) -> TTestResult:
 def f_test(result: Opened, contrasts: Foreign, value: Foreign) -> FTestResult:
     given, df = independent(hypotheses(contrasts, value, _terms(result.fit), "contrasts")), result.get("df_resid")
     fvalue, count = result.shaped(tests.f_test(Estimates.of(result.fit, result.where), given)), len(given.values)
+    fvalue = _if_enough_clusters(result, fvalue, count)
     pvalue = fisher_tail(fvalue, full(df.shape, count, df, df.dtype), df)
     return FTestResult(result.give(fvalue), result.give(pvalue), count, result.fit.df_resid)
 
@@ -109,9 +117,13 @@ def overall_f(result: Opened) -> Array:
     fit, xp, rank = result.fit, result.where.xp, result.get("rank")
     if fit._covariance is not None or fit.cov_type != "nonrobust" or fit._decayed_freedom is not None:
         estimates = Estimates.of(fit, result.where)
-        return result.shaped(tests.overall_f(estimates, xp.reshape(rank, estimates.unit.shape)))
-    explained = as_float64(result.get("rsquared" if fit.rsquared_within is None else "rsquared_within"))
-    value = xp.maximum(explained, 0.0) / (1 - explained) * residual_freedom(result) / as_float64(rank)
+        fvalue = result.shaped(tests.overall_f(estimates, xp.reshape(rank, estimates.unit.shape)))
+        return _if_enough_clusters(result, fvalue, rank)
+    if fit._total_norm is None:  # as stored before there were tests
+        ratio = 1 / (1 - as_float64(result.get("rsquared")))
+    else:
+        ratio = as_float64(result.get("_total_norm")) ** 2 / as_float64(result.get("residual_ss"))
+    value = xp.maximum(ratio - 1, 0.0) * residual_freedom(result) / as_float64(rank)
     return xp.where(rank > 0, value, xp.nan)
 
 

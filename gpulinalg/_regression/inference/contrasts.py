@@ -10,7 +10,7 @@ from ..._backend import Foreign, HostArray, to_host
 from ..._backend.arrays import as_array
 from ..._backend.noise import FACTOR_NOISE
 from ..._backend.validation import check_real
-from ..._labels import take_off
+from ..._labels import difference, take_off
 
 _MOST_LISTED = 8
 _CONTRADICTION = 1e-9  # the share by which a hypothesis may miss what the earlier ones imply, since values are typed
@@ -19,7 +19,7 @@ _CONTRADICTION = 1e-9  # the share by which a hypothesis may miss what the earli
 class Terms(NamedTuple):
     names: Sequence[Hashable]  # with any intercept first
     has_intercept: bool
-    are_numbered: bool  # the columns have no names of their own
+    columns: Sequence[Hashable] | None  # their own names, of which one may have made way for the intercept's
 
     @property
     def p(self) -> int:
@@ -37,7 +37,7 @@ def _by_name(factors: Mapping[Hashable, Foreign], terms: Terms, argument: str) -
     for name, factor in factors.items():
         place = (
             int(name)
-            if terms.are_numbered and isinstance(name, Integral) and 0 <= int(name) < terms.p
+            if terms.columns is None and isinstance(name, Integral) and 0 <= int(name) < terms.p
             else places.get(name)
         )
         if place is None:
@@ -61,7 +61,7 @@ def _matrix(contrast: Foreign, terms: Terms, argument: str) -> HostArray:
     if isinstance(contrast, str):
         raise TypeError(f"{argument} is {contrast!r}; pass factors, such as {{{contrast!r}: 1}} for one term.")
     if isinstance(contrast, list | tuple) and any(
-        isinstance(each, Mapping) or take_off(each, argument).axes for each in contrast
+        isinstance(each, Mapping | str) or take_off(each, argument).axes for each in contrast
     ):
         rows = [_matrix(each, terms, argument) for each in contrast]
         if any(row.ndim > 1 for row in rows):
@@ -71,6 +71,8 @@ def _matrix(contrast: Foreign, terms: Terms, argument: str) -> HostArray:
         return np.stack(rows)
     factors, axes = _numbers(contrast, argument), take_off(contrast, argument).axes
     names = list(axes[-1].index) if axes and axes[-1].index is not None and factors.ndim <= 2 else []
+    if names == list(terms.columns or ()):
+        names = []
     if names != list(range(len(names))) or (names and set(names) <= set(terms.names)):
         if len(set(names)) < len(names):
             raise ValueError(f"{argument} names a term twice; give each one factor.")
@@ -85,6 +87,9 @@ def _matrix(contrast: Foreign, terms: Terms, argument: str) -> HostArray:
 
 def hypotheses(contrast: Foreign, value: Foreign, terms: Terms, argument: str) -> Hypotheses:
     matrix, values = np.atleast_2d(given := _matrix(contrast, terms, argument)), _numbers(value, "value")
+    own, rows = (take_off(each, argument).axes for each in (value, contrast))
+    if own and len(rows) == 2 and difference(rows[0].index, own[0].index) == "order":
+        raise ValueError(f"value has the labels of {argument}'s rows in another order; align them with value.loc[...].")
     if values.shape not in ((), (len(matrix),)):
         raise ValueError(
             f"value has shape {values.shape}; pass one number, or ({len(matrix)},) with one for each contrast."

@@ -56,7 +56,7 @@ class Estimates(NamedTuple):
             nothing = full((1, k), xp.nan, coef)
             return cls(coef, xp.broadcast_to(full((), xp.nan, coef), (1, side, side)), None, nothing, nothing, False)
         norm, noise, meat = put(kept["residual_norm"], k), put(kept["residual_noise"], k), None
-        noise = xp.where((norm <= noise) & ~xp.isnan(put(fit.rsquared, k)), as_float64(noise), xp.nan)
+        noise = xp.where((norm <= noise) & xp.isfinite(put(fit.rsquared, k)), as_float64(noise), xp.nan)
         if "meat" in kept:
             meat, correction = put(kept["meat"], k, side, side), kept["correction"]
             unit = put(kept["meat_unit"], k) * put(correction, math.prod(correction.shape) // max(members, 1))

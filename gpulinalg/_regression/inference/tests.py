@@ -1,9 +1,13 @@
 """Covariances, t tests and Wald tests. Arrays are float64 and on the device that computes, with the fits flattened."""
 
+import math
 from typing import NamedTuple
 
-from ..._backend import Array, as_float64, from_host, full, identity, namespace
+import numpy as np
+
+from ..._backend import Array, as_float64, block_entries, from_host, full, identity, namespace, spans
 from ..._backend.linalg import diagonal
+from ..._backend.noise import DEPENDENT
 from ..._kernels.wald import Joint, wald
 from .contrasts import Hypotheses
 from .kept import Estimates
@@ -28,7 +32,17 @@ def correlations(estimates: Estimates) -> Array:
 
 
 def _on_device(given: Hypotheses, like: Array) -> tuple[Array, Array]:
-    return from_host(given.matrix[None, ...], like), from_host(given.values, like)
+    both = from_host(np.c_[given.matrix, given.values], like)
+    return both[None, :, :-1], both[:, -1]
+
+
+def _shares(rows: Array, meat: Array) -> Array:
+    """(members, k, q): of the meat along each row, or NaN where that is only its rounding."""
+    xp, parts = namespace(rows), []
+    for span in spans(rows.shape[1], block_entries(rows) // max(math.prod(meat.shape[:3]), 1)):
+        parts.append(xp.sum((rows[:, None, span, :] @ meat) * rows[:, None, span, :], axis=3))
+    shares = parts[0] if len(parts) == 1 else xp.concat(parts, axis=2)
+    return xp.where(shares < DEPENDENT * xp.sum(diagonal(meat), axis=2, keepdims=True), xp.nan, shares)
 
 
 def t_test(estimates: Estimates, given: Hypotheses) -> Effects:
@@ -38,7 +52,7 @@ def t_test(estimates: Estimates, given: Hypotheses) -> Effects:
     if estimates.has_deficient:
         effect = xp.where(xp.isnan(lengths)[:, None, :], xp.nan, effect)
     if estimates.meat is not None:
-        unit = unit * xp.sqrt(xp.sum((rows[:, None, ...] @ estimates.meat) * rows[:, None, ...], axis=3))
+        unit = unit * xp.sqrt(_shares(rows, estimates.meat))
     # As for the coefficients, what the rounding of a perfect fit could have made is never significant.
     stderr, floor, miss = unit * lengths[:, None, :], estimates.noise[:, :, None] * lengths[:, None, :], effect - values
     stderr = xp.where(xp.abs(miss) <= floor, xp.maximum(stderr, floor), stderr)

@@ -68,16 +68,18 @@ def _partial(sums: ColumnSums, basis: Basis) -> _Partial:
 
 
 def _fits(sums: ColumnSums, found: _Partial, basis: Basis, noise: HostArray, min_nobs: int) -> ColumnFits:
-    """TRY_NEXT for the columns whose sums lack the digits. `noise` is squared."""
+    """TRY_NEXT for the fits whose sums lack the digits. `noise` is squared."""
     products, allowed = to_host(sums.products), _MOST_CANCELLED / found.inflation
     squares, coef = products[:, -1], found.cross / found.of_x[:, None]
     left, freedom = found.of_y - coef * found.cross, found.count - basis.c - 1
     in_range = squares > SMALLEST_NORMAL / EPS
     is_sure = (squares < allowed * found.of_x) & in_range
-    is_sure &= (basis.squares + coef * coef * squares[:, None] <= allowed[:, None] * left).all(axis=1)
+    is_sure = is_sure[:, None] & (basis.squares + coef * coef * squares[:, None] <= allowed[:, None] * left)
     at_most = found.of_x + FACTOR_NOISE * found.inflation * squares
     is_null = ~products.any(axis=1) | ((at_most <= noise) & (noise < np.inf) & in_range)
-    status = np.select([found.count < min_nobs, is_null, is_sure], [NO_DATA, RANK_DEFICIENT, OK], TRY_NEXT)[:, None]
+    status = np.select(
+        [found.count[:, None] < min_nobs, is_null[:, None], is_sure], [NO_DATA, RANK_DEFICIENT, OK], TRY_NEXT
+    )
     unit = np.where(status == OK, basis.unit, np.nan)
     stderr = np.sqrt(left / np.where(freedom > 0, freedom, np.nan)[:, None]) / np.sqrt(found.of_x)[:, None] * unit
     return ColumnFits(coef * unit, stderr, found.count[:, None], np.maximum(freedom + is_null, 0)[:, None], status)
@@ -97,7 +99,9 @@ def fit_columns(
     noise += (found.fitted * found.fitted) @ (basis.noise * basis.noise)
     fits = ColumnFits.without_data(*found.cross.shape)
     fits.put(..., _fits(sums, found, basis, noise, min_nobs))
-    (hard,) = np.nonzero((fits.status[:, 0] == TRY_NEXT) & np.isfinite(squares) & (found.inflation < _MOST_CANCELLED))
+    (hard,) = np.nonzero(
+        (fits.status == TRY_NEXT).any(axis=1) & np.isfinite(squares) & (found.inflation < _MOST_CANCELLED)
+    )
     rows = Rows(basis.table, basis.root, basis.c, sums.lost is not None)
     for span in spans(len(hard), block_entries(shift) // len(basis.table)) if len(hard) else ():
         some, fitted = hard[span], basis.table[:, : basis.c] @ found.fitted[hard[span]].T

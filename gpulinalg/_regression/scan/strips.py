@@ -47,15 +47,18 @@ def _shift(run: Array, used: HostArray, where: Placement) -> Array:
     return xp.where(middle < xp.inf, middle, 0.0)
 
 
-def _fit_apart(scan: Scan, basis: Basis, columns: HostArray, rounding: float) -> ColumnFits:
-    """As `ols` would, for the few whose fit is nearly perfect, or whose gaps leave the covariates dependent."""
+def _fit_apart(scan: Scan, basis: Basis, columns: HostArray, targets: HostArray, rounding: float) -> ColumnFits:
+    """As `ols` would, for the few whose fit is nearly perfect, or whose gaps leave the covariates dependent.
+
+    Each column has `targets` of its own, (m, any), by their places in the basis.
+    """
     (n, m), c = columns.shape, scan.covariates.shape[1]
-    x, y = np.empty((m, n, c + 1)), scan.y[:, basis.targets].astype(float)
+    x, y = np.empty((m, n, c + 1)), scan.y[:, basis.targets[targets]].astype(float).swapaxes(0, 1)
     x[:, :, :c], x[:, :, c] = scan.covariates, columns.T
     weights = None if basis.root is None else np.broadcast_to(basis.root * basis.root, (m, n))
     noise = (*np.broadcast_to(scan.precision.column_noise, c).tolist(), rounding)
     method = scan.method.for_inputs(scan.precision._replace(column_noise=noise))
-    fits = fit_stack(method, Loaded(Block(x, np.broadcast_to(y, (m, *y.shape)), weights), method.options.drop)).fits
+    fits = fit_stack(method, Loaded(Block(x, y, weights), method.options.drop)).fits
     arrays = {name: to_host(each) for name, each in statistics(fits, method).items()}
     is_known = np.isfinite(to_host(fits.spread)[:, c, None])
     status = np.where(is_known & (arrays["status"] == RANK_DEFICIENT), OK, arrays["status"])
@@ -85,11 +88,13 @@ def _fit_strip(
     for basis, total, shift in zip(scan.bases, sums, shifts, strict=True):
         shift, *arrays = all_to_host(shift, *(each for each in total if each is not None))
         found = fit_columns(ColumnSums(*arrays), to_host(shift), basis, rounding, options.min_nobs, read)
-        (hard,) = np.nonzero(found.status[:, 0] == TRY_NEXT)
-        for span in (
-            spans(len(hard), block_entries(rounding) // (n * (scan.covariates.shape[1] + 1))) if len(hard) else ()
-        ):
-            found.put(hard[span], _fit_apart(scan, basis, read(hard[span]), float(rounding[hard[span]].max())))
+        counts = np.count_nonzero(found.status == TRY_NEXT, axis=1)
+        for count in np.unique(counts[counts > 0]):
+            (hard,) = np.nonzero(counts == count)
+            for span in spans(len(hard), block_entries(rounding) // (n * (scan.covariates.shape[1] + count))):
+                some = hard[span]
+                targets = np.nonzero(found.status[some] == TRY_NEXT)[1].reshape(len(some), count)
+                found.put((some[:, None], targets), _fit_apart(scan, basis, read(some), targets, rounding[some].max()))
         fits.put((slice(None), basis.targets if len(basis.targets) < scan.y.shape[1] else slice(None)), found)
     return fits
 

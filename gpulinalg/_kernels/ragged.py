@@ -33,7 +33,7 @@ class Ragged(NamedTuple):
     stops: Array | None = None
     longest: int | None = None  # at least the longest one's length
     overlap: bool = False  # as windows do, so that a pass over all of them costs many times their rows
-    chosen: Array | None = None  # the members that count, in increasing order; by default all
+    chosen: Array | None = None  # the members that count, in any order; by default all
     decay: Decay | None = None
 
     @property
@@ -47,6 +47,11 @@ class Ragged(NamedTuple):
     @property
     def n(self) -> int:
         return self.block.x.shape[1] if self.longest is None else self.longest
+
+    @property
+    def has_all(self) -> bool:
+        """Whether as many are chosen as there are, so that they are best summed in their own order."""
+        return self.members >= self.block.x.shape[0] * self.segments
 
     def some(self, indices: Array) -> "Ragged":
         return self._replace(chosen=indices if self.chosen is None else take(self.chosen, indices))

@@ -27,7 +27,7 @@ def statistics(fits: Fits, method: Method) -> dict[str, Array]:
     if fits.decayed_freedom is not None and fits.decayed_df is not None:
         xp, own = namespace(freedom), cast(fits.decayed_freedom[:, None], freedom.dtype)
         df_resid = xp.minimum(df_resid, fits.decayed_df[:, None])
-        freedom = xp.where(xp.isnan(own), own, freedom) if method.is_robust else own
+        freedom = freedom if method.is_robust else own
     scale = method.covariance.scale(Sample(fits.residual_norm, fits.nobs[:, None], freedom))
     arrays = {"coef": fits.coef, "intercept": fits.intercept}
     arrays |= dict(zip(_FIELDS, kernel.statistics(fits, df_resid, scale, method.options.centre), strict=True))

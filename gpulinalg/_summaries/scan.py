@@ -66,7 +66,6 @@ def _accumulate(rows: Ragged, summary: Summary[Record], records: Record, depth: 
 
 
 def scanned(rows: Ragged, summary: Summary[Record]) -> Record:
-    """For all members."""
     like, starts, stops, owners = rows.block.x, to_host(rows.starts), to_host(rows.stops), rows.block.x.shape[0]
     bounds, is_real = np.union1d(starts, stops), starts < stops
     first, stop, count = np.searchsorted(bounds, starts), np.searchsorted(bounds, stops), len(bounds)
@@ -93,4 +92,5 @@ def scanned(rows: Ragged, summary: Summary[Record]) -> Record:
     pivots = np.where(is_real, ends[first], stop)
     older, newer = np.where(is_real, first, count - 1), count + np.where(pivots < stop, stop, count) - 1
     parts = (take_members(both, _for_each_owner(rows, each, 2 * count)) for each in (older, newer))
-    return at_times(summary.merge(*parts), bounds[pivots], stops)
+    found = at_times(summary.merge(*parts), bounds[pivots], stops)
+    return found if rows.chosen is None else take_members(found, rows.chosen)

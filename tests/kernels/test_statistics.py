@@ -33,7 +33,7 @@ def test_statistics(on, rng, robust, centre, dtype, rtol):
         np.zeros(4, "i1"), coef, residual, drawn(2), total, nobs, spread, noise, np.full(4, 3, "i4"), sandwich
     )
     with np.errstate(all="ignore"):
-        df_resid, freedom = statistics.freedom(there := map_fields(on, fits), centre, False)
+        df_resid, freedom = statistics.freedom(there := map_fields(on, fits), int(centre), False)
         stderr, of_intercept, rsquared, squares, *counts = statistics.statistics(
             there, df_resid, there.residual_norm * 1e-9 / freedom, centre
         )
@@ -45,7 +45,7 @@ def test_statistics(on, rng, robust, centre, dtype, rtol):
     assert_close(rsquared, explained, rtol)
     assert_close(squares, residual**2, rtol)
     assert_equal([host(each)[:, -1] for each in counts], [nobs, [0] + [6 - centre] * 3, [3] * 4, [0] * 4])
-    assert np.isnan(host(statistics.freedom(there, centre, True)[1])).all()
+    assert np.isnan(host(statistics.freedom(there, int(centre), True)[1])).all()
 
 
 def test_tails_keep_their_digits(on):

@@ -13,7 +13,9 @@ class Squared(NamedTuple):
     """A fit beside the scatter of its x under the decay's square. Floats are float64."""
 
     inverse: Array  # (members, p + 1, p + 1), as `Factored.packed`
-    spare: Array  # (members,) integers: the rows less the parameters
+    status: Array  # this and the next two are as in `Fits`
+    nobs: Array
+    rank: Array
     totals: Array  # (members, 2), the sums of the decay and of its square
     weight: Array  # this and the rest are as in `Scatter`
     shift: Array

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..._backend import HostArray
+from ..._backend.errors import RANK_DEFICIENT
 from ..._backend.noise import SMALLEST_NORMAL
 from ..compiler import compiled
 from .contract import LARGEST_ERROR, LEAST_FREEDOM, Spreads, Squared
@@ -17,7 +18,7 @@ def _find(
     is_unsure: HostArray,
     meat: HostArray,
 ) -> None:
-    inverse, spare, totals, weight, shift, offset, products, rounding = given
+    inverse, status, nobs, rank, totals, weight, shift, offset, products, rounding = given
     p = products.shape[1]
     gap, row = np.zeros(p + 1), np.zeros(p + 1)
     for m in range(len(inverse)):
@@ -61,8 +62,9 @@ def _find(
             factors[m, term] = np.sqrt(variance / length) if length else 0.0
             in_range = term == p or length == 0 or rounding[m, term] > SMALLEST_NORMAL
             is_sure = is_sure and in_range and error <= LARGEST_ERROR * variance < np.inf
-        has_errors = spare[m] > 0 and left > LEAST_FREEDOM * totals[m, 0]
-        freedom[m], is_unsure[m] = left if has_errors else np.nan, spare[m] > 0 and not is_sure
+        has_residual = status[m] <= RANK_DEFICIENT and nobs[m] > rank[m] + (inverse[m, p, p] > 0)
+        has_errors = has_residual and left > LEAST_FREEDOM * totals[m, 0]
+        freedom[m], is_unsure[m] = left if has_errors else np.nan, has_residual and not is_sure
         df_resid[m] = max(np.floor(left * (totals[m, 0] / totals[m, 1]) + 0.5), 1.0) if has_errors else 0
 
 

@@ -15,7 +15,7 @@ def spreads(given: Squared) -> Spreads:
     found = Spreads(
         factors, freedom, room(like, (members,), dtype="i8")[0], room(like, (members,), dtype=bool)[0], meat
     )
-    arrays, team = (*dense(*given[:2]), *strided(given.totals, 2), *dense(*given[3:])), team_for(side)
+    arrays, team = (*dense(*given[:4]), *strided(given.totals, 2), *dense(*given[5:])), team_for(side)
     launch_teams(
         _SPREADS[team,], [members, side - 1, LARGEST_ERROR, LEAST_FREEDOM, *arrays, work, *found], members, team
     )

@@ -4,10 +4,10 @@
 template <int TEAM>
 __global__ void __launch_bounds__(128)
     decayed_spreads(Index members, Index p, double largest_error, double least_freedom, const double* packed,
-                    const Index* spare, const double* totals, Index total_member, Index total_column,
-                    const double* weight, const double* shift, const double* offset, const double* products,
-                    const double* rounding, double* work, double* factors, double* freedom, Index* df_resid,
-                    bool* is_unsure, double* meat_out) {
+                    const signed char* status, const Index* nobs, const int* rank, const double* totals,
+                    Index total_member, Index total_column, const double* weight, const double* shift,
+                    const double* offset, const double* products, const double* rounding, double* work, double* factors,
+                    double* freedom, Index* df_resid, bool* is_unsure, double* meat_out) {
   using Threads = Team<TEAM>;
   const Index member = Threads::task(), side = p + 1;
   if (member >= members) return;
@@ -55,7 +55,9 @@ __global__ void __launch_bounds__(128)
   const double total = totals[member * total_member], squares = totals[member * total_member + total_column];
   const double left = total - Threads::sum_of(side, [&](Index c) { return meat(c, c); });
   if (Threads::rank() != 0) return;
-  const bool has_errors = spare[member] > 0 && left > least_freedom * total;
-  freedom[member] = has_errors ? left : not_a_number(), is_unsure[member] = spare[member] > 0 && !is_sure;
+  const bool has_residual =
+      status[member] <= STATUS_RANK_DEFICIENT && nobs[member] > rank[member] + (inverse(p, p) > 0);
+  const bool has_errors = has_residual && left > least_freedom * total;
+  freedom[member] = has_errors ? left : not_a_number(), is_unsure[member] = has_residual && !is_sure;
   df_resid[member] = has_errors ? Index(fmax(floor(left * (total / squares) + 0.5), 1.0)) : 0;
 }

@@ -1,6 +1,7 @@
 """The definition of the decay kernel."""
 
 from ..._backend import Array, cast, namespace
+from ..._backend.errors import RANK_DEFICIENT
 from ..._backend.linalg import diagonal, sum_last, unit_rows
 from ..._backend.noise import SMALLEST_NORMAL
 from .contract import LARGEST_ERROR, LEAST_FREEDOM, Spreads, Squared
@@ -14,6 +15,11 @@ def _terms(inverse: Array) -> Array:
     return unit_rows(terms)[0]
 
 
+def _has_residual(given: Squared) -> Array:
+    parameters = given.rank + cast(given.inverse[:, -1, -1] > 0, given.rank.dtype)
+    return (given.status <= RANK_DEFICIENT) & (given.nobs > parameters)
+
+
 def from_whitened(given: Squared, whitened: Array) -> Spreads:
     """From the centred products in the basis of the root, (members, p, p), and not those that are given."""
     xp, inverse, terms, total = namespace(whitened), given.inverse, _terms(given.inverse), given.totals[:, 0]
@@ -22,7 +28,7 @@ def from_whitened(given: Squared, whitened: Array) -> Spreads:
     meat = gap.mT * gap
     meat[:, :-1, :-1] += whitened
     freedom = total - sum_last(diagonal(meat))
-    has_errors = (given.spare > 0) & (freedom > LEAST_FREEDOM * total)
+    has_errors = _has_residual(given) & (freedom > LEAST_FREEDOM * total)
     df_resid = xp.where(has_errors, xp.maximum(xp.floor(freedom * (total / given.totals[:, 1]) + 0.5), 1.0), 0.0)
     factors = xp.sqrt(sum_last((terms @ meat) * terms))
     return Spreads(factors, xp.where(has_errors, freedom, xp.nan), cast(df_resid, xp.int64), has_errors & False, meat)
@@ -35,4 +41,4 @@ def spreads(given: Squared) -> Spreads:
     is_sure = xp.all(sum_last(in_columns * in_columns) <= LARGEST_ERROR * found.factors**2, axis=1)
     # A constant column has a row of zeros in the root. Any other's squares must not have vanished.
     in_range = xp.all((given.rounding > SMALLEST_NORMAL) | xp.all(root == 0, axis=2), axis=1)
-    return found._replace(is_unsure=(given.spare > 0) & ~(is_sure & in_range))
+    return found._replace(is_unsure=_has_residual(given) & ~(is_sure & in_range))

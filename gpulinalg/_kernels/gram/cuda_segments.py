@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from ..._backend import Array, full, namespace
+from ..._backend import Array, full, namespace, take
 from ..._backend.noise import EPS, SMALLEST_NORMAL
 from ..block import Block
 from ..launch import SCALARS, Argument, Kernel, c_type, dense, launch_teams, room, strided, table, template
@@ -37,16 +37,35 @@ def shifted_rows(block: Block, shift: Array) -> Array:
     return shifted
 
 
-def centred(sums: Sums, centre: bool, unit_error: float) -> Scatter:
-    """As `scatter_from_sums`."""
-    members, p, m = sums.products.shape
+def centred(sums: Sums, centre: bool, unit_error: float, chosen: Array | None = None) -> Scatter:
+    """As `scatter_from_sums`, of all members or of those chosen."""
+    members, (p, m) = (sums.count if chosen is None else chosen).shape[0], sums.products.shape[1:]
+    shift = None if chosen is None else room(chosen, (members, m))[0]
     count, weight, *rest = room(
         sums.shift, (members,), (members,), (members, m), (members, p, m), (members, m - p), (members, m)
     )
     given = [a for array in (*sums[:2], *sums[3:]) for a in strided(array, array.ndim)]
-    launch_teams(_CENTRE, [members, p, m - p, centre, unit_error, *given, count, weight, *rest], members * (p + 1) * m)
+    launch_teams(
+        _CENTRE,
+        [
+            members,
+            p,
+            m - p,
+            centre,
+            unit_error,
+            *dense(chosen, chosen if chosen is None else sums.shift),
+            *given,
+            shift,
+            count,
+            weight,
+            *rest,
+        ],
+        members * (p + 1) * m,
+    )
     offset, products, squares, rounding = rest
-    return Scatter(count, weight, sums.shift, offset, products, squares, rounding, SMALLEST_NORMAL)
+    return Scatter(
+        count, weight, sums.shift if shift is None else shift, offset, products, squares, rounding, SMALLEST_NORMAL
+    )
 
 
 def _sums(
@@ -68,7 +87,12 @@ def scatter(rows: Ragged, centre: bool, tallies: bool) -> tuple[Scatter, Array]:
         bounds = namespace(rows.starts).arange(0, n + 1, length)
         whole = Ragged(rows.block, bounds[:-1], bounds[1:], length, decay=rows.decay)
         chunks[1:] = dense(*_sums(whole, centre, tallies, 1, rough_mean(whole, centre, sample_rows=0), chunks))
-    run = length if rows.overlap and rows.chosen is None else 1
-    shift, sums = _sums(rows, centre, tallies, run, None, chunks)
+    slides = rows.overlap and rows.has_all
+    shift, sums = _sums(
+        rows._replace(chosen=None) if slides else rows, centre, tallies, length if slides else 1, None, chunks
+    )
     parts = sums[:, p + 1, 0], sums[:, 0, 0], shift, sums[:, 0, 1:], sums[:, 1 : p + 1, 1:], sums[:, p + 1, p + 1 :]
-    return centred(Sums(*parts), centre, _SUM_ERROR), sums[:, -1, :2]
+    chosen, totals = rows.chosen if slides else None, sums[:, -1, :2]
+    return centred(Sums(*parts), centre, _SUM_ERROR, chosen), take(
+        totals, chosen
+    ) if tallies and chosen is not None else totals

@@ -124,27 +124,30 @@ __global__ void __launch_bounds__(128, 4)
   }
 }
 
-// From `Sums` of any strides to a `Scatter`. A thread takes one product, or in one more row, one column.
+// From `Sums` of any strides to a `Scatter`. A thread takes one product, or in one more row, one column. The
+// shift is copied only for `chosen` members.
 __global__ void __launch_bounds__(128)
-    centre_sums(Index members, Index p, Index k, Index centre, double unit_error, const double* count,
-                Index count_member, const double* weight, Index weight_member, const double* linear,
-                Index linear_member, Index linear_column, const double* products, Index product_member,
-                Index product_row, Index product_column, const double* squares, Index square_member,
-                Index square_column, double* count_out, double* weight_out, double* offset_out, double* products_out,
-                double* squares_out, double* rounding) {
+    centre_sums(Index members, Index p, Index k, Index centre, double unit_error, const Index* chosen,
+                const double* shift, const double* count, Index count_member, const double* weight, Index weight_member,
+                const double* linear, Index linear_member, Index linear_column, const double* products,
+                Index product_member, Index product_row, Index product_column, const double* squares,
+                Index square_member, Index square_column, double* shift_out, double* count_out, double* weight_out,
+                double* offset_out, double* products_out, double* squares_out, double* rounding) {
   const Index m = p + k, j = thread_in_grid() % m, i = thread_in_grid() / m % (p + 1);
   const Index member = thread_in_grid() / m / (p + 1);
   if (member >= members) return;
-  const double total = weight[member * weight_member];
-  auto sum = [&](Index column) { return centre ? linear[member * linear_member + column * linear_column] : 0.0; };
+  const Index source = chosen ? chosen[member] : member;
+  const double total = weight[source * weight_member];
+  auto sum = [&](Index column) { return centre ? linear[source * linear_member + column * linear_column] : 0.0; };
   auto offset = [&](Index column) { return sum(column) / (total > 0 ? total : 1.0); };
-  auto product = [&](Index row) { return products[member * product_member + row * product_row + j * product_column]; };
+  auto product = [&](Index row) { return products[source * product_member + row * product_row + j * product_column]; };
   if (i < p) {
     products_out[(member * p + i) * m + j] = product(i) - offset(i) * sum(j);
     return;
   }
-  const double raw = j < p ? product(j) : squares[member * square_member + (j - p) * square_column];
+  const double raw = j < p ? product(j) : squares[source * square_member + (j - p) * square_column];
   offset_out[member * m + j] = offset(j), rounding[member * m + j] = unit_error * raw;
+  if (chosen) shift_out[member * m + j] = shift[source * m + j];
   if (j >= p) squares_out[member * k + j - p] = raw - offset(j) * sum(j);
-  if (j == 0) count_out[member] = count[member * count_member], weight_out[member] = total;
+  if (j == 0) count_out[member] = count[source * count_member], weight_out[member] = total;
 }

@@ -102,8 +102,18 @@ def score_sums(
     (by_part,) = room(x, (members, k, parts, length))
     model = [*_inverse(factored, weighing.centre), *strided(coef, 3), *_scales(factored), *dense(spread, doubt)]
     settings = weighing.leverage_power, float(min(weighing.lags, _MOST_LAGS)), EXACTLY_FITTED
-    arguments = [*table(rows), parts, LEAST_PART_ROWS, *model, *settings, *_by_cluster(rows), length, by_part]
-    launch_teams(_ROWS[c_type(x), width, int(with_meat)], arguments, members * k * parts, WARP)
+    arguments = [
+        *table(rows),
+        parts,
+        LEAST_PART_ROWS,
+        *model,
+        *settings,
+        *_by_cluster(rows),
+        with_meat,
+        length,
+        by_part,
+    ]
+    launch_teams(_ROWS[c_type(x), width, int(keys is not None)], arguments, members * k * parts, WARP)
     sums = namespace(x).sum(by_part, axis=2)
     meat = namespace(x).reshape(sums[:, :, p + 1 : counts], (members, k, side, side)) if with_meat else None
     return ScoreSums(sums[:, :, : p + 1], meat, None if keys is None else sums[:, 0, counts:])

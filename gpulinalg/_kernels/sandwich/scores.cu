@@ -25,14 +25,14 @@ __global__ void __launch_bounds__(128) find_places(const Index* ordered, Index l
 // A warp takes one part of one target's rows, and a lane a row at a time. `sums` is (members, k, parts, length): the
 // variances, any meat, and any counts of clusters. With lags, a lane slides the sum of `lags + 1` rows' scores along a
 // stretch of its own, since squaring each such sum weighs pairs of rows as Bartlett does.
-template <typename T, int P, int MEAT>
+template <typename T, int P, int CLUSTERS>
 __global__ void __launch_bounds__(128)
     sum_scores(TABLE_PARAMETERS(T), Index parts, Index least_rows, Index columns, Index centre, const double* weight,
                const double* shift, const double* offset, const double* root, const double* coef, Index coef_member,
                Index coef_term, Index coef_target, const double* x_scale, const double* y_scale,
                const double* root_weight, const double* spread, const double* doubt, Index leverage_power, double lags,
                double exactly_fitted, const Index* ordered, const Index* places, Index ways, Index ordered_member,
-               Index length, double* sums) {
+               Index with_meat, Index length, double* sums) {
   using Lanes = Team<WARP>;
   OPEN_TABLE(T);
   const Index job = Lanes::task(), task = job / parts, member = task / k, t = task % k;
@@ -50,13 +50,17 @@ __global__ void __launch_bounds__(128)
   };
   auto residual_of = [&](Index row) {
     double residual = centred(row, p + t);
+#pragma unroll 1
     for (Index j = 0; j < p; ++j) residual -= centred(row, j) * coef[j * coef_term];
     return residual * root_of(row);
   };
 
   double held[P] = {}, held_one = 0, totals[P] = {}, intercept_total = 0;
-  constexpr int M = MEAT ? P : 1;
-  double meat[M][M] = {}, meat_with_one[M] = {}, meat_of_one = 0, sign = 1;
+  // The meat's lower triangle stays in local memory, since it would take more registers than there are.
+  double meat[(P + 1) * (P + 2) / 2], basis[P + 1], sign = 1;
+  const int sides = with_meat ? int(columns) + 1 : 0;
+#pragma unroll 1
+  for (int entry = 0; entry < sides * (sides + 1) / 2; ++entry) meat[entry] = 0;
   auto hold = [&](Index row, double factor, bool afresh) {
     factor *= root_of(row);
     for_terms<P>(p, [&](int j) { held[j] = (afresh ? 0.0 : held[j]) + factor * centred(row, j); });
@@ -66,21 +70,15 @@ __global__ void __launch_bounds__(128)
   // row and its residual.
   auto count_held = [&](double factor, Index own_row = -1) {
     double influence[P] = {}, free = 1 - square(held_one) * share, on_intercept = held_one * share;
-    double basis[M];
-    auto take_column = [&](Index c) {
+#pragma unroll 1
+    for (Index c = 0; c < columns; ++c) {
       double whitened = 0;
       for_terms<P>(p, [&](int j) { whitened += held[j] * root[j * columns + c]; });
       for_terms<P>(p, [&](int j) { influence[j] += whitened * root[j * columns + c]; });
       free -= square(whitened);
-      return whitened;
-    };
-    if constexpr (MEAT) {
-      for_terms<P>(columns, [&](int c) { basis[c] = take_column(c); });
-    } else {
-#pragma unroll 1
-      for (Index c = 0; c < columns; ++c) take_column(c);
+      if (sides) basis[c] = whitened;
     }
-    if (leverage_power && free < NEARLY_FITTED && whole.end - whole.begin <= MOST_PROJECTED_ROWS) {
+    if (!CLUSTERS && leverage_power && free < NEARLY_FITTED && whole.end - whole.begin <= MOST_PROJECTED_ROWS) {
       double fitted = 0;
       for (Index row = whole.begin; row < whole.end; ++row) {
         if (whole.weight(row) == 0) continue;
@@ -96,13 +94,12 @@ __global__ void __launch_bounds__(128)
           totals[j] += sign * square(influence[j] / spread[j] * factor);
     });
     intercept_total += sign * square(on_intercept / spread[p] * factor);
-    if constexpr (MEAT) {
-      const double one = held_one * sqrt(share) * factor;
-      for_terms<P>(columns, [&](int c) {
-        basis[c] *= factor, meat_with_one[c] += sign * basis[c] * one;
-        for_terms<P>(c + 1, [&](int d) { meat[c][d] += sign * basis[c] * basis[d]; });
-      });
-      meat_of_one += sign * square(one);
+    if (sides) basis[columns] = held_one * sqrt(share);
+#pragma unroll 1
+    for (int c = 0, entry = 0; c < sides; ++c) {
+      basis[c] *= factor;
+#pragma unroll 1
+      for (int d = 0; d <= c; ++d) meat[entry++] += sign * basis[c] * basis[d];
     }
   };
 
@@ -115,6 +112,7 @@ __global__ void __launch_bounds__(128)
     auto sum_from = [&](Index place, Index step, Index origin) {
       bool is_used = false;
       for_terms<P>(p, [&](int j) { held[j] = 0; });
+#pragma unroll 1
       for (held_one = 0; place < n && own[place] < origin + whole.end; place += step) {
         const Index row = own[place] - origin;
         if (whole.weight(row) != 0) hold(row, residual_of(row), false), is_used = true;
@@ -127,19 +125,26 @@ __global__ void __launch_bounds__(128)
       const bool leads = i == first + lane_index() && (place == 0 || own[place - 1] < origin + whole.begin);
       const bool is_long = leads && place + LONG_CLUSTER < n && own[place + LONG_CLUSTER] < origin + whole.end;
       unsigned waiting = __ballot_sync(ALL_LANES, is_long);
-      for (bool is_used = leads && !is_long && sum_from(place, 1, origin);; waiting &= waiting - 1) {
+#pragma unroll 1
+      for (bool together = false; !together || waiting; together = true) {
+        Index from = leads && !is_long ? place : n, own_origin = origin;
+        if (together) {
+          from = Index(__shfl_sync(ALL_LANES, double(place), __ffs(waiting) - 1));
+          own_origin = own[from] / n * n, from += lane_index(), waiting &= waiting - 1;
+        }
+        bool is_used = sum_from(from, together ? WARP : 1, own_origin);
+        if (together) {
+          is_used = __any_sync(ALL_LANES, is_used) && lane_index() == 0;
+          for_terms<P>(p, [&](int j) { held[j] = Lanes::sum(held[j]); });
+          held_one = Lanes::sum(held_one);
+        }
         if (is_used) count_held(1.0), ++count;
-        if (!waiting) break;
-        const Index from = Index(__shfl_sync(ALL_LANES, double(place), __ffs(waiting) - 1));
-        is_used = __any_sync(ALL_LANES, sum_from(from + lane_index(), WARP, own[from] / n * n)) && lane_index() == 0;
-        for_terms<P>(p, [&](int j) { held[j] = Lanes::sum(held[j]); });
-        held_one = Lanes::sum(held_one);
       }
     }
     return Lanes::sum(count);
   };
 #pragma unroll 1
-  for (Index way = 0; way < ways; ++way) {
+  for (Index way = 0; CLUSTERS && way < ways; ++way) {
     const Index from = owner_of(member) * ordered_member + way * n;
     sign = way < 2 ? 1.0 : -1.0;
     const double count = add_clusters(ordered + from, places ? places + from : nullptr);
@@ -153,7 +158,7 @@ __global__ void __launch_bounds__(128)
       if (rows.weight(row) != 0) hold(row, 1.0, true), count_held(residual_of(row), row);
     }
   } else if (const Member<T> rows = whole.part(job % parts * WARP + lane_index(), parts * WARP, Index(fmin(lags, n)));
-             lags && rows.begin < rows.end) {
+             !CLUSTERS && lags && rows.begin < rows.end) {
     Index oldest = rows.begin, rows_held = 0;
     auto take = [&](Index row) { hold(row, residual_of(row), false), ++rows_held; };
     auto let_go = [&] {
@@ -184,14 +189,9 @@ __global__ void __launch_bounds__(128)
   };
   for_terms<P>(p, [&](int j) { write(totals[j], j, j); });
   write(intercept_total, p, p);
-  if constexpr (MEAT) {
-    auto write_meat = [&](double own, Index c, Index d) {
-      write(own, p + 1 + c * (columns + 1) + d, p + 1 + d * (columns + 1) + c);
-    };
-    for_terms<P>(columns, [&](int c) {
-      for_terms<P>(c + 1, [&](int d) { write_meat(meat[c][d], c, d); });
-      write_meat(meat_with_one[c], c, columns);
-    });
-    write_meat(meat_of_one, columns, columns);
+#pragma unroll 1
+  for (int c = 0, entry = 0; c < sides; ++c) {
+#pragma unroll 1
+    for (int d = 0; d <= c; ++d) write(meat[entry++], p + 1 + c * sides + d, p + 1 + d * sides + c);
   }
 }

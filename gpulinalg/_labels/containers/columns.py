@@ -53,9 +53,11 @@ def refusal(column: Column, name: str, dummies: Dummies, in_frame: bool) -> Type
     elif name in _DESIGNS:
         encoded = dummies.of_frame if in_frame else dummies.of_series
         remedy = f"encode it with {encoded.format(name=name, column=repr(column.name))}"
-        remedy += ", give it to ols as absorb= for a fixed effect" * (name == "X" and in_frame)
     place, or_else = (f"{name}'s column {column.name!r}", ", or leave it out") if in_frame else (name, "")
-    return TypeError(f"{place} holds {column.shown} values, not numbers; {remedy}{or_else}.")
+    effect = "ols takes it as absorb= for a fixed effect; or else " * (
+        name == "X" and in_frame and not column.as_numbers
+    )
+    return TypeError(f"{place} holds {column.shown} values, not numbers; {effect}{remedy}{or_else}.")
 
 
 def precision(

@@ -11,7 +11,6 @@ from ..._backend import (
     overwrite_members,
     take_members,
 )
-from ..._backend.errors import RANK_DEFICIENT
 from ..._kernels import decay, scores
 from ..._kernels.statistics import Fits
 from ..._sources import Reader, Segmented
@@ -50,8 +49,7 @@ def _with_decay(fits: Fits, method: Method, windows: Windows) -> Fits:
     assert fits.inverse is not None
     xp, centre, (members, k, p) = namespace(fits.inverse), method.options.centre, fits.coef.shape
     scatter, totals = (squared := windows.squared()).scatter_and_totals()
-    spare = xp.where(fits.status <= RANK_DEFICIENT, fits.nobs - fits.rank, 0) - int(centre)
-    given = decay.Squared(fits.inverse, spare, totals, *scatter[1:5], scatter.rounding)
+    given = decay.Squared(fits.inverse, fits.status, fits.nobs, fits.rank, totals, *scatter[1:5], scatter.rounding)
     found = decay.spreads(given)
     (unsure,) = xp.nonzero(found.is_unsure)
     if unsure.shape[0]:

@@ -25,6 +25,7 @@ _RESULTS_PER_TERM = 4  # with the temporaries of their statistics
 _LEAST_RUN = 2**10  # windows in a piece, to share their sums
 # A piece first sums a whole window, so for a long one it grows: until there are so few, or it is so many times larger.
 _LEAST_TASKS, _MOST_GROWTH = 8, 8
+_MOST_REPEATS = 2  # of a window that rows share, which is then solved again for each
 _ROWS_PER_WINDOW = 16  # that take as much memory, where many rows share a window
 
 
@@ -34,6 +35,7 @@ class _Panel(NamedTuple):
     by_target: bool  # each has its own gaps or weights
     by_segments: bool
     older: HostArray | None  # (1 or k, windows), as in `fit_windows`
+    positions: HostArray | None = None  # of the windows to fit, if a lone piece is to put them in the caller's order
 
 
 def _older(problem: Problem, layout: Layout) -> HostArray | None:
@@ -65,7 +67,7 @@ def _rows_of(problem: Problem, rows: HostArray | slice, targets: slice) -> Probl
 
 
 def _fit_piece(panel: _Panel, span: slice, targets: slice, method: Method) -> Solved:
-    (problem, layout, by_target, by_segments, older), where = panel, panel.problem.call.where
+    (problem, layout, by_target, by_segments, older, positions), where = panel, panel.problem.call.where
     first, last = int(layout.starts[span.start]), span.stop - 1
     # Its own rows too, which may be in no window, so that every bad value is found.
     rows = slice(
@@ -79,18 +81,24 @@ def _fit_piece(panel: _Panel, span: slice, targets: slice, method: Method) -> So
     if whole.has_bad_value():
         raise UnusableValueError
     bounds, decay = np.stack([layout.starts[span], layout.stops[span]]).astype(np.int64) - first, None
-    longest, on_device = max(int((bounds[1] - bounds[0]).max()), 1), where.put(bounds)
+    count, longest = bounds.shape[1], max(int((bounds[1] - bounds[0]).max()), 1)
+    chosen = (
+        np.empty(0, np.int64) if positions is None else (np.arange(whole.members)[:, None] * count + positions).ravel()
+    )
+    on_device, counts = where.put(np.r_[bounds.ravel(), chosen]), None
     if layout.rate:
         times = np.arange(rows.stop - first) if layout.times is None else layout.times[rows]
         decay = Decay(where.put((times if times.dtype.kind == "f" else times - times[0]).astype(float)), layout.rate)
-    ragged = Ragged(next(iter(whole.blocks())), on_device[0, :], on_device[1, :], longest, True, decay=decay)
+    ragged = Ragged(
+        next(iter(whole.blocks())), on_device[:count], on_device[count : 2 * count], longest, True, decay=decay
+    )
+    ragged = ragged if positions is None else ragged.some(on_device[2 * count :])
     may_scan = not method.is_robust and longest >= whole.p and method.ladder.starts_from != "rows"
-    counts = None
     if older is not None:
         own = np.broadcast_to(
-            older[targets if len(older) > 1 else slice(1), span][: whole.members], (whole.members, bounds.shape[1])
+            older[targets if len(older) > 1 else slice(1), span][: whole.members], (whole.members, count)
         )
-        counts = where.put(own.astype(np.int64).ravel())
+        counts = where.put(own.astype(np.int64).ravel()[slice(None) if positions is None else chosen])
     return fit_windows(method, Windows(ragged, method.options.centre, may_scan), by_segments, counts)
 
 
@@ -100,7 +108,7 @@ def _equal_spans(total: int, most: int) -> list[slice]:
 
 def _tasks(panel: _Panel, method: Method) -> list[tuple[slice, slice]]:
     """Some windows and some targets."""
-    problem, layout, by_target, by_segments, _ = panel
+    problem, layout, by_target, by_segments, *_ = panel
     like, p, k, count = problem.call.where.xp.empty((0,)), problem.x.shape[1], problem.k, len(layout.starts)
     room, is_plain = _TASK_SIZE * block_entries(like), not (layout.rate or method.is_robust)
     if is_plain and method.ladder.starts_from == "scatter" and has_twin_for_windows(like, problem.x.shape, k):
@@ -134,12 +142,18 @@ def plan_of(problem: Problem, method: Method, layout: Layout) -> Plan:
     panel = _Panel(
         problem, layout, problem.targets_have_own_rows(), takes_segments(problem, method), _older(problem, layout)
     )
-    pieces = [
-        Piece(span, targets, partial(_fit_piece, panel, span, targets), panel.by_target)
-        for span, targets in _tasks(panel, method)
-    ]
-    plan = Plan(len(layout.starts), pieces, in_threads=True, own_rows=panel.by_target)
+    tasks, count = _tasks(panel, method), len(layout.starts)
+    pieces = [Piece(span, some, partial(_fit_piece, panel, span, some), panel.by_target) for span, some in tasks]
+    plan = Plan(count, pieces, in_threads=True, own_rows=panel.by_target)
     if where.name == "cpu" and layout.windows is None and len(pieces) > 1:
         return plan._replace(places=layout.order)
-    positions = layout.positions()
-    return plan._replace(positions=None if positions is None else where.put(positions))
+    if (positions := layout.positions()) is None:
+        return plan
+    if (
+        panel.by_segments and len(pieces) == 1 and len(positions) <= _MOST_REPEATS * count
+    ):  # a launch for each array less
+        fit = partial(_fit_piece, panel._replace(positions=positions), *tasks[0])
+        return plan._replace(
+            size=len(positions), pieces=[pieces[0]._replace(segments=slice(0, len(positions)), fit=fit)]
+        )
+    return plan._replace(positions=where.put(positions))

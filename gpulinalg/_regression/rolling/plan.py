@@ -24,7 +24,8 @@ _MOST_SLIDING_TARGETS = 32  # whose sums stay in the cache
 _RESULTS_PER_TERM = 4  # with the temporaries of their statistics
 _LEAST_RUN = 2**10  # windows in a piece, to share their sums
 # A piece first sums a whole window, so for a long one it grows: until there are so few, or it is so many times larger.
-_LEAST_TASKS, _MOST_GROWTH = 8, 8
+_LEAST_TASKS, _MOST_GROWTH = 8, 3
+_HOST_SAVING = 2  # times less than a GPU's kernels do, the host's hold for a window
 _MOST_REPEATS = 2  # of a window that rows share, which is then solved again for each
 _ROWS_PER_WINDOW = 16  # that take as much memory, where many rows share a window
 
@@ -81,7 +82,7 @@ def _fit_piece(panel: _Panel, span: slice, targets: slice, method: Method) -> So
     if whole.has_bad_value():
         raise UnusableValueError
     bounds, decay = np.stack([layout.starts[span], layout.stops[span]]).astype(np.int64) - first, None
-    count, longest = bounds.shape[1], max(int((bounds[1] - bounds[0]).max()), 1)
+    count, longest = bounds.shape[1], int((bounds[1] - bounds[0]).max()) or whole.p
     chosen = (
         np.empty(0, np.int64) if positions is None else (np.arange(whole.members)[:, None] * count + positions).ravel()
     )
@@ -118,7 +119,9 @@ def _tasks(panel: _Panel, method: Method) -> list[tuple[slice, slice]]:
     else:
         per_target = entries_per_segment(p, 1, False) if by_target else entries_per_segment(p, k, False) // k
         targets = _equal_spans(k, max(room // (per_target * min(count, _LEAST_RUN)), 1 if by_target else p))
-        length = max(room // entries_per_segment(p, targets[0].stop, by_target), 1)
+        length = max(
+            (1 if by_segments else _HOST_SAVING) * room // entries_per_segment(p, targets[0].stop, by_target), 1
+        )
         length = (
             length if by_segments else max(length, min(layout.longest, count // _LEAST_TASKS, _MOST_GROWTH * length))
         )

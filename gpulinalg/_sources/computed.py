@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -51,9 +50,10 @@ class _ComputedRows(Streamed):
                 merge, (Loaded(self._block(run)).reduce(summaries, merge) for run in self._runs[runs])
             )
 
-        tasks = spans(len(self._runs), _RUNS_PER_TASK)
-        rounds = (run_beside(self.like, of_task, tasks[some]) for some in spans(len(tasks), thread_count()))
-        return functools.reduce(merge, chain.from_iterable(rounds))
+        tasks, total = spans(len(self._runs), _RUNS_PER_TASK), list[Value]()
+        for some in spans(len(tasks), thread_count()):
+            total = [functools.reduce(merge, [*total, *run_beside(self.like, of_task, tasks[some])])]
+        return total[0]
 
 
 class _Computed(Stored):

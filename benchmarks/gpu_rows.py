@@ -112,12 +112,12 @@ for method in ("ols", "pca"):
     row(f"G6-{method}", f"G3's {method} from a NumPy array", within=1.3)(partial(tall, method, True))
 
 
-def against_the_cpu(call, *arrays):
+def against_the_cpu(call, *arrays, field="stderr"):
     """At ten times the size of a CPU row, whose own check holds that path to an independent answer."""
     on_host = [to_numpy(array) for array in arrays]
 
     def check(fit):
-        assert_near(*(np.nan_to_num(to_numpy(each.stderr)) for each in (fit, call(*on_host))), 1e-8)
+        assert_near(*(np.nan_to_num(to_numpy(getattr(each, field))) for each in (fit, call(*on_host))), 1e-8)
 
     return Case(lambda: call(*arrays), check, {"the CPU": lambda: call(*on_host)})
 
@@ -162,3 +162,16 @@ def panel(bench):
     return against_the_cpu(
         partial(gl.rolling_ols, window=252, groups=np.arange(n) % (n // 1000)), *bench.regression(n, 3)
     )
+
+
+@row("G7-bounded", "bounded_lstsq, 200 x 8, 1,000,000 targets", faster=10)
+def bounded(bench):
+    return against_the_cpu(
+        gl.bounded_lstsq, bench.normal(200, 8), bench.normal(200, bench.long(1_000_000)), field="solution"
+    )
+
+
+@row("G7-ridge", "ridge_cv, 1,000 x 300, 100,000 targets, 10 alphas", faster=10)
+def ridge(bench):
+    x, y = bench.normal(1000, 300), bench.normal(1000, bench.long(100_000))
+    return against_the_cpu(partial(gl.ridge_cv, alphas=np.logspace(0, 6, 10)), x, y + x[:, :1], field="scores")

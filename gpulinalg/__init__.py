@@ -4,17 +4,20 @@ import importlib as _importlib
 import typing as _typing
 
 from ._backend.devices import available_devices, use_device
-from ._backend.errors import ConvergenceWarning, DeviceUnavailableError, RankWarning, Status
+from ._backend.errors import ConvergenceWarning, DeviceUnavailableError, GridWarning, RankWarning, Status
 from ._cur.cur import cur, cur_error_curve
 from ._cur.result import CURResult
 from ._cur.scores import InfluenceScores, influence_scores
 from ._pca.pca import pca
 from ._pca.result import PCAResult
+from ._regression.bounded.bounded import bounded_lstsq
 from ._regression.grouped import grouped_ols
 from ._regression.inference.results import FTestResult, TTestResult
 from ._regression.lstsq import LstsqResult, lstsq
 from ._regression.ols import ols
 from ._regression.result import RegressionResult
+from ._regression.ridge.result import RidgeCVResult
+from ._regression.ridge.ridge_cv import ridge_cv
 from ._regression.rolling.rolling import rolling_ols
 from ._regression.scan.result import ScanResult
 from ._regression.scan.scan import scan_ols
@@ -23,6 +26,7 @@ if _typing.TYPE_CHECKING:
     from ._estimators.linear import LinearRegression
     from ._estimators.pca import PCA
     from ._estimators.pcr import PCRClassifier, PCRRegressor
+    from ._estimators.ridge import RidgeCV
     from ._estimators.selector import CURSelector
 
 __version__ = "0.1.0"
@@ -34,6 +38,7 @@ __all__ = [
     "ConvergenceWarning",
     "DeviceUnavailableError",
     "FTestResult",
+    "GridWarning",
     "InfluenceScores",
     "LinearRegression",
     "LstsqResult",
@@ -42,10 +47,13 @@ __all__ = [
     "PCRRegressor",
     "RankWarning",
     "RegressionResult",
+    "RidgeCV",
+    "RidgeCVResult",
     "ScanResult",
     "Status",
     "TTestResult",
     "available_devices",
+    "bounded_lstsq",
     "cur",
     "cur_error_curve",
     "grouped_ols",
@@ -53,6 +61,7 @@ __all__ = [
     "lstsq",
     "ols",
     "pca",
+    "ridge_cv",
     "rolling_ols",
     "scan_ols",
     "use_device",
@@ -65,6 +74,7 @@ _ESTIMATORS = {
     "PCA": "pca",
     "PCRClassifier": "pcr",
     "PCRRegressor": "pcr",
+    "RidgeCV": "ridge",
 }
 
 

@@ -13,6 +13,7 @@ from ._backend.errors import RankWarning
 from ._cur.scores import influence_scores
 from ._kernels.lanes.rows import MOST_SUMMED_UNROLLED
 from ._pca.pca import pca
+from ._regression.bounded.bounded import bounded_lstsq
 from ._regression.grouped import grouped_ols
 from ._regression.lstsq import lstsq
 from ._regression.ols import ols
@@ -51,6 +52,7 @@ def _others(matrix: HostArray) -> Iterator[_Call]:
     for design in matrix.copy(), np.asfortranarray(matrix):
         design[0, 0] = np.nan
         yield "scan_ols", partial(scan_ols, design, matrix[:, :2] ** 2, missing="drop")
+    yield "bounded_lstsq", partial(bounded_lstsq, matrix[:, :3], matrix)
     for layout in matrix, np.asfortranarray(matrix), matrix[:, ::2]:
         yield "influence_scores", partial(influence_scores, layout)
         yield "pca", partial(pca, layout, 1)

@@ -30,9 +30,19 @@ def expected_failures(estimator):
     return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
 
 
-@pytest.mark.filterwarnings("ignore::gpulinalg.RankWarning")
+@pytest.mark.filterwarnings("ignore::gpulinalg.RankWarning", "ignore::gpulinalg.GridWarning")
 @parametrize_with_checks(
-    [gl.LinearRegression(), gl.PCA(), gl.PCA(2), gl.CURSelector(), gl.PCRClassifier(), gl.PCRRegressor()],
+    [
+        gl.LinearRegression(),
+        gl.PCA(),
+        gl.PCA(2),
+        gl.CURSelector(),
+        gl.PCRClassifier(),
+        gl.PCRRegressor(),
+        gl.LinearRegression(positive=True),
+        gl.RidgeCV(),
+        gl.RidgeCV(cv=3),
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learns_checks(estimator, check):
@@ -84,7 +94,7 @@ def test_same_constructor_arguments():
 @pytest.mark.parametrize(
     ("estimator", "name"),
     [
-        (gl.LinearRegression(positive=True), "positive"),
+        (gl.LinearRegression(positive=True, solver="qr"), "positive"),
         (gl.LinearRegression(tol=-1), "tol"),
         (gl.PCA("mle"), "n_components"),
         (gl.PCA(2, svd_solver="randomized", iterated_power=2), "iterated_power"),

@@ -323,3 +323,30 @@ DAYS = START + np.arange(20)
 def test_bad_input(rng, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         gl.rolling_ols(**{"X": rng.normal(size=20), "y": rng.normal(size=20), "window": 5} | options)
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC1"])
+def test_windows_that_fall_short_in_mid_series(on, rng, cov_type):
+    x, y, groups, _ = history(rng, n=2500, k=1)
+    times = np.cumsum(rng.exponential(4, 2500))
+    fit = gl.rolling_ols(on(x), on(y[:, 0]), 70, groups=groups, times=times, min_nobs=6, cov_type=cov_type)
+    inside = (groups == groups[:, None]) & (times <= times[:, None]) & (times > times[:, None] - 70)
+    enough = inside.sum(1) >= 6
+    assert_equal(host(fit.status), np.where(enough, gl.Status.OK, gl.Status.NO_DATA))
+    assert_equal(host(fit.nobs)[enough], inside.sum(1)[enough])
+    for i in np.flatnonzero(enough)[::99]:
+        assert_close(host(fit.stderr)[i], gl.ols(x[inside[i]], y[inside[i], 0], cov_type=cov_type).stderr, 1e-8)
+
+
+def test_rows_too_old_to_weigh_count_towards_min_nobs(on, rng):
+    x, y = rng.normal(size=400), np.where(np.arange(400) < 9, np.nan, rng.normal(size=400))
+    fit, plain = (gl.rolling_ols(on(x), on(y), None, halflife=1.5, min_nobs=n, missing="drop") for n in (300, 2))
+    assert_equal(fit.status, np.where(np.arange(400) < 308, gl.Status.NO_DATA, gl.Status.OK))
+    assert_close(fit.stderr, np.where(np.arange(400)[:, None] < 308, np.nan, host(plain.stderr)))
+
+
+def test_a_target_that_has_long_been_constant(rng):
+    x = rng.normal(size=(5000, 3))
+    y = np.where(np.arange(5000) < 100, x @ [1, 2, 3], 0)
+    fit, expected = (gl.rolling_ols(x, y, None, halflife=0.3, solver=solver) for solver in ("auto", "qr"))
+    assert_close(fit.rsquared[110:125], expected.rsquared[110:125], 0, 1e-7)

@@ -95,6 +95,20 @@ class ConvergenceWarning(UserWarning):
     __module__ = "gpulinalg"
 
 
+class GridWarning(UserWarning):
+    """Cross-validation chose an end of its penalties, so a better one may lie beyond them.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=gl.GridWarning):
+    ...     float(gl.ridge_cv([0.0, 1.0, 2.0, 3.0], [0.0, 1.0, 2.0, 3.0], [1, 2, 3]).alpha)
+    1.0
+    """
+
+    __module__ = "gpulinalg"
+
+
 class TooFewRowsError(ValueError):
     """Whoever holds the input adds what left so few."""
 

@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from .._backend import Foreign, to_host
+from .._backend import Array, Foreign, to_host
 from .._backend.interrupts import interruptibly
-from .._kernels.statistics import Fits
+from .._backend.validation import check_flag
 from .._regression import running
 from .._regression.method import Method, check_method, check_rcond
 from .._regression.solvers import SolverName
@@ -30,7 +30,7 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
     tol : float, optional
         The ``rcond`` of `ols`. By default no real column is dropped.
     positive : bool
-        Must be False.
+        Allow no negative coefficient, as `bounded_lstsq` does. It takes only the default solver.
     alpha, solver, device
         As in `ols`. `partial_fit` takes only the default solver.
 
@@ -52,7 +52,7 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
 
     __module__ = "gpulinalg"
     _results = ("coef_", "intercept_", "rank_", "singular_")
-    _settings = ("fit_intercept", "tol", "alpha")
+    _settings = ("fit_intercept", "tol", "alpha", "positive")
 
     def __init__(
         self,
@@ -76,14 +76,14 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
         self.device = device
 
     def _method(self) -> Method:
-        if self.positive:
-            raise ValueError("positive is True, which is not supported; use scikit-learn's LinearRegression for that.")
+        if check_flag(self.positive, "positive") and self.solver != "auto":
+            raise ValueError(f"solver is {self.solver!r}, but positive=True has its own method; use 'auto'.")
         return _method_for(self.fit_intercept, self.tol, self.alpha, self.solver)
 
-    def _set_results(self, fits: Fits, flat: bool) -> None:
-        coef, intercept = (to_host(array)[(0, 0) if flat else 0] for array in (fits.coef, fits.intercept))
+    def _set_results(self, coefs: Array, intercepts: Array, ranks: Array, flat: bool) -> None:
+        coef, intercept = (to_host(array)[(0, 0) if flat else 0] for array in (coefs, intercepts))
         intercept = intercept if self._fitted_with["fit_intercept"] else 0.0
-        results = {"coef_": coef, "intercept_": intercept, "rank_": int(fits.rank[0])}
+        results = {"coef_": coef, "intercept_": intercept, "rank_": int(ranks[0])}
         if self._summary is not None:
             r = self._summary["r"][0]
             values = interruptibly(lambda: np.linalg.svdvals(r), r.size) * self._summary.get("root_weight", 1.0)
@@ -92,20 +92,27 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
         self.__dict__.update(results)
 
     def _finish(self) -> None:
-        self._set_results(
-            running.fit_kept(self._summary, _method_for(**self._fitted_with), self._columns), self._summary["flat"]
-        )
+        settings = self._fitted_with
+        method = _method_for(settings["fit_intercept"], settings["tol"], settings["alpha"])
+        if settings.get("positive"):  # which earlier releases did not store
+            self._set_results(*running.fit_kept_positive(self._summary, method.options), self._summary["flat"])
+        else:
+            fits = running.fit_kept(self._summary, method, self._columns)
+            self._set_results(fits.coef, fits.intercept, fits.rank, self._summary["flat"])
 
     def fit(self, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> Self:
         """Fit to `X` (n, p) and `y` (n,) or (n, k), with optional weights (n,)."""
         with all_or_nothing(self, afresh=True) as new:
-            method, data = new._method(), unlabelled(X, y, sample_weight)
-            data = checked(new, X, data, reset=True, multi_output=True, y_numeric=True)
+            method = new._method()
+            if self.positive:
+                new.partial_fit(X, y, sample_weight)._finish()
+                return self
+            data = checked(new, X, unlabelled(X, y, sample_weight), reset=True, multi_output=True, y_numeric=True)
             with entered(self, data, y=data.y) as call:
                 (fits, kept), flat = running.fit_and_keep(call, method), call.inputs["y"].ndim == 1
             new._summary = kept and kept | {"centre": self.fit_intercept, "flat": flat}
             new._note_settings()
-            new._set_results(fits, flat)
+            new._set_results(fits.coef, fits.intercept, fits.rank, flat)
         return self
 
     def partial_fit(self, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> Self:

@@ -40,6 +40,8 @@ def _from_objects(objects: HostArray) -> HostArray:
         return np.array([np.datetime64("NaT", "D") if is_null(each) else comparable_label(each) for each in objects])
     if present and all(isinstance(each, timedelta | np.timedelta64) for each in present):
         return np.array([np.timedelta64("NaT", "D") if is_null(each) else _as_numpy(each) for each in objects])
+    if all(isinstance(each, Integral) for each in objects):
+        return np.array(objects.tolist())
     floats = objects_as_floats(objects)
     return objects if floats is None else floats
 

@@ -35,7 +35,7 @@ def fit_stack(method: Method, rows: Reader, ladder: Solvers | None = None) -> So
     check_wanted()
     options, ladder = method.options, method.ladder.solvers if ladder is None else ladder
     solver, *above = dropwhile(lambda solver: not solver.suits(rows, options), ladder)
-    steps = next((twin for twin in solver.twins if twin.suits(rows, options)), solver)
+    steps = solver.steps_for(rows, options)
     is_bulky = steps.needs_blocks or (rows.whole is not None and (options.keep_factor or not steps.is_lean))
     if is_bulky and (parts := rows.split(_FUSED_PARTS if steps.is_lean and is_on_host(rows.like) else 1)):
         held = [[part] for part in parts]  # each is let go once it is fitted, and with it its summaries

@@ -16,7 +16,7 @@ from .statistics import report
 
 @dataclass(frozen=True, repr=False, eq=False)
 class LstsqResult(Result):
-    """The result of `lstsq`.
+    """The result of `lstsq` or `bounded_lstsq`.
 
     Attributes
     ----------

@@ -1,19 +1,37 @@
 """Linear regression with an intercept, weights and ridge."""
 
 from collections.abc import Hashable
+from functools import partial
+
+import numpy as np
 
 from .._backend import Foreign
 from .._backend.errors import RANK_DEFICIENT
 from .._backend.validation import Missing
-from .._sources import enter, posed
+from .._sources import Problem, enter, posed
 from .absorb.fit import fit_absorbing
 from .covariance import CovType
-from .method import Keep, check_method
+from .method import Keep, Method, check_method
 from .result import RegressionResult, build_result
+from .ridge.penalties import check_penalties, fit_penalised, with_unpenalised
+from .ridge.validation import checked_alphas
 from .row_keys import with_clusters
 from .shared import fit_with_covariance
 from .solvers import SolverName
 from .statistics import report, statistics
+
+
+def _fit(problem: Problem, method: Method, stacklevel: int) -> RegressionResult:
+    call = problem.call
+    if "absorb" in call.key_lists:
+        return fit_absorbing(problem, method, stacklevel + 1)
+    fits, used, tally = solved = call.run(
+        fit_with_covariance, problem.table(may_part_targets=True), method, problem.precision
+    )
+    if not solved.all_ok:
+        report(tally, fits.status, fits.coef[:, 0, :], fits.spread, problem, method, stacklevel)
+    arrays, labels = statistics(fits, method), call.labels.saved()
+    return build_result(problem, method, arrays, problem.batch, used, labels, bool(tally[RANK_DEFICIENT]))
 
 
 def ols(
@@ -24,7 +42,7 @@ def ols(
     weights: Foreign = None,
     absorb: Foreign = None,
     fit_intercept: bool = True,
-    alpha: float = 0.0,
+    alpha: Foreign = 0.0,
     missing: Missing = "raise",
     min_nobs: int | None = None,
     cov_type: CovType = "nonrobust",
@@ -54,8 +72,8 @@ def ols(
         out. A column that the effects explain makes the fit ``RANK_DEFICIENT``, and is 0 with NaN as its error.
     fit_intercept : bool
         The intercept is outside the ridge penalty and the minimum norm.
-    alpha : float
-        The ridge penalty on the squared norm of the coefficients, in the units of `X`.
+    alpha : float or array, (k,) or (..., k)
+        The ridge penalty on the squared norm of the coefficients, in the units of `X`; or one for each target.
     missing : {"raise", "drop"}
         With "drop", each fit leaves out its own rows that hold NaN or masked entries.
     min_nobs : int, optional
@@ -94,26 +112,20 @@ def ols(
     >>> fit.coef, float(fit.intercept)
     (array([2.]), 1.0)
     """
-    method = check_method(
-        fit_intercept, alpha, missing, min_nobs, cov_type, maxlags, rcond, solver, clusters, keep_covariance
-    )
-    values = {"X": X, "y": y, "weights": weights}
+    alphas = checked_alphas(alpha, "alpha") if np.ndim(alpha) else None
+    options = missing, min_nobs, cov_type, maxlags, rcond, solver, clusters, keep_covariance
+    method = check_method(fit_intercept, alpha if alphas is None else float(alphas.any()), *options)
+    values, key_lists = {"X": X, "y": y, "weights": weights}, {"clusters": clusters, "absorb": absorb}
     with (
-        enter(
-            device,
-            values,
-            key_lists={"clusters": clusters, "absorb": absorb},
-            dim=dim,
-            flat_is_column=True,
-            progress=progress,
-        ) as call,
+        enter(device, values, key_lists=key_lists, dim=dim, flat_is_column=True, progress=progress) as call,
         posed(call, missing) as problem,
     ):
-        if absorb is not None:
-            return fit_absorbing(with_clusters(problem), method)
-        table = with_clusters(problem).table(may_part_targets=True)
-        fits, used, tally = solved = call.run(fit_with_covariance, table, method, problem.precision)
-        if not solved.all_ok:
-            report(tally, fits.status, fits.coef[:, 0, :], fits.spread, problem, method, stacklevel=2)
-        arrays, labels = statistics(fits, method), call.labels.saved()
-        return build_result(problem, method, arrays, problem.batch, used, labels, bool(tally[RANK_DEFICIENT]))
+        problem = with_clusters(problem)
+        if alphas is None or not check_penalties(problem, alphas).any():
+            return _fit(problem, method, stacklevel=3)
+        found = fit_penalised(problem, method, alphas, partial(_fit, stacklevel=4))
+        if alphas.all():
+            return found
+        return with_unpenalised(
+            found, _fit(problem, check_method(fit_intercept, 0.0, *options), stacklevel=3), alphas == 0
+        )

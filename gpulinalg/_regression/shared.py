@@ -37,6 +37,11 @@ def _even_spans(total: int, most: int) -> list[slice]:
     return spans(total, -(-total // (-(-count // thread_count()) * thread_count())) if count > 1 else total)
 
 
+def runs_of_targets(rows: Reader) -> list[slice]:
+    """For one member on the host. There are none unless its rows are at hand."""
+    return [] if rows.whole is None else _even_spans(rows.whole.y.shape[2], _run_length(rows.n, rows.p, rows.like))
+
+
 def _share_a_basis(fits: Sequence[Fits]) -> bool:
     """A meat holds only beside the root that it was summed with, and another solver may give another root."""
     roots = [to_host(each.inverse)[0, :-1, :-1] for each in fits if each.meat is not None]
@@ -46,7 +51,7 @@ def _share_a_basis(fits: Sequence[Fits]) -> bool:
 def _fit_targets(method: Method, rows: Reader) -> Solved:
     """Of one member on the host, a run of targets at a time."""
     assert isinstance(rows, Loaded)
-    block, runs = rows.whole, _even_spans(rows.whole.y.shape[2], _run_length(rows.n, rows.p, rows.like))
+    block, runs = rows.whole, runs_of_targets(rows)
     if len(runs) == 1:
         return fit_stack(method, rows)
     parts = [Loaded(block._replace(y=block.y[:, :, run]), rows.drops) for run in runs]

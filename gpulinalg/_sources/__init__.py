@@ -4,7 +4,7 @@ from .bad_values import Shown, raise_for_bad_value
 from .centred_sparse import CentredSparse
 from .columns import constant_columns, describe_column
 from .computed import computed
-from .entrance import Call, as_source, enter, enter_to_apply, is_plain, lies_off_host
+from .entrance import Call, as_source, enter, enter_to_apply, is_plain, lies_off_host, numbers_on_host
 from .loaded import RUN_COLUMNS, Loaded
 from .problem import Problem, noise_in, posed
 from .reader import Merge, Offer, Reader, Value

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from .._backend import Array, Foreign
+from .._backend import Array, Foreign, HostArray, to_host
 from .._backend.arrays import as_array, check_numeric, is_foreign_array, location, working_dtype
 from .._backend.devices import requested_device
 from .._backend.interrupts import interruptibly
@@ -58,6 +58,12 @@ def as_source(value: Foreign, name: str) -> Source:
     source = kind.open(value)
     check_numeric(source.like, name)
     return source
+
+
+def numbers_on_host(value: Foreign, name: str) -> HostArray:
+    """A small real argument of any kind, in float64."""
+    check_real(array := as_source(value, name).read(), name)
+    return np.asarray(to_host(array), float)
 
 
 @dataclass(frozen=True)

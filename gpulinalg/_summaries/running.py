@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._backend import Foreign, HostArray, map_fields, to_host
+from .._backend import Foreign, HostArray, all_to_host, map_fields, to_host
 from .._backend.blas import quiet_blas
 from .._backend.linalg import diagonal, norms
 from .._backend.noise import DOUBLE, SINGLE, Precision
@@ -34,7 +34,8 @@ def is_clear_of_noise(triangle: Triangle, precision: Precision) -> bool:
 def _from_scatters(rows: Reader, centre: bool, precision: Precision) -> Triangle | None:
     triangle = None
     if not rows.recall(whitened_triangle_of, centre):
-        scatter = map_fields(to_host, rows.recall(scatter_of, centre, True) or rows.once(scatter_of, centre, False))
+        found = rows.recall(scatter_of, centre, True) or rows.once(scatter_of, centre, False)
+        scatter = Scatter._make([*all_to_host(*found[:-1]), found.underflow])
         triangle = triangle_of_scatter(scatter, precision.summary_error)
     if triangle is None and rows.n * rows.p >= LEAST_WHITENED_ENTRIES:
         whitened = rows.once(whitened_triangle_of, centre)

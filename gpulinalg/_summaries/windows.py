@@ -97,6 +97,11 @@ class Windows(Reader):
         top = float(xp.max(greatest))
         return None if top / STIFF_RATIO > float(xp.min(least)) else math.ldexp(1.0, math.frexp(top)[1] // 2)
 
+    @property
+    def has_stiff_weights(self) -> bool:
+        """Apart from any decay."""
+        return self._root_weight is None
+
     def _scanned(self, root: float) -> Triangle:
         block, xp = self.windows.block, namespace(self.like)
         block = block if block.weights is None else block._replace(weights=block.weights / root / root)

@@ -16,6 +16,8 @@ from ..lanes.twin import Task
 from ..lanes.views import members_of
 from .contract import Factor, Fit, Options, empty_outputs
 
+# Times the goal for a residual, in a target's own squares. They cancel if the shift is a row of next to no weight.
+_MOST_LOST = 100.0
 _NOT_PACKED = np.empty((0, 0, 0))
 
 
@@ -106,14 +108,16 @@ class Estimate:
             )
             solve_error += where(rounding > SMALLEST_NORMAL * sums.count, variance * rounding, math.nan)
             noise_share += variance * (noise * noise * size + settings.rcond * settings.rcond * p * raw_squares)
+        is_lost = Variable(splat(False))
         for t in loop(k):
             total, squares = sums.target(t)[p] if centre else 0.0, sums.target(t)[sums.shape.q]
             self._target_offset[t] = offset = total * self._per_weight
             self._target_squares[t], self._target_rounding[t] = squares - offset * total, settings.unit_error * squares
+            is_lost |= self._target_rounding[t] > _MOST_LOST * settings.residual_error * self._target_squares[t]
             self.level[t] = self.magnitude[t] = self._squares[t] = 0.0
         self.coef.fill(k * p, 0.0)
         is_accurate = (solve_error < settings.largest_solve_error) & (noise_share < LARGEST_NOISE_SHARE)
-        self.pending.set(self._usable.set(is_accurate & (sums.count >= settings.min_nobs)))
+        self.pending.set(self._usable.set(is_accurate & ~is_lost & (sums.count >= settings.min_nobs)))
         self._error.set(1.0)
 
     def step(self, is_first: Operand) -> None:

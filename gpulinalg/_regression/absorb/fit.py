@@ -195,7 +195,7 @@ def _joined(designs: list[list[_Part]], name: str) -> Array:
     return of_design(designs[0]) if len(designs) == 1 else xp.concat(list(map(of_design, designs)))
 
 
-def _report(problem: Problem, method: Method, parts: list[_Part], tally: HostArray) -> None:
+def _report(problem: Problem, method: Method, parts: list[_Part], tally: HostArray, stacklevel: int) -> None:
     if (
         problem.weights
         and tally[NO_DATA] == tally.sum()
@@ -204,14 +204,16 @@ def _report(problem: Problem, method: Method, parts: list[_Part], tally: HostArr
         raise ValueError("weights are all zero, which leaves no rows; give some row a positive weight.")
     if stuck := sum(len(part.targets) for part in parts if not part.has_converged):
         message = f"The effects of {stuck} of {tally.sum()} problems did not converge, so those are FAILED and NaN."
-        warnings.warn(f"{message} Weights that differ hugely within a level can cause that.", RankWarning, stacklevel=4)
+        warnings.warn(
+            f"{message} Weights that differ hugely within a level can cause that.", RankWarning, stacklevel=stacklevel
+        )
     absorbed, cause = np.flatnonzero(np.any([part.absorbed for part in parts], axis=0)).tolist(), ""
     if absorbed:
         cause = f" {describe_column('X', absorbed, problem.call.columns)} absorbed by the effects; leave that out."
-    warn_of(tally - stuck * (np.arange(TRY_NEXT + 1) == FAILED), method, [], None, stacklevel=4, cause=cause)
+    warn_of(tally - stuck * (np.arange(TRY_NEXT + 1) == FAILED), method, [], None, stacklevel, cause=cause)
 
 
-def fit_absorbing(problem: Problem, method: Method) -> RegressionResult:
+def fit_absorbing(problem: Problem, method: Method, stacklevel: int) -> RegressionResult:
     call, (n, p), members = problem.call, problem.x.shape[-2:], math.prod(problem.batch)
     if method.covariance.takes_leverage:
         raise ValueError(
@@ -229,7 +231,7 @@ def fit_absorbing(problem: Problem, method: Method) -> RegressionResult:
     clusters = [each.codes for each in call.key_lists.get("clusters", [])]
     fitted = call.run(_fit_all, problem, method, _Keys(levels, places, clusters))
     parts = [part for parts in fitted for part in parts]
-    _report(problem, method, parts, tally := np.sum([part.tally for part in parts], axis=0))
+    _report(problem, method, parts, tally := np.sum([part.tally for part in parts], axis=0), stacklevel + 1)
 
     arrays = {name: _joined(fitted, name) for name in parts[0].arrays}
     arrays |= {name: cast(arrays[name], problem.dtype) for name in _IN_RESULT_DTYPE}

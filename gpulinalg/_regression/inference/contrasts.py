@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._backend import Foreign, HostArray, to_host
-from ..._backend.arrays import as_array
+from ..._backend import Foreign, HostArray
 from ..._backend.noise import FACTOR_NOISE
-from ..._backend.validation import check_real
 from ..._labels import difference, take_off
+from ..._sources import numbers_on_host
 
 _MOST_LISTED = 8
 _CONTRADICTION = 1e-9  # the share by which a hypothesis may miss what the earlier ones imply, since values are typed
@@ -49,12 +48,6 @@ def _by_name(factors: Mapping[Hashable, Foreign], terms: Terms, argument: str) -
     return row
 
 
-def _numbers(value: Foreign, argument: str) -> HostArray:
-    array = as_array(take_off(value, argument).values, argument)
-    check_real(array, argument)
-    return np.asarray(to_host(array), float)
-
-
 def _matrix(contrast: Foreign, terms: Terms, argument: str) -> HostArray:
     if isinstance(contrast, Mapping):
         return _by_name(contrast, terms, argument)
@@ -69,7 +62,7 @@ def _matrix(contrast: Foreign, terms: Terms, argument: str) -> HostArray:
                 f"{argument} is a list that holds a matrix; pass that alone, or a list of single contrasts."
             )
         return np.stack(rows)
-    factors, axes = _numbers(contrast, argument), take_off(contrast, argument).axes
+    factors, axes = numbers_on_host(contrast, argument), take_off(contrast, argument).axes
     names = list(axes[-1].index) if axes and axes[-1].index is not None and factors.ndim <= 2 else []
     if names == list(terms.columns or ()):
         names = []
@@ -86,7 +79,7 @@ def _matrix(contrast: Foreign, terms: Terms, argument: str) -> HostArray:
 
 
 def hypotheses(contrast: Foreign, value: Foreign, terms: Terms, argument: str) -> Hypotheses:
-    matrix, values = np.atleast_2d(given := _matrix(contrast, terms, argument)), _numbers(value, "value")
+    matrix, values = np.atleast_2d(given := _matrix(contrast, terms, argument)), numbers_on_host(value, "value")
     own, rows = (take_off(each, argument).axes for each in (value, contrast))
     if own and len(rows) == 2 and difference(rows[0].index, own[0].index) == "order":
         raise ValueError(f"value has the labels of {argument}'s rows in another order; align them with value.loc[...].")

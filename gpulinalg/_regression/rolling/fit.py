@@ -1,20 +1,25 @@
 """Fitting one stack of windows, by the route that its device and options allow."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ..._backend import (
     Array,
+    Foreign,
     cast,
     concat_members,
     full,
     namespace,
+    nan_unless,
     overwrite_members,
     take_members,
 )
+from ..._backend.errors import NO_DATA
 from ..._kernels import decay, scores
-from ..._kernels.statistics import Fits
+from ..._kernels.statistics import Fits, tally
 from ..._sources import Reader, Segmented
 from ..._summaries import Windows, triangle_of
+from ..factored import Solver
 from ..fitting import Solved, fit_stack, join
 from ..method import Method
 
@@ -68,10 +73,34 @@ def _with_decay(fits: Fits, method: Method, windows: Windows) -> Fits:
     return fits._replace(meat=meat, meat_unit=full((members, k), 1, meat))
 
 
+def _unless_just_decay(solver: Solver[Foreign, Foreign], windows: Windows) -> Solver[Foreign, Foreign]:
+    """The rows that a decay makes light are no constraints, so they need no pivoting."""
+    if not solver.is_for_stiff_weights:
+        return solver
+    return replace(solver, suits=lambda rows, options: solver.suits(rows, options) and windows.has_stiff_weights)
+
+
+def _with_enough_rows(solved: Solved, least: int) -> Solved:
+    xp, fits = namespace(solved.fits.nobs), solved.fits
+    enough, floats = (
+        fits.nobs >= least,
+        ("coef", "residual_norm", "intercept", "total_norm", "spread", "sandwich", "meat_unit"),
+    )
+    fits = fits._replace(**{name: nan_unless(enough, a) for name in floats if (a := getattr(fits, name)) is not None})
+    fits = fits._replace(status=xp.where(enough, fits.status, NO_DATA), rank=xp.where(enough, fits.rank, 0))
+    return Solved(fits, solved.solver, tally(fits.status))
+
+
 def fit_windows(method: Method, windows: Windows, by_segments: bool, older: Array | None) -> Solved:
     """`older`, (members,), counts the rows in use that were cut off for their age."""
-    has_decayed_errors = windows.windows.decay is not None and not method.options.alpha
+    decays, least = windows.windows.decay is not None, method.options.min_nobs
+    has_decayed_errors = decays and not method.options.alpha
     own = method.with_options(keep_inverse=True) if has_decayed_errors else method
-    solved = join([fit_stack(own, rows) for rows in _stacks(own, windows, by_segments)])
-    fits = _with_decay(solved.fits, method, windows) if has_decayed_errors else solved.fits
-    return solved._replace(fits=fits if older is None else fits._replace(nobs=fits.nobs + older))
+    if older is not None:
+        own = own.with_options(min_nobs=min(least, windows.p + method.options.centre))
+    ladder = [_unless_just_decay(solver, windows) for solver in own.ladder.solvers] if decays else None
+    solved = join([fit_stack(own, rows, ladder) for rows in _stacks(own, windows, by_segments)])
+    if older is not None:
+        solved = solved._replace(fits=solved.fits._replace(nobs=solved.fits.nobs + older))
+        solved = solved if own.options.min_nobs == least else _with_enough_rows(solved, least)
+    return solved._replace(fits=_with_decay(solved.fits, method, windows)) if has_decayed_errors else solved

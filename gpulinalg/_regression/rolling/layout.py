@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from ..._backend.validation import check_count
 from ..._kernels import ordering
 from ..._kernels.ragged import OLDEST
 from ..._labels import Times, is_duration, length_of
+
+LARGEST = float(np.finfo(float).max)
 
 
 class Length(NamedTuple):
@@ -24,7 +27,7 @@ def length_in(value: Foreign, name: str, times: Times | None) -> Length:
 
 
 def window_in(value: Foreign, times: Times | None) -> Length | None:
-    if value is not None and not is_duration(value) and (times is None or times.tick is not None):
+    if isinstance(value, Real) and not is_duration(value) and (times is None or times.tick is not None):
         check_count(value, "window")
     return None if value is None else length_in(value, "window", times)
 
@@ -60,7 +63,11 @@ def _earliest(times: HostArray, firsts: HostArray, age: Fraction) -> HostArray:
     """For each row, the first of its group that is younger than this. `firsts` are each row's group's."""
     distinct, ranks = (times, None) if not firsts[-1] else np.unique(times, return_inverse=True)
     if times.dtype.kind == "f":  # an age below their rounding still holds a row's own time
-        reach = np.searchsorted(distinct, np.minimum(distinct - float(age), np.nextafter(distinct, -np.inf)), "right")
+        reach = np.searchsorted(
+            distinct,
+            np.minimum(distinct - float(min(age, Fraction(LARGEST))), np.nextafter(distinct, -np.inf)),
+            "right",
+        )
     else:
         oldest = min(math.ceil(age) - 1, int(distinct[-1]) - int(distinct[0]), np.iinfo(np.int64).max)
         reach = np.searchsorted(distinct, np.maximum(distinct, distinct[0] + oldest) - oldest)
@@ -83,7 +90,7 @@ def _check_order(times: HostArray, firsts: HostArray, order: HostArray | None, u
 def layout_of(
     n: int, codes: HostArray | None, times: Times | None, window: Length | None, halflife: Length | None, least: int
 ) -> Layout:
-    """A window of fewer than `least` rows is empty, as is that of a row whose code is -1."""
+    """Windows are empty until one has `least` rows, and so is that of a row whose code is -1."""
     index, order = np.int32 if n < 2**31 - 1 else np.int64, None
     counts = np.array([0, n]) if codes is None else np.bincount(codes + 1)
     if codes is not None and (codes[1:] < codes[:-1]).any():
@@ -108,10 +115,14 @@ def layout_of(
         is_last = np.r_[(ticks[1:] != ticks[:-1]) | (firsts[1:] != firsts[:-1]), True]
         if not is_last.all():
             windows = np.cumsum(is_last) - is_last
-            starts, cut, stops, is_empty = (each[is_last] for each in (starts, cut, stops, is_empty))
-    # An empty window stands where it keeps both ends in order. One that follows a later stop stays as it is.
-    is_empty &= np.maximum.accumulate(np.where(is_empty, 0, stops)) <= cut
+            starts, cut, stops, is_empty, firsts = (each[is_last] for each in (starts, cut, stops, is_empty, firsts))
+    # Only at the start of a group, or an end would move back. A later one that is short has too few rows anyway.
+    is_empty &= np.maximum.accumulate(np.where(is_empty, 0, stops)) <= firsts
     first_rows = None if cut is starts or (cut == starts).all() else np.where(is_empty, cut, starts)
     stops[is_empty] = cut[is_empty]
-    decay = (ticks if halflife.is_timed else None, float(1 / halflife.size)) if halflife else (None, 0.0)
+    decay = (
+        (ticks if halflife.is_timed else None, float(min(1 / halflife.size, Fraction(LARGEST / 4))))
+        if halflife
+        else (None, 0.0)
+    )
     return Layout(order, cut, stops, windows, first_rows, *decay)

@@ -170,6 +170,6 @@ def _suits(rows: Reader, options: Options) -> bool:
     return rows.offers == "rows" and rows.is_weighted and rows.n >= rows.p and not options.rcond
 
 
-SOLVER = Solver("qr", partial(_summarise, False), factor, solve, _suits)
+SOLVER = Solver("qr", partial(_summarise, False), factor, solve, _suits, is_for_stiff_weights=True)
 # Before a solver that refines, which wins back what plain QR loses as long as some digits are left.
-IF_LOST = Solver("precise", partial(_summarise, True), factor, solve, _suits)
+IF_LOST = Solver("precise", partial(_summarise, True), factor, solve, _suits, is_for_stiff_weights=True)

@@ -1,0 +1,115 @@
+"""`ols` with a penalty for each fit."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ..._backend import Foreign, HostArray, full, map_fields, to_host
+from ..._backend.errors import OK
+from ..._backend.noise import SAFE_SIZES
+from ..._kernels import as_fit
+from ..._kernels.statistics import Fits
+from ..._sources import Problem, Source
+from ..._summaries import cheapest_summary
+from ..inference.answers import opened
+from ..method import Method
+from ..result import RegressionResult, build_result
+from ..solvers import LADDERS
+from ..statistics import statistics
+
+_LEAST_TARGETS = 4  # to repay an SVD
+# The SVD's errors are relative to the largest column, so with the least penalty none may be smaller by more than this.
+_MOST_UNEVEN = 1e3
+# Nor may a direction be, or the rounding of dependent columns would be fitted.
+_LARGEST_CONDITION = 1e5
+_BY_FIT = "coef", "intercept", "stderr", "intercept_stderr", "rsquared", "residual_ss", "df_resid", "rank", "status"
+
+
+def check_penalties(problem: Problem, alphas: HostArray) -> HostArray:
+    shape = problem.batch if problem.single_target else (*problem.batch, problem.k)
+    if alphas.ndim > len(shape) or any(
+        own not in (1, size) for own, size in zip(alphas.shape[::-1], shape[::-1], strict=False)
+    ):
+        raise ValueError(f"alpha has shape {alphas.shape}; pass one number, or one for each fit, {shape}.")
+    return alphas
+
+
+def _by_svd(problem: Problem, method: Method, alphas: HostArray) -> RegressionResult | None:
+    """For the targets of one design: from its triangle, on the host. None if that would lose digits."""
+    call, options, p = problem.call, method.options, problem.x.shape[1]
+    (rows,) = problem.table(own_rows=False).stacks()
+    summary = call.run(cheapest_summary, rows, options.centre, problem.precision)
+    triangle, root = map_fields(lambda array: to_host(array)[0], summary.triangle), summary.root_weight
+    r, rhs, mean = to_host(triangle.r) * root, to_host(triangle.rhs) * root, to_host(triangle.mean)
+    sizes, least = np.hypot(np.linalg.norm(r, axis=0), alphas.min() ** 0.5), alphas.min() ** 0.5
+    noise = problem.precision.noise * np.hypot(sizes, root * float(triangle.free_weight) ** 0.5 * mean[:p]).max()
+    in_range = SAFE_SIZES[0] < sizes.min() <= max(sizes.max(), abs(rhs).max()) < SAFE_SIZES[1]
+    if not (in_range and sizes.max() < _MOST_UNEVEN * sizes.min() and triangle.count >= options.min_nobs):
+        return None
+    u, s, vt = np.linalg.svd(r, full_matrices=False)
+    if np.hypot(s[-1], least) < max(s[0] / _LARGEST_CONDITION, noise * _MOST_UNEVEN):
+        return None
+    along, total = u.T @ rhs, (s * s)[:, None] + alphas
+    coef, leftover = vt.T @ (along * (s[:, None] / total)), to_host(triangle.leftover) * root
+    floats = [coef.T, np.hypot(leftover, np.linalg.norm(along * (alphas / total), axis=0)), mean[p:] - mean[:p] @ coef]
+    floats += [np.hypot(leftover, np.linalg.norm(rhs, axis=0)), np.full(p + 1, np.nan), np.zeros_like(alphas)]
+    status, count = np.full(1, OK, np.int8), np.full(1, triangle.count)
+    fit = as_fit(summary.like, to_host(status), [each[None] for each in floats], to_host(count))
+    fits = Fits(*fit, full((1,), p, summary.like, np.int32))
+    return build_result(
+        problem,
+        method,
+        {name: call.where.put(each) for name, each in statistics(fits, method).items()},
+        (),
+        "svd",
+        call.labels.saved(),
+        False,
+    )
+
+
+def _by_weights(problem: Problem, alphas: HostArray) -> Problem:
+    """A penalty is the same as a penalty of 1 with the weights divided by it."""
+    where, n = problem.call.where, problem.x.shape[-2]
+    alphas = alphas[..., None] if problem.single_target else alphas
+    factors = where.put(1 / alphas.reshape((1,) * (problem.x.ndim - 1 - alphas.ndim) + alphas.shape)[..., None, :])
+    if problem.weights:
+        return problem._replace(weights=Source(where.put(problem.weights.read(), where.xp.float64) * factors))
+    return problem._replace(weights=Source(where.xp.broadcast_to(factors, (*factors.shape[:-2], n, factors.shape[-1]))))
+
+
+def fit_penalised(
+    problem: Problem, method: Method, alphas: HostArray, fit: Callable[[Problem, Method], RegressionResult]
+) -> RegressionResult:
+    """`fit` does it for one penalty, and `method` has a penalty of 1."""
+    positive = np.where(alphas > 0, alphas, alphas.max())
+    is_lone = not problem.batch and problem.k >= _LEAST_TARGETS and "absorb" not in problem.call.key_lists
+    is_plain = (
+        is_lone
+        and not (method.options.rcond or problem.x.is_sparse or problem.keys)
+        and method.ladder is LADDERS["auto"]
+    )
+    found = _by_svd(problem, method, positive) if is_plain and not problem.targets_have_own_rows() else None
+    if found is None:
+        with opened(found := fit(_by_weights(problem, positive), method)) as own:
+            found = replace(found, residual_ss=own.give(own.get("residual_ss") * own.where.put(positive)))
+    return found
+
+
+def with_unpenalised(found: RegressionResult, plain: RegressionResult, is_plain: HostArray) -> RegressionResult:
+    """With the second's fits where the mask holds."""
+    with opened(found) as own:
+        where = own.where
+
+        def mixed(first: Foreign, second: Foreign) -> Foreign:
+            first, second = where.put(first), where.put(second)
+            mask = where.put(is_plain[(..., *[None] * (first.ndim - found.status.ndim))])
+            return own.coef.give(where.xp.where(mask, second, first))
+
+        changes: dict[str, Foreign] = {name: mixed(getattr(found, name), getattr(plain, name)) for name in _BY_FIT}
+        if found.fixed_effects and plain.fixed_effects:
+            changes["fixed_effects"] = {
+                key: mixed(each, plain.fixed_effects[key]) for key, each in found.fixed_effects.items()
+            }
+            changes["rsquared_within"] = mixed(found.rsquared_within, plain.rsquared_within)
+        return replace(found, **changes)

@@ -1,0 +1,200 @@
+"""The errors of every penalty on rows that were held out, and the fit with the best, a block of targets at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from numbers import Integral
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..._backend import Array, Foreign, HostArray, block_entries, full, namespace, spans, take
+from ..._backend.noise import Precision
+from ..._backend.placement import Placement
+from ..._backend.threads import run_beside
+from ..._backend.validation import check_count
+from ..._sources import Source, numbers_on_host
+from .spectrum import Centring, Spectrum, spectrum_of
+
+Split: TypeAlias = tuple[HostArray, HostArray]  # the rows to fit, and those to test
+
+_LEAST_TARGETS, _LEAST_ROWS = 32, 1024  # in a block, for its products to run at full speed
+
+
+def checked_alphas(alphas: Foreign, name: str = "alphas") -> HostArray:
+    values = numbers_on_host(alphas, name)
+    if not values.size:
+        raise ValueError(f"{name} is empty; pass at least one penalty.")
+    if (is_bad := ~((values >= 0) & (values < np.inf))).any():
+        place = list(map(int, np.unravel_index(is_bad.argmax(), values.shape)))
+        raise ValueError(f"{name}{place or ''} is {values[is_bad][0]}; it must be finite and not negative.")
+    return values
+
+
+def splits_of(cv: Foreign, n: int, target: Callable[[], Foreign]) -> list[Split] | None:
+    """None for leaving out each row in turn."""
+    rows = np.arange(n)
+    if cv is None:
+        return None
+    if isinstance(cv, Integral):
+        parts = np.array_split(rows, check_count(cv, "cv", n, f"with n_samples = {n}", least=2))
+        return [(np.delete(rows, part), part) for part in parts]
+    pairs = list(cv.split(np.empty((n, 0)), target())) if callable(getattr(cv, "get_n_splits", None)) else cv
+    try:
+        splits = [(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in pairs]
+    except (TypeError, ValueError, IndexError) as error:
+        raise ValueError(
+            f"cv is not None, a number of folds, a splitter, or pairs of indices into {n} rows; pass one of those."
+        ) from error
+    if not splits:
+        raise ValueError("cv has no splits, as a generator has once it is used; pass a list of them.")
+    return splits
+
+
+class Data(NamedTuple):
+    """Targets that have the same rows and weights."""
+
+    where: Placement
+    x: Array  # (n, p), float64
+    y: Source  # (n, k)
+    weights: HostArray | None
+    centre: bool
+    precision: Precision
+
+    def in_use(self, rows: HostArray | None) -> HostArray | None:
+        """None for all."""
+        if self.weights is None or (rows is None and self.weights.all()):
+            return rows
+        return np.flatnonzero(self.weights) if rows is None else rows[self.weights[rows] != 0]
+
+    def weights_of(self, rows: HostArray | None) -> HostArray:
+        weights = np.ones(self.x.shape[0]) if self.weights is None else self.weights
+        return weights if rows is None else weights[rows]
+
+    def design(self, rows: HostArray | None) -> Array:
+        return self.x if rows is None else take(self.x, self.where.put(rows))
+
+    def targets(self, rows: HostArray | None, span: slice) -> Array:
+        some = self.y[:, span]
+        return self.where.put(some.read() if rows is None else some.take(rows, 0), self.where.xp.float64)
+
+    def blocks(self, alphas: int) -> list[slice]:
+        return spans(self.y.shape[1], max(block_entries(self.x) // (alphas * max(self.x.shape)), _LEAST_TARGETS))
+
+
+class Fitted(NamedTuple):
+    """To some rows."""
+
+    data: Data
+    rows: HostArray | None
+    spectrum: Spectrum
+
+    @classmethod
+    def to(cls, data: Data, rows: HostArray | None, alphas: HostArray) -> "Fitted":
+        weights, put = data.weights_of(rows), data.where.put
+        shares = weights / weights.max() * data.centre
+        shares = put((shares / (shares.sum() or 1))[None, :])
+        root = None if data.weights is None else put(np.sqrt(weights)[:, None])
+        centring = Centring(root, shares, int(weights.argmax()) if data.centre else None, float(weights.sum()))
+        return cls(data, rows, spectrum_of(data.design(rows), centring, alphas, data.precision))
+
+    def projected(self, span: slice) -> tuple[Array, Array, Array]:
+        """Of some targets: themselves, centred and weighted; their means; and their coordinates, (targets, q)."""
+        y, mean = self.spectrum.centring.of(self.data.targets(self.rows, span))
+        return y, mean, y.mT @ self.spectrum.basis
+
+    def solved(self, mean: Array, coordinates: Array, alphas: Array) -> tuple[Array, Array]:
+        """With a penalty for each target: the coefficients, (targets, p), and the intercepts."""
+        coef = self.spectrum.to_coef((coordinates / (self.spectrum.values + alphas[:, None])).mT)
+        return coef.mT, (mean - self.spectrum.mean @ coef)[0, :]
+
+
+class Test(NamedTuple):
+    """Of a fit on rows that it has not seen. Their residuals are `(base + (factors * z) @ basis.T) * scale`."""
+
+    fitted: Fitted
+    rows: HostArray | None  # None if each of the fit's own is left out in turn
+    factors: Array  # (alphas, q)
+    basis: Array  # (m, q)
+    scale: Array  # (alphas or 1, m), such that their squares add up to the score
+    has_base: Array | None
+
+    @classmethod
+    def of(cls, fitted: Fitted, rows: HostArray | None, alphas: HostArray) -> "Test":
+        data, spectrum, on_device = fitted.data, fitted.spectrum, fitted.data.where.put(alphas)
+        if rows is None:
+            factors, free, has_base = spectrum.left_out(on_device)
+            return cls(fitted, None, factors, spectrum.basis, free.shape[1] ** -0.5 / free, has_base)
+        weights, factors = data.weights_of(rows), -1 / (spectrum.values + on_device[:, None])
+        scale = data.where.put(np.sqrt(weights / weights.sum())[None, :])
+        return cls(fitted, rows, factors, spectrum.in_basis(data.design(rows)), scale, None)
+
+    def unscaled(
+        self, span: slice, projected: tuple[Array, Array, Array], alphas: slice = slice(None)
+    ) -> Iterator[tuple[slice, Array]]:
+        """For runs of the rows: (alphas, targets, run)."""
+        xp, (y, mean, z), factors = namespace(self.basis), projected, self.factors[alphas, :]
+        base = y.mT if self.rows is None else (self.fitted.data.targets(self.rows, span) - mean).mT
+        if self.has_base is not None:
+            base = xp.where(self.has_base, base - z @ self.basis.mT, 0.0)
+        scaled = xp.reshape(factors[:, None, :] * z, (factors.shape[0] * z.shape[0], z.shape[1]))
+        for run in spans(self.basis.shape[0], max(block_entries(z) // scaled.shape[0], _LEAST_ROWS)):
+            residuals = xp.reshape(scaled @ self.basis[run, :].mT, (factors.shape[0], z.shape[0], run.stop - run.start))
+            if self.rows is not None or self.fitted.spectrum.kind != "rows":
+                residuals += base[:, run]
+            yield run, residuals
+
+    def scores(self, span: slice, projected: tuple[Array, Array, Array]) -> Array:
+        """(alphas, targets)."""
+        total = None
+        for run, residuals in self.unscaled(span, projected):
+            residuals *= residuals
+            part = (residuals @ (self.scale[:, run] ** 2)[:, :, None])[:, :, 0]
+            total = part if total is None else total + part
+        assert total is not None
+        return total
+
+
+def tests_of(data: Data, splits: Sequence[Split], alphas: HostArray) -> Iterator[Test]:
+    """A split that has no row in use on either side is passed over."""
+    for train, test in ([data.in_use(rows) for rows in split] for split in splits):
+        if train is not None and test is not None and len(train) and len(test):
+            yield Test.of(Fitted.to(data, train, alphas), test, alphas)
+
+
+def by_blocks(data: Data, alphas: int, work: Callable[[slice], tuple[Array, ...]]) -> list[Array]:
+    """Each array that the work gives has the targets as its first axis."""
+    parts = list(run_beside(data.x, work, data.blocks(alphas)))
+    return [each[0] if len(each) == 1 else namespace(data.x).concat(each) for each in zip(*parts, strict=True)]
+
+
+class Validated(NamedTuple):
+    fitted: Fitted  # to all rows
+    scores: Array  # (k, alphas)
+    mean: Array  # (k,), of the targets
+    coordinates: Array  # (k, q)
+
+    def solved(self, alphas: Array) -> tuple[Array, Array]:
+        return self.fitted.solved(self.mean[None, :], self.coordinates, alphas)
+
+
+def _scores_by(test: Test, span: slice) -> tuple[Array]:
+    return (test.scores(span, test.fitted.projected(span)).mT,)
+
+
+def validated(data: Data, splits: Sequence[Split] | None, alphas: HostArray) -> Validated:
+    """With no splits, the scores are NaN."""
+    total, count = full((data.y.shape[1], len(alphas)), 0, data.x), 0
+    for fold in tests_of(data, splits or (), alphas):
+        total, count = total + by_blocks(data, len(alphas), partial(_scores_by, fold))[0], count + 1
+    fitted = Fitted.to(data, data.in_use(None), alphas)
+    test = Test.of(fitted, None, alphas) if splits is None else None
+
+    def project(span: slice) -> tuple[Array, ...]:
+        projected = fitted.projected(span)
+        return (
+            test.scores(span, projected).mT if test else total[span, :] / float(count),
+            projected[1][0, :],
+            projected[2],
+        )
+
+    return Validated(fitted, *by_blocks(data, len(alphas), project))

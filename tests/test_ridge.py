@@ -1,0 +1,239 @@
+"""A penalty for each target and its choice by cross-validation, beside scikit-learn and refitting."""
+
+import pickle
+import tracemalloc
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import xarray as xr
+from sklearn import linear_model
+from sklearn.datasets import load_diabetes
+from sklearn.metrics import mean_squared_error
+from sklearn.model_selection import KFold, TimeSeriesSplit
+
+import gpulinalg as gl
+from gpulinalg._backend import namespaces
+from gpulinalg._regression.ridge import spectrum, validation
+
+from .support import assert_close, assert_equal, exact_fit, host
+
+pytestmark = pytest.mark.filterwarnings("ignore::gpulinalg.GridWarning")
+
+ALPHAS = np.logspace(-1, 3, 5)
+SHAPES = [(40, 6), (20, 19), (20, 20), (15, 40)]
+
+
+def data(rng, n, p, k=5):
+    x = rng.normal(size=(n, p)) + 3
+    return x, x @ (rng.normal(size=(p, k)) * np.geomspace(0.02, 2, k)) + rng.normal(size=(n, k)), rng.uniform(0.5, 2, n)
+
+
+@pytest.fixture(params=["products", "svd"])
+def _each_decomposition(request, monkeypatch):
+    if request.param == "svd":
+        monkeypatch.setattr(spectrum, "_LARGEST_CONDITION", 0)
+
+
+@pytest.mark.usefixtures("_each_decomposition")
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    ("intercept", "weighted", "per_target"), [(True, False, True), (True, True, False), (False, True, True)]
+)
+def test_leaving_one_out(on, rng, shape, intercept, weighted, per_target):
+    x, y, weights = data(rng, *shape)
+    fit = gl.ridge_cv(
+        on(x), on(y), ALPHAS, weights=on(weights) if weighted else None, fit_intercept=intercept, per_target=per_target
+    )
+    peer = linear_model.RidgeCV(ALPHAS, fit_intercept=intercept, alpha_per_target=per_target, store_cv_results=True)
+    peer.fit(x, y, weights if weighted else None)
+    assert_close(fit.scores, peer.cv_results_.mean(0).T, 1e-8)
+    assert_equal(fit.alpha, peer.alpha_)
+    assert_close(fit.coef, peer.coef_, 1e-8)
+    assert_close(fit.predict(on(x)), peer.predict(x), 1e-8)
+
+
+@pytest.mark.usefixtures("_each_decomposition")
+@pytest.mark.parametrize("shape", SHAPES[::3])
+@pytest.mark.parametrize(
+    "cv", [3, KFold(4, shuffle=True, random_state=0), TimeSeriesSplit(2)], ids=["count", "shuffled", "ahead"]
+)
+def test_folds(on, rng, monkeypatch, shape, cv):
+    for module, name in [
+        (namespaces, "_CPU_BLOCK_ENTRIES"),
+        (validation, "_LEAST_TARGETS"),
+        (validation, "_LEAST_ROWS"),
+    ]:
+        monkeypatch.setattr(module, name, 2)
+    x, y, weights = data(rng, *shape)
+    fit, errors = gl.ridge_cv(on(x), on(y), ALPHAS, cv=cv, weights=on(weights)), []
+    for train, test in (KFold(3) if cv == 3 else cv).split(x):
+        guesses = (
+            linear_model.Ridge(alpha).fit(x[train], y[train], weights[train]).predict(x[test]) for alpha in ALPHAS
+        )
+        errors.append(
+            [
+                mean_squared_error(y[test], each, sample_weight=weights[test], multioutput="raw_values")
+                for each in guesses
+            ]
+        )
+    assert_close(fit.scores, np.mean(errors, axis=0), 1e-9)
+    assert_close(fit.coef, linear_model.Ridge(ALPHAS[np.mean(errors, axis=0).argmin(0)]).fit(x, y, weights).coef_, 1e-9)
+
+
+@pytest.mark.parametrize("case", ["collinear", "units", "lone dummy", "wide", "duplicate rows", "offset"])
+def test_hard_designs_beside_exact_refits(on, rng, case):
+    x, y = rng.normal(size=(9, 12 if case in ("wide", "duplicate rows") else 4)), rng.normal(size=9)
+    x[:, 1] = {"collinear": x[:, 0] + 1e-6 * x[:, 1], "units": x[:, 1] * 1e7, "lone dummy": np.arange(9) == 2}.get(
+        case, x[:, 1]
+    )
+    x[:, 2] += 2.0**30 * (case == "offset")
+    x[0] = x[int(case == "duplicate rows")]
+    fit, errors = gl.ridge_cv(on(x), on(y), [1e-11]), []
+    for i in range(9):
+        errors.append(y[i] - exact_fit(x - x[i], y, np.arange(9) != i, True, 1e-11)[1])
+    assert_close(fit.scores, [np.mean(np.square(errors))], 1e-7)
+    assert_close(fit.coef, exact_fit(x, y, None, True, 1e-11)[0], 1e-7)
+
+
+@pytest.mark.parametrize("cv", [None, 4])
+def test_gaps_and_zero_weights_leave_rows_out(on, rng, cv):
+    x, y, weights = data(rng, 40, 3)
+    x[3], y[10:13, 1], y[1:, 4], weights[20] = np.nan, np.nan, np.nan, 0
+    fit = gl.ridge_cv(on(x), on(y), ALPHAS, cv=cv, weights=on(weights), missing="drop")
+    assert_equal(fit.status, [0, 0, 0, 0, gl.Status.NO_DATA])
+    assert np.isnan(np.r_[host(fit.coef)[4], host(fit.alpha)[4]]).all()
+    for t in 0, 1:
+        (rows,) = np.nonzero(np.isfinite(x[:, 0] + y[:, t]) & (weights > 0))
+        folds = cv and [(np.flatnonzero(rows // 10 != i), np.flatnonzero(rows // 10 == i)) for i in range(4)]
+        one = gl.ridge_cv(x[rows], y[rows, t], ALPHAS, cv=folds, weights=weights[rows])
+        assert_close(host(fit.scores)[:, t], one.scores, 1e-10)
+        assert_close(host(fit.coef)[t], one.coef, 1e-10)
+
+
+def test_containers_and_labels(rng):
+    x, y, _ = data(rng, 30, 3, 2)
+    expected, frame = gl.ridge_cv(x, y, ALPHAS), pd.DataFrame(x, columns=[*"abc"])
+    for given in scipy.sparse.csr_array(x), da.from_array(x, 7), frame:
+        fit = pickle.loads(pickle.dumps(gl.ridge_cv(given, pd.DataFrame(y, columns=["u", "v"]), ALPHAS)))
+        assert_close(np.asarray(fit.predict(given)), expected.predict(x))
+    assert_equal(fit.to_frame().loc["v", "b"], fit.coef[1, 1])
+    assert_close(gl.ridge_cv(x, xr.DataArray(y.T, dims=["voxel", "time"]), ALPHAS, dim="time").coef, expected.coef)
+    single = gl.ridge_cv(x.astype("f4"), y.astype("f4"), ALPHAS)
+    assert single.coef.dtype == single.scores.dtype == "f4"
+    with pytest.raises(ValueError, match="the fit had"):
+        fit.predict(frame[["c", "b", "a"]])
+
+
+def test_memory_does_not_grow_with_alphas_times_targets(rng):
+    x, y, _ = data(rng, 300, 10, 5000)
+    tracemalloc.start()
+    gl.ridge_cv(x, y, np.logspace(0, 4, 40))
+    peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+    assert peak < 3 * y.nbytes
+
+
+def test_an_end_of_the_grid_warns(rng):
+    x, y, _ = data(rng, 60, 20)
+    with pytest.warns(gl.GridWarning, match="5 of 5 targets chose an end of alphas; a better one may lie above 0.001"):
+        gl.ridge_cv(x, y, [1e-5, 1e-4, 1e-3])
+    with pytest.warns(gl.GridWarning, match="below 1000"):
+        gl.RidgeCV([1e3, 1e4, 1e5]).fit(x, y[:, -1])
+
+
+@pytest.mark.filterwarnings("error::gpulinalg.GridWarning")
+def test_a_good_grid_does_not(rng):
+    x, y, _ = data(rng, 60, 20)
+    assert_equal(gl.ridge_cv(x, np.c_[y, np.ones((60, 9))], np.logspace(-3, 6, 10)).coef[5:], 0)
+
+
+@pytest.mark.parametrize("targets", [None, 1, 3])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"alpha_per_target": True, "store_cv_results": True},
+        {"scoring": "neg_mean_absolute_error", "store_cv_results": True},
+        {"scoring": "r2", "alpha_per_target": True, "fit_intercept": False},
+        {"cv": 5},
+        {"cv": KFold(3), "scoring": "neg_mean_squared_error"},
+    ],
+    ids=lambda options: "+".join(options),
+)
+def test_the_estimator_replaces_scikit_learns(on, rng, options, targets):
+    x, y = load_diabetes(return_X_y=True)
+    y, weights = (
+        y if targets is None else (y[:, None] + rng.normal(size=(442, 3)) * [9, 99, 300])[:, :targets],
+        rng.uniform(1, 2, 442),
+    )
+    if targets is None and options.get("scoring") == "r2":  # where scikit-learn fails
+        options = options | {"alpha_per_target": False}
+    ours, theirs = (kind(ALPHAS / 100, **options) for kind in (gl.RidgeCV, linear_model.RidgeCV))
+    ours.fit(on(x), on(y), on(weights)), theirs.fit(x, y, weights)
+    for name in (name for name in vars(theirs) if name.endswith("_")):
+        assert np.shape(getattr(ours, name)) == np.shape(getattr(theirs, name)), name
+        assert_close(getattr(ours, name), getattr(theirs, name), 1e-8)
+    assert_close(ours.predict(on(x)), theirs.predict(x), 1e-8)
+
+
+@pytest.mark.parametrize("shape", SHAPES[::3])
+@pytest.mark.parametrize("k", [2, 9])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_penalty_for_each_target(on, rng, shape, k, weighted):
+    (x, y, weights), alphas = data(rng, *shape, k), rng.uniform(0.1, 9, k)
+    fit = gl.ols(on(x), on(y), alpha=on(alphas), weights=on(weights * 1e3) if weighted else None)
+    peer = linear_model.Ridge(alphas, solver="svd").fit(x, y, weights * 1e3 if weighted else None)
+    assert_close(fit.coef, peer.coef_, 1e-9)
+    assert_close(fit.intercept, peer.intercept_, 1e-9)
+    assert_close(fit.residual_ss, (weights * 1e3 if weighted else np.ones(len(x))) @ (y - peer.predict(x)) ** 2, 1e-7)
+
+
+@pytest.mark.parametrize("case", ["plain", "gaps", "batch", "effects", "units"])
+def test_each_target_equals_its_own_call(on, rng, case):
+    x, y, _ = data(rng, 40, 3)
+    alphas, options = np.array([2, 0, 0.5, 1e4, 0]), {"missing": "drop", "cov_type": "HC1"}
+    x, y[4, 2] = x * ([1e-6, 1, 1e8] if case == "units" else 1), np.nan if case == "gaps" else 0
+    x, y = (np.stack([x, x**2]), np.stack([y, -y])) if case == "batch" else (x, y)
+    options |= {"absorb": np.arange(40) % 6} if case == "effects" else {}
+    fit = gl.ols(on(x), on(y), alpha=alphas, **options)
+    for t, alpha in enumerate(alphas):
+        one = gl.ols(x, y[..., t], alpha=alpha, **options)
+        for name in "coef", "intercept", "stderr", "rsquared", "residual_ss", "nobs", "status":
+            assert_close(host(getattr(fit, name)).take(t, x.ndim - 2), getattr(one, name), 1e-9)
+
+
+def test_a_penalty_for_each_member_of_a_batch(on, rng):
+    x, y = rng.normal(size=(3, 20, 2)), rng.normal(size=(3, 20))
+    assert_close(host(gl.ols(on(x), on(y), alpha=[1, 2, 3]).coef)[1], gl.ols(x[1], y[1], alpha=2).coef)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"alphas": []}, "alphas is empty"),
+        ({"alphas": [1, -2]}, r"alphas\[1\] is -2.0; it must be finite and not negative"),
+        ({"alphas": [np.nan]}, "is nan"),
+        ({"alphas": [[1, 2]]}, "a list of penalties"),
+        ({"cv": 1}, "from 2 to 20"),
+        ({"cv": "loo"}, "cv"),
+        ({"cv": [([0, 1], [20])]}, "indices into 20 rows"),
+        ({"cv": iter([])}, "no splits"),
+        ({"X": np.r_[np.ones(19), np.nan]}, r"X\[19, 0\] is nan"),
+        ({"Y": np.r_[np.ones(19), np.inf]}, r"y\[19\] is inf"),
+        ({"Y": np.r_[np.ones(19), np.nan], "fit_intercept": False}, r"y\[19\] is nan"),
+        ({"weights": np.zeros(20)}, "all zero"),
+    ],
+)
+def test_bad_input(rng, options, message):
+    with pytest.raises(ValueError, match=message):
+        gl.ridge_cv(**{"X": rng.normal(size=20), "Y": rng.normal(size=20), "alphas": [1]} | options)
+
+
+@pytest.mark.parametrize(
+    ("alpha", "message"), [([1, 2], r"one for each fit, \(3,\)"), ([1, -1, 1], r"alpha\[1\] is -1")]
+)
+def test_bad_penalties(rng, alpha, message):
+    with pytest.raises(ValueError, match=message):
+        gl.ols(rng.normal(size=(9, 2)), rng.normal(size=(9, 3)), alpha=alpha)

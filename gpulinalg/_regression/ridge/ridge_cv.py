@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from ..._backend import Array, Foreign, HostArray, take, to_host
+from ..._backend import Array, Foreign, HostArray, cast, take, to_host
 from ..._backend.errors import FAILED, NO_DATA, OK, GridWarning, RankWarning, UnusableValueError
 from ..._backend.validation import Missing, check_flag, check_missing, check_workspace
 from ..._sources import Problem, Source, enter, posed
@@ -146,20 +146,13 @@ def ridge_cv(
         is_telling = (status == OK) & (np.nanmax(scores, axis=1, initial=0) > 0)  # a constant target scores 0 with any
         warn_of_ends(grid, chosen[is_telling][: None if per_target else 1], stacklevel=2)
 
-        def give(array: Foreign, by_target: bool = True) -> Foreign:
-            array = call.where.put(array, problem.dtype if array is not status else None)
-            return call.first.give(array[0, ...] if single and by_target else array)
-
-        alpha = give(chosen) if per_target else give(np.fmax.reduce(chosen), False)
-        tried = give(scores[0] if single else scores.T, False), give(grid, False)
-        return RidgeCVResult(
-            give(coef),
-            give(intercept),
-            alpha,
-            *tried,
-            give(status),
-            call.columns,
-            centre,
-            call.where.name,
-            call.labels.saved(),
+        on_host_only = (
+            chosen if per_target else np.fmax.reduce(chosen, keepdims=True),
+            scores[0] if single else scores.T,
         )
+        alpha, *tried = call.where.put_all(*on_host_only, grid, dtype=problem.dtype)
+        by_target = cast(coef, problem.dtype), cast(intercept, problem.dtype), call.where.put(status)
+        *model, outcome = (each[0, ...] if single else each for each in by_target)
+        arrays = *model, alpha if per_target and not single else alpha[0, ...], *tried, outcome
+        values = *map(call.first.give, arrays), call.columns, centre, call.where.name, call.labels.saved()
+        return RidgeCVResult(*values)

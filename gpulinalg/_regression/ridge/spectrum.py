@@ -2,10 +2,13 @@
 
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from ..._backend import Array, HostArray, all_to_host, full, namespace, take
 from ..._backend.errors import UnusableValueError
 from ..._backend.linalg import row_squares, sum_rows, svd
 from ..._backend.noise import FACTOR_NOISE, Precision, is_real
+from ..._backend.placement import Placement
 from ..._kernels.eigh import eigh
 
 # Products lose the square of what the SVD does. Up to this condition, with the least penalty, they keep 11 digits.
@@ -16,8 +19,17 @@ _FITTED = 1e-12  # a row whose leverage is this near 1 has none of its own left
 class Centring(NamedTuple):
     root: Array | None  # (n, 1), of the weights
     shares: Array  # (1, n): of the weight, or zeros without an intercept
+    level: Array  # (1, n): the intercept's direction, with a square of 2
     anchor: int | None  # the heaviest row, with an intercept
     weight: float
+
+    @classmethod
+    def by(cls, where: Placement, weights: HostArray, is_weighted: bool, centre: bool) -> "Centring":
+        shares = weights[None, :] / weights.max() * centre
+        shares /= shares.sum() or 1
+        root, *rest = where.put_all(np.sqrt(weights)[:, None], shares, np.sqrt(2 * shares))
+        anchor = int(weights.argmax()) if centre else None
+        return cls(root if is_weighted else None, rest[0], rest[1], anchor, float(weights.sum()))
 
     def of(self, values: Array) -> tuple[Array, Array]:
         """Centred and weighted, with the mean, (1, any). A constant column becomes exactly zero."""
@@ -70,13 +82,12 @@ def _by_products(x: Array, mean: Array, centring: Centring, least: float, noise:
     xp, (n, p) = namespace(x), x.shape
     products, has_level = x.mT @ x if n > p else x @ x.mT, n <= p and centring.anchor is not None
     if has_level:  # the intercept's direction is made the first, and so told from those that are null
-        level = xp.sqrt(centring.shares)
-        products += level.mT * (level * (2 * xp.linalg.trace(products) + least))
+        products += centring.level.mT * (centring.level * xp.linalg.trace(products))
     values, vectors = (each[0, int(has_level) :, ...] for each in eigh(products[None, ...], products.shape[0]))
     (on_host, centre), vectors = all_to_host(values := xp.maximum(values, 0.0), mean), vectors.mT
     largest = on_host.max(initial=0)
     rounding = noise**2 * (largest + centring.weight * (centre * centre).max())
-    if not (len(on_host) and on_host[-1] + least > max(largest / _LARGEST_CONDITION, rounding * _LARGEST_CONDITION)):
+    if not (largest and on_host[-1] + least > max(largest / _LARGEST_CONDITION, rounding * _LARGEST_CONDITION)):
         return None
     if n <= p:
         return Spectrum("rows", centring, mean, values, vectors, x.mT)

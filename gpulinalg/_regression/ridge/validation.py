@@ -90,11 +90,7 @@ class Fitted(NamedTuple):
 
     @classmethod
     def to(cls, data: Data, rows: HostArray | None, alphas: HostArray) -> "Fitted":
-        weights, put = data.weights_of(rows), data.where.put
-        shares = weights / weights.max() * data.centre
-        shares = put((shares / (shares.sum() or 1))[None, :])
-        root = None if data.weights is None else put(np.sqrt(weights)[:, None])
-        centring = Centring(root, shares, int(weights.argmax()) if data.centre else None, float(weights.sum()))
+        centring = Centring.by(data.where, data.weights_of(rows), data.weights is not None, data.centre)
         return cls(data, rows, spectrum_of(data.design(rows), centring, alphas, data.precision))
 
     def projected(self, span: slice) -> tuple[Array, Array, Array]:
@@ -181,20 +177,22 @@ def _scores_by(test: Test, span: slice) -> tuple[Array]:
     return (test.scores(span, test.fitted.projected(span)).mT,)
 
 
-def validated(data: Data, splits: Sequence[Split] | None, alphas: HostArray) -> Validated:
-    """With no splits, the scores are NaN."""
+def _mean_scores(data: Data, splits: Sequence[Split], alphas: HostArray) -> Array:
+    """NaN if no split is of use."""
     total, count = full((data.y.shape[1], len(alphas)), 0, data.x), 0
-    for fold in tests_of(data, splits or (), alphas):
+    for fold in tests_of(data, splits, alphas):
         total, count = total + by_blocks(data, len(alphas), partial(_scores_by, fold))[0], count + 1
+    return total / float(count)
+
+
+def validated(data: Data, splits: Sequence[Split] | None, alphas: HostArray) -> Validated:
+    of_folds = None if splits is None else _mean_scores(data, splits, alphas)
     fitted = Fitted.to(data, data.in_use(None), alphas)
     test = Test.of(fitted, None, alphas) if splits is None else None
 
     def project(span: slice) -> tuple[Array, ...]:
         projected = fitted.projected(span)
-        return (
-            test.scores(span, projected).mT if test else total[span, :] / float(count),
-            projected[1][0, :],
-            projected[2],
-        )
+        return projected[1][0, :], projected[2], *([test.scores(span, projected).mT] if test else [])
 
-    return Validated(fitted, *by_blocks(data, len(alphas), project))
+    mean, coordinates, *scores = by_blocks(data, len(alphas), project)
+    return Validated(fitted, scores[0] if of_folds is None else of_folds, mean, coordinates)

@@ -154,5 +154,11 @@ def ridge_cv(
         by_target = cast(coef, problem.dtype), cast(intercept, problem.dtype), call.where.put(status)
         *model, outcome = (each[0, ...] if single else each for each in by_target)
         arrays = *model, alpha if per_target and not single else alpha[0, ...], *tried, outcome
-        values = *map(call.first.give, arrays), call.columns, centre, call.where.name, call.labels.saved()
+        values: tuple[Foreign, ...] = (
+            *map(call.first.give, arrays),
+            call.columns,
+            centre,
+            call.where.name,
+            call.labels.saved(),
+        )
         return RidgeCVResult(*values)

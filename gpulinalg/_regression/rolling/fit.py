@@ -91,12 +91,12 @@ def _with_enough_rows(solved: Solved, least: int) -> Solved:
     return Solved(fits, solved.solver, tally(fits.status))
 
 
-def fit_windows(method: Method, windows: Windows, by_segments: bool, older: Array | None) -> Solved:
-    """`older`, (members,), counts the rows in use that were cut off for their age."""
+def fit_windows(method: Method, windows: Windows, by_segments: bool, older: Array | None, needs_older: bool) -> Solved:
+    """`older`, (members,), counts the rows in use that were cut off for their age. Some may need them."""
     decays, least = windows.windows.decay is not None, method.options.min_nobs
     has_decayed_errors = decays and not method.options.alpha
     own = method.with_options(keep_inverse=True) if has_decayed_errors else method
-    if older is not None:
+    if needs_older:
         own = own.with_options(min_nobs=min(least, windows.p + method.options.centre))
     ladder = [_unless_just_decay(solver, windows) for solver in own.ladder.solvers] if decays else None
     solved = join([fit_stack(own, rows, ladder) for rows in _stacks(own, windows, by_segments)])

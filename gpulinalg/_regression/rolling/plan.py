@@ -36,17 +36,19 @@ class _Panel(NamedTuple):
     by_target: bool  # each has its own gaps or weights
     by_segments: bool
     older: HostArray | None  # (1 or k, windows), as in `fit_windows`
+    needs_older: bool
     positions: HostArray | None = None  # of the windows to fit, if a lone piece is to put them in the caller's order
 
 
-def _older(problem: Problem, layout: Layout) -> HostArray | None:
+def _older(problem: Problem, layout: Layout, least: int) -> tuple[HostArray | None, bool]:
     if layout.first_rows is None:
-        return None
+        return None, False
     used = np.ones((problem.x.shape[0], 1), bool) if problem.weights is None else on_host(problem.weights) > 0
     if problem.drop:
         used = used & ~gaps_in(problem.x, by_row=True) & ~gaps_in(problem.y, by_row=False)
     counts = np.cumulative_sum(used[layout.rows(slice(None))], axis=0, dtype=layout.starts.dtype, include_initial=True)
-    return np.asarray(counts[layout.starts] - counts[layout.first_rows]).T
+    older = counts[layout.starts] - counts[layout.first_rows]
+    return older.T, bool(((older > 0) & (counts[layout.stops] - counts[layout.starts] < least)).any())
 
 
 def _rows_of(problem: Problem, rows: HostArray | slice, targets: slice) -> Problem:
@@ -68,7 +70,7 @@ def _rows_of(problem: Problem, rows: HostArray | slice, targets: slice) -> Probl
 
 
 def _fit_piece(panel: _Panel, span: slice, targets: slice, method: Method) -> Solved:
-    (problem, layout, by_target, by_segments, older, positions), where = panel, panel.problem.call.where
+    (problem, layout, by_target, by_segments, older, needs_older, positions), where = panel, panel.problem.call.where
     first, last = int(layout.starts[span.start]), span.stop - 1
     # Its own rows too, which may be in no window, so that every bad value is found.
     rows = slice(
@@ -82,7 +84,7 @@ def _fit_piece(panel: _Panel, span: slice, targets: slice, method: Method) -> So
     if whole.has_bad_value():
         raise UnusableValueError
     bounds, decay = np.stack([layout.starts[span], layout.stops[span]]).astype(np.int64) - first, None
-    count, longest = bounds.shape[1], int((bounds[1] - bounds[0]).max()) or whole.p
+    count, longest = bounds.shape[1], int((bounds[1] - bounds[0]).max()) or min(whole.p, layout.longest)
     chosen = (
         np.empty(0, np.int64) if positions is None else (np.arange(whole.members)[:, None] * count + positions).ravel()
     )
@@ -100,7 +102,7 @@ def _fit_piece(panel: _Panel, span: slice, targets: slice, method: Method) -> So
             older[targets if len(older) > 1 else slice(1), span][: whole.members], (whole.members, count)
         )
         counts = where.put(own.astype(np.int64).ravel()[slice(None) if positions is None else chosen])
-    return fit_windows(method, Windows(ragged, method.options.centre, may_scan), by_segments, counts)
+    return fit_windows(method, Windows(ragged, method.options.centre, may_scan), by_segments, counts, needs_older)
 
 
 def _equal_spans(total: int, most: int) -> list[slice]:
@@ -125,6 +127,8 @@ def _tasks(panel: _Panel, method: Method) -> list[tuple[slice, slice]]:
         length = (
             length if by_segments else max(length, min(layout.longest, count // _LEAST_TASKS, _MOST_GROWTH * length))
         )
+    if problem.x.is_stored:
+        length = min(length, max(problem.x.load_length(problem.call.where, -2, p + k), layout.longest))
     if layout.windows is None:
         return list(product(_equal_spans(count, length), targets))
     costs = (np.arange(count) + layout.stops // _ROWS_PER_WINDOW) // length
@@ -143,7 +147,11 @@ def plan_of(problem: Problem, method: Method, layout: Layout) -> Plan:
     method.check_size(layout.longest, problem.x.shape[1])
     problem = problem._replace(x=_at_hand(problem.x, layout), y=_at_hand(problem.y, layout), weights=weights)
     panel = _Panel(
-        problem, layout, problem.targets_have_own_rows(), takes_segments(problem, method), _older(problem, layout)
+        problem,
+        layout,
+        problem.targets_have_own_rows(),
+        takes_segments(problem, method),
+        *_older(problem, layout, method.options.min_nobs),
     )
     tasks, count = _tasks(panel, method), len(layout.starts)
     pieces = [Piece(span, some, partial(_fit_piece, panel, span, some), panel.by_target) for span, some in tasks]

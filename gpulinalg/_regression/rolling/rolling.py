@@ -97,11 +97,11 @@ def rolling_ols(
         if clock and len(clock.values) != n:
             raise ValueError(f"X has {n} rows, but times has {len(clock.values)}; give one time for each row.")
         span, age = window_in(window, clock), None if halflife is None else length_in(halflife, "halflife", clock)
-        least = needed = p + method.options.centre if min_nobs is None else method.options.min_nobs
+        least, needed = p + method.options.centre if min_nobs is None else method.options.min_nobs, 0
         if span and not span.is_timed:
             if span.size < least:
                 raise ValueError(f"window is {window}, but a fit needs {least} rows; widen it or lower min_nobs.")
-            needed = least if partial else min(int(span.size), n + 1)
+            needed = 0 if partial else min(int(span.size), n + 1)
         method = method.with_options(min_nobs=least)._replace(decays=age is not None)
         plan = plan_of(
             with_clusters(problem), method, layout_of(n, keys.codes if keys else None, clock, span, age, needed)

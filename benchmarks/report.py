@@ -41,6 +41,8 @@ def _notes(record):
         notes.append(f"{ratio:.1f}x the floor" + (f" (at most {limit}x: {_verdict(ratio <= limit)})" if limit else ""))
     if "our CPU path" in times:
         notes.append(f"CPU {_time(times['our CPU path'])}")
+    shown = "ours", "floor", "our CPU path", *record["baselines"]
+    notes += [f"{name}: {_time(seconds)}" for name, seconds in times.items() if name not in shown]
     if "memory" in record:
         used, limit = record["memory"]
         notes.append(f"{used / 1e6:.0f} MB extra (at most {limit / 1e6:.0f}: {_verdict(used <= limit)})")

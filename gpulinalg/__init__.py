@@ -4,12 +4,13 @@ import importlib as _importlib
 import typing as _typing
 
 from ._backend.devices import available_devices, use_device
-from ._backend.errors import ConvergenceWarning, DeviceUnavailableError, GridWarning, RankWarning, Status
+from ._backend.errors import ConvergenceWarning, DeviceUnavailableError, GapWarning, GridWarning, RankWarning, Status
 from ._cur.cur import cur, cur_error_curve
 from ._cur.result import CURResult
 from ._cur.scores import InfluenceScores, influence_scores
 from ._pca.pca import pca
 from ._pca.result import PCAResult
+from ._pca.rotated import RotatedPCAResult
 from ._regression.bounded.bounded import bounded_lstsq
 from ._regression.grouped import grouped_ols
 from ._regression.inference.results import FTestResult, TTestResult
@@ -38,6 +39,7 @@ __all__ = [
     "ConvergenceWarning",
     "DeviceUnavailableError",
     "FTestResult",
+    "GapWarning",
     "GridWarning",
     "InfluenceScores",
     "LinearRegression",
@@ -49,6 +51,7 @@ __all__ = [
     "RegressionResult",
     "RidgeCV",
     "RidgeCVResult",
+    "RotatedPCAResult",
     "ScanResult",
     "Status",
     "TTestResult",

@@ -2,6 +2,7 @@
 
 from .array_types import Array, DType, Foreign, HostArray
 from .namespaces import (
+    all_from_host,
     all_to_host,
     as_float64,
     block_entries,

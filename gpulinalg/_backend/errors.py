@@ -95,6 +95,20 @@ class ConvergenceWarning(UserWarning):
     __module__ = "gpulinalg"
 
 
+class GapWarning(UserWarning):
+    """`pca` with ``missing="drop"`` left out more than half of the rows.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=gl.GapWarning):
+    ...     int(gl.pca([[0.0], [1.0], [np.nan], [np.nan], [np.nan]], missing="drop").nobs)
+    2
+    """
+
+    __module__ = "gpulinalg"
+
+
 class GridWarning(UserWarning):
     """Cross-validation chose an end of its penalties, so a better one may lie beyond them.
 

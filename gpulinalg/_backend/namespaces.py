@@ -73,6 +73,14 @@ def all_to_host(*arrays: Array) -> list[HostArray]:
     return [values.reshape(array.shape) for values, array in zip(flat, arrays, strict=True)]
 
 
+def all_from_host(like: Array, *values: HostArray) -> list[Array]:
+    """Of one dtype, in one copy."""
+    if not is_cupy(like):
+        return [from_host(each, like) for each in values]
+    flat, ends = from_host(np.concatenate(values, axis=None), like), np.cumsum([each.size for each in values])
+    return [namespace(like).reshape(flat[end - a.size : end], a.shape) for a, end in zip(values, ends, strict=True)]
+
+
 def cast(array: Array, dtype: DType) -> Array:
     return array if array.dtype == dtype else namespace(array).astype(array, dtype)
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from . import cuda
-from .array_types import Array, Device, DType, Foreign, HostArray, Namespace
+from .array_types import Array, Device, DType, Foreign, Namespace
 from .arrays import as_array, location, move
 from .devices import gpu_index
 from .namespaces import NUMPY, cast, is_numpy, namespace
@@ -56,13 +56,6 @@ class Placement:
         """A small array of any kind, here."""
         array = move(as_array(value, "array"), self.xp, self.device)
         return array if dtype is None else cast(array, dtype)
-
-    def put_all(self, *values: HostArray, dtype: DType = None) -> list[Array]:
-        """Small arrays of floats from the host, in one copy."""
-        if not self.on_gpu:
-            return [self.put(each, dtype) for each in values]
-        flat, ends = self.put(np.concatenate(values, axis=None), dtype), np.cumsum([each.size for each in values])
-        return [self.xp.reshape(flat[end - a.size : end], a.shape) for a, end in zip(values, ends, strict=True)]
 
     def load(self, pieces: Iterable[list[tuple[Array, DType]]]) -> Iterator[list[Array]]:
         """Bring pieces of large arrays here in turn, each array in the dtype beside it."""

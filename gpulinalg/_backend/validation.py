@@ -15,6 +15,7 @@ _LARGEST_WORKSPACE_SIDE = 25_000
 
 
 Missing: TypeAlias = Literal["raise", "drop"]
+MissingOrFit: TypeAlias = Literal["raise", "drop", "fit"]
 
 
 class Shaped(Protocol):

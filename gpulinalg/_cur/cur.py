@@ -1,5 +1,6 @@
 """CUR decomposition: a matrix in terms of some of its own columns and rows."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ from .._backend import Array, Foreign, HostArray, cast, to_host
 from .._backend.noise import FACTOR_NOISE
 from .._backend.validation import check_count, check_flag, check_non_negative, check_option, check_workspace, generator
 from .._labels import axis_of_names
-from .._sources import Call, enter
+from .._sources import Call, Source, enter, posed, standardized
+from .._summaries import standardizing
 from .matrix import Matrix
 from .result import CURResult
 from .scores import SCORE_METHODS, check_rank, pick_by_score, shares
@@ -147,12 +149,25 @@ def _scored_picks(a: Matrix, count: int, strategy: Strategy) -> tuple[HostArray,
     return indices, gains
 
 
+def _standardized(call: Call) -> Source:
+    with posed(call, batched=False) as problem:
+        (rows,) = problem.table().stacks()
+        return standardized(problem.x, call.where, *standardizing(rows, problem.precision))
+
+
 def scored_columns(
-    A: Foreign, count: int, method: PickMethod, sample: bool, rank: int | None, rng: Foreign, device: str | None
+    A: Foreign,
+    count: int,
+    method: PickMethod,
+    sample: bool,
+    rank: int | None,
+    rng: Foreign,
+    device: str | None,
+    standardize: bool,
 ) -> tuple[HostArray, HostArray]:
     """On the host: the columns that `cur` picks, and every column's score, or else each pick's gain."""
     with enter(device, {"X": A}) as call:
-        a = Matrix(call)
+        a = Matrix(replace(call, first=call.run(_standardized, call)) if standardize else call)
         return call.run(_scored_picks, a, count, _strategy(a, method, sample, rank, rng))
 
 

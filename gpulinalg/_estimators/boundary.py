@@ -106,7 +106,7 @@ def checked(
     *,
     reset: bool,
     fitting: bool = True,
-    finite: bool = False,
+    finite: bool | str = False,
     **options: Foreign,
 ) -> Data:
     """`validate_data`, with `options` for a target if it has one. A fit finds bad values itself, which saves a pass."""
@@ -196,7 +196,7 @@ class Estimator(BaseEstimator):
     def _check_fitted(self) -> None:
         check_is_fitted(self)
 
-    def _checked_for_use(self, X: Foreign, finite: bool = True) -> Labelled:
+    def _checked_for_use(self, X: Foreign, finite: bool | str = True) -> Labelled:
         self._check_fitted()
         return checked(self, X, unlabelled(X), reset=False, fitting=False, finite=finite).X
 

@@ -7,15 +7,20 @@ from typing import Literal, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .._backend import Foreign, to_host
-from .._backend.errors import ConvergenceWarning
+from .._backend import Foreign, HostArray, map_fields, to_host
+from .._backend.errors import OK, ConvergenceWarning
 from .._backend.interrupts import interruptibly
 from .._backend.noise import DOUBLE
-from .._backend.validation import check_flag, check_non_negative, check_option
+from .._backend.validation import MissingOrFit, check_flag, check_non_negative, check_option
 from .._labels import axis_of_names, check_same_order, is_displaced, take_off
 from .._pca import running
-from .._pca.request import Components, request_for
-from .._pca.result import Axes
+from .._pca.fitting import Asked, warn_of
+from .._pca.request import Components, Treatment, check_gaps, request_for, treatment_of
+from .._pca.result import Axes, PCAResult
+from .._pca.rotated import RotatedPCAResult, rotated
+from .._pca.rotation import Rotation
+from .._pca.weights import column_weights_of
+from .._sources import Call, as_source, enter, posed
 from .._summaries import with_rows
 from .boundary import Incremental, all_or_nothing, apply, checked, entered, on_host, seed_of, unlabelled
 
@@ -36,6 +41,12 @@ def _in_own_words(message: str) -> str:
     return re.sub(r"\bsolver='(\w+)'", lambda found: f"svd_solver={own[found[1]]!r}", message)
 
 
+def _widened(used: HostArray, matrix: HostArray) -> HostArray:
+    whole = np.full((len(used), len(used)), np.nan)
+    whole[np.ix_(used, used)] = matrix
+    return whole
+
+
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
     """Principal component analysis, in place of scikit-learn's, with weights and an exact `partial_fit`.
 
@@ -53,8 +64,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
     iterated_power, n_oversamples, power_iteration_normalizer
         With "randomized", which iterates to a tolerance instead, these must keep their defaults.
     random_state : int or numpy.random.RandomState, optional
-    standardize, device
-        As in `pca`.
+    standardize, center, ddof, column_weights, missing, device
+        As in `pca`. With ``missing="fit"``, `transform` takes rows with gaps, and there is no `partial_fit`.
 
     Attributes
     ----------
@@ -64,6 +75,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
     scale_ : numpy.ndarray, (p,), or None
     noise_variance_ : float
         The mean variance of the components left out.
+    nobs_ : int
+        How many of the `n_samples_` rows were in use.
     n_components_, n_samples_, n_features_in_, feature_names_in_
 
     Examples
@@ -74,8 +87,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
     """
 
     __module__ = "gpulinalg"
-    _results = (*(f"{name}_" for name in _ARRAYS), "noise_variance_", "n_components_", "_deviation")
-    _settings = ("n_components", "standardize", "whiten")
+    _results = (*(f"{name}_" for name in _ARRAYS), "noise_variance_", "n_components_", "nobs_", "_deviation")
+    _settings = ("n_components", "standardize", "whiten", "center", "ddof", "missing")
+    # What 0.1.0 did not store.
+    center: bool = True
+    ddof: float = 1
+    column_weights: Foreign = None
+    missing: MissingOrFit = "raise"
+    _column_weights: HostArray | None = None
+    _doubt: HostArray | None = None
 
     def __init__(
         self,
@@ -90,6 +110,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         power_iteration_normalizer: str = "auto",
         random_state: Foreign = None,
         standardize: bool = False,
+        center: bool = True,
+        ddof: float = 1,
+        column_weights: Foreign = None,
+        missing: MissingOrFit = "raise",
         device: str | None = None,
     ) -> None:
         self.n_components = n_components
@@ -102,11 +126,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         self.power_iteration_normalizer = power_iteration_normalizer
         self.random_state = random_state
         self.standardize = standardize
+        self.center = center
+        self.ddof = ddof
+        self.column_weights = column_weights
+        self.missing = missing
         self.device = device
 
     def __sklearn_tags__(self) -> Foreign:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.allow_nan = self.missing in ("drop", "fit")
         return tags
 
     @property
@@ -117,7 +146,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         check_option(self.svd_solver, "svd_solver", _SOLVERS)
         check_non_negative(self.tol, "tol")
         check_flag(self.whiten, "whiten")
-        check_flag(self.standardize, "standardize")
+        check_gaps(self.missing, self.n_components)
         for name, default in _RANDOMIZED_DEFAULTS.items():
             if self.svd_solver == "randomized" and getattr(self, name) != default:
                 raise ValueError(
@@ -127,93 +156,146 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
     def _set_results(self, axes: Axes) -> None:
         results = {f"{name}_": None if (a := getattr(axes, name)) is None else a[0] for name in _ARRAYS}
         variances, shares = to_host(axes.explained_variance)[0], to_host(axes.explained_variance_ratio)[0]
-        left_out = min(self.n_samples_, self.n_features_in_) - len(variances)
-        rest = variances[0] / shares[0] * max(1 - shares.sum(dtype=float), 0) if left_out and shares[0] else 0.0
+        rows = self.n_samples_ if self._setting("missing") == "raise" else int(axes.nobs[0])
+        left_out = min(rows, np.count_nonzero(~np.isnan(to_host(axes.mean)))) - len(variances)
+        rest = variances[0] / shares[0] * max(1 - shares.sum(dtype=float), 0) if left_out > 0 and shares[0] else 0.0
         results |= {"noise_variance_": rest / max(left_out, 1), "n_components_": len(variances)}
-        self.__dict__.update(results, _deviation=axes.deviation[0])
+        self.__dict__.update(results, nobs_=int(axes.nobs[0]), _deviation=axes.deviation[0])
+
+    def _setting(self, name: str) -> Foreign:
+        return self._fitted_with.get(name, getattr(PCA, name, None))
+
+    def _treatment(self) -> Treatment:
+        """Of the last fit."""
+        return treatment_of(*map(self._setting, ("standardize", "center", "ddof")))._replace(
+            column_weights=self._column_weights
+        )
+
+    def _take_settings(self, call: Call) -> Treatment:
+        self._note_settings()
+        self._column_weights = column_weights_of(call, self.column_weights)
+        return self._treatment()
 
     def _finish(self) -> None:
-        count, standardize = self._fitted_with["n_components"], self._fitted_with["standardize"]
-        self._set_results(running.axes_of_kept(self._summary, count, standardize))
+        self._set_results(running.axes_of_kept(self._summary, self._setting("n_components"), self._treatment()))
 
     def fit(self, X: Foreign, y: Foreign = None, sample_weight: Foreign = None) -> Self:
         """Fit to `X` (n, p), with optional frequencies (n,). `y` is ignored."""
         self._check_parameters()
         with all_or_nothing(self, afresh=True) as new:
             data = checked(new, X, unlabelled(X, None, sample_weight), reset=True, ensure_min_samples=2)
-            settings = self.n_components, self.standardize, _SOLVERS[self.svd_solver]
-            with entered(self, data) as call:
-                try:
-                    axes, new._summary, shortfall = running.fit_and_keep(
-                        call, *settings, lambda: seed_of(self.random_state)
+            try:
+                with (
+                    entered(self, data) as call,
+                    posed(call, self.missing, batched=False, may_fit_gaps=True) as problem,
+                ):
+                    asked = Asked(
+                        self.n_components, new._take_settings(call), self.missing, _SOLVERS[self.svd_solver], None
                     )
-                except ValueError as error:
-                    error.args = (_in_own_words(str(error)),)
-                    raise
-            if shortfall:
-                warnings.warn(_in_own_words(shortfall), ConvergenceWarning, stacklevel=2)
-            new.n_samples_ = call.first.shape[0]
-            new._note_settings()
+                    outcome, new._summary = running.fit_and_keep(problem, asked, lambda: seed_of(self.random_state))
+                    warn_of(outcome, problem, 2, _in_own_words)
+                    axes, new.n_samples_ = map_fields(to_host, outcome.axes), call.first.shape[0]
+            except ValueError as error:
+                error.args = (_in_own_words(str(error)),)
+                raise
+            new._doubt = None if axes.doubt is None else axes.doubt[0]
             new._set_results(axes)
         return self
 
     def partial_fit(self, X: Foreign, y: Foreign = None, sample_weight: Foreign = None) -> Self:
         """Add rows, of any number, to those seen so far. Shapes are as in `fit`."""
         self._check_parameters()
+        if self.missing == "fit" or self._doubt is not None:
+            raise ValueError("A fit with missing='fit' needs all its rows at once; use fit, or missing='drop'.")
         with all_or_nothing(self, afresh=False) as new:
             data = checked(new, X, unlabelled(X, None, sample_weight), reset="_summary" not in vars(new))
-            p = new.n_features_in_
-            request_for(self.n_components, p, p, False, DOUBLE)  # a bad count fails now
+            p, kept, count = new.n_features_in_, new._summary_so_far(), self.n_components
+            request_for(count, p, p, Treatment(), DOUBLE)  # a bad count fails now
             with entered(self, data) as call:
-                new._summary = with_rows(new._summary_so_far(), call, True, "use fit, with svd_solver='randomized'")
+                treatment = new._take_settings(call)
+                if kept is not None and treatment.centre != self._setting("center"):
+                    raise ValueError("center has changed since the earlier rows; start again with fit or a clone.")
+                new._summary = with_rows(
+                    kept, call, treatment.centre, "use fit, with svd_solver='randomized'", self.missing
+                )
             new.n_samples_ = new._summary["rows"]
-            before = vars(self).get("_fitted_with", {})
-            has_changed = any(before.get(name) != getattr(self, name) for name in ("n_components", "standardize"))
-            if has_changed and (shortfall := running.check_resolves(new._summary, self.n_components, self.standardize)):
+            is_alike = kept is None or (
+                (count, treatment.standardize) == (self._setting("n_components"), self._setting("standardize"))
+                and np.array_equal(np.asarray(new._column_weights), np.asarray(self._column_weights))
+            )
+            if not is_alike and (shortfall := running.check_resolves(new._summary, count, treatment)):
                 warnings.warn(shortfall, ConvergenceWarning, stacklevel=2)
-            new._note_settings()
         return self
 
     def _column_scale(self) -> Foreign:
-        return np.ones_like(self.mean_) if self.scale_ is None else self.scale_
+        """What the columns are divided by, which is infinite for a weight of zero."""
+        with np.errstate(divide="ignore"):
+            scale = np.ones_like(self.mean_) if self.scale_ is None else self.scale_
+            return scale if self._column_weights is None else (scale / self._column_weights).astype(scale.dtype)
+
+    def _result(self) -> PCAResult:
+        self._check_fitted()
+        arrays = {name: getattr(self, f"{name}_") for name in (*_ARRAYS, "n_components")}
+        arrays |= {"deviation": self._deviation, "column_weights": self._column_weights, "_doubt": self._doubt}
+        return PCAResult(**arrays, status=np.int8(OK), feature_names=self._columns, solver="", device="cpu")
 
     def transform(self, X: Foreign) -> Foreign:
         """Project `X` (m, p) to (m, k), in its array type."""
         self._check_fitted()
+        if self._setting("missing") != "raise":
+            with enter(
+                self.device or "auto",
+                {"X": self._checked_for_use(X, "allow-nan")},
+                flat_is_column=True,
+                single_read=True,
+            ) as call:
+                return self._result()._projection().forward(call, self._setting("whiten"))
         axes = (self.components_ / self._column_scale()).T
-        if self._fitted_with["whiten"]:
+        if self._setting("whiten"):
             axes = axes / np.where(self._deviation > 0, self._deviation, np.inf)
         return self._mapped(X, axes, before=self.mean_)
 
     def inverse_transform(self, X: Foreign) -> Foreign:
         """Map scores (m, k) back to (m, p)."""
         self._check_fitted()
-        X, axes = take_off(X, "X"), self.components_ * self._column_scale()
+        X, axes = take_off(X, "X"), self.components_ * np.nan_to_num(self._column_scale(), posinf=0)
         check_same_order("X", X.columns, [axis_of_names(self.get_feature_names_out(), "component")], is_displaced)
-        return apply(
-            self, X, axes * self._deviation[:, None] if self._fitted_with["whiten"] else axes, after=self.mean_
-        )
+        return apply(self, X, axes * self._deviation[:, None] if self._setting("whiten") else axes, after=self.mean_)
+
+    def rotate(self, method: Rotation = "varimax", *, normalize: bool = True) -> RotatedPCAResult:
+        """As `PCAResult.rotate`, with loadings (k, p). The estimator itself stays as it is."""
+        return rotated(self._result(), method, normalize)
+
+    def _modelled(self) -> tuple[HostArray, HostArray]:
+        """The mask of the columns that have data and a weight, and their covariance."""
+        self._check_fitted()
+        used = ~np.isnan(self.mean_) & ~np.isinf(self._column_scale())
+        axes, scale = self.components_[:, used], self._column_scale()[used]
+        excess = np.maximum(self.explained_variance_ - self.noise_variance_, 0)
+        return used, (axes.T * excess @ axes + self.noise_variance_ * np.eye(len(scale))) * np.outer(scale, scale)
 
     def get_covariance(self) -> Foreign:
-        """The covariance (p, p) of the probabilistic PCA model, in the data's units."""
-        self._check_fitted()
-        excess = np.maximum(self.explained_variance_ - self.noise_variance_, 0)
-        covariance = self.components_.T * excess @ self.components_ + self.noise_variance_ * np.eye(self.n_features_in_)
-        return covariance * np.outer(self._column_scale(), self._column_scale())
+        """The covariance (p, p) of the probabilistic PCA model, in the data's units. NaN without data or a weight."""
+        return _widened(*self._modelled())
 
     def get_precision(self) -> Foreign:
         """The inverse (p, p) of `get_covariance`."""
-        self._check_fitted()
-        return interruptibly(lambda: np.linalg.inv(self.get_covariance()), self.n_features_in_**2)
+        used, covariance = self._modelled()
+        return _widened(used, interruptibly(lambda: np.linalg.inv(covariance), covariance.size))
 
     def score_samples(self, X: Foreign) -> Foreign:
         """The log-likelihood (m,) of each row of `X` under the probabilistic PCA model, as a NumPy array."""
-        X = self._checked_for_use(X)
-        values, vectors = interruptibly(lambda: np.linalg.eigh(self.get_covariance()), self.n_features_in_**2)
+        used, covariance = self._modelled()
+        X = self._checked_for_use(X, self._setting("missing") == "raise" or "allow-nan")
+        X = X if used.all() else as_source(X, "X").keep_columns(np.asarray(np.flatnonzero(used), int))
+        values, vectors = interruptibly(lambda: np.linalg.eigh(covariance), covariance.size)
         values = np.maximum(values, np.finfo(float).eps * values[-1])  # the model may be singular
-        whitened = on_host(apply(self, X, vectors / np.sqrt(values), before=self.mean_))
+        whitened = on_host(apply(self, X, vectors / np.sqrt(values), before=self.mean_[used]))
         return -0.5 * ((whitened**2).sum(1) + np.log(2 * np.pi * values).sum())
 
     def score(self, X: Foreign, y: Foreign = None) -> float:
-        """The mean of `score_samples`."""
-        return float(self.score_samples(X).mean())
+        """The mean of `score_samples`, which are NaN for rows with gaps. Those are left out if the fit allowed them."""
+        scores = self.score_samples(X)
+        if self._setting("missing") != "raise" and not len(scores := scores[~np.isnan(scores)]):
+            raise ValueError("Every row of X has a gap, and only complete ones are scored; pass a scorer of your own.")
+        return float(scores.mean())

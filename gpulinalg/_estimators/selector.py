@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._backend import Foreign
 from .._backend.arrays import is_sparse
-from .._backend.validation import check_count
+from .._backend.validation import check_count, check_flag
 from .._cur.cur import scored_columns
 from .._cur.selection import PickMethod
 from .._labels import axis_of_names, check_same_order, is_displaced, take_off
@@ -25,6 +25,8 @@ class CURSelector(SelectorMixin, Estimator):
         The default is half of the columns.
     method, sample, rank, device
         As in `cur`.
+    standardize : bool
+        Pick from the columns once each is centred and has unit variance, so that their units do not matter.
     random_state : int or numpy.random.RandomState, optional
 
     Attributes
@@ -43,6 +45,7 @@ class CURSelector(SelectorMixin, Estimator):
     """
 
     __module__ = "gpulinalg"
+    standardize: bool = False  # which 0.1.0 did not store
 
     def __init__(
         self,
@@ -51,6 +54,7 @@ class CURSelector(SelectorMixin, Estimator):
         method: PickMethod = "greedy",
         sample: bool = False,
         rank: int | None = None,
+        standardize: bool = False,
         random_state: Foreign = None,
         device: str | None = None,
     ) -> None:
@@ -58,6 +62,7 @@ class CURSelector(SelectorMixin, Estimator):
         self.method = method
         self.sample = sample
         self.rank = rank
+        self.standardize = standardize
         self.random_state = random_state
         self.device = device
 
@@ -74,7 +79,7 @@ class CURSelector(SelectorMixin, Estimator):
             count = max(p // 2, 1) if count is None else count
             count = check_count(count, "n_features_to_select", p, "the number of columns")
             options = self.method, self.sample, self.rank, seed_of(self.random_state), self.device
-            new.indices_, new.scores_ = scored_columns(X, count, *options)
+            new.indices_, new.scores_ = scored_columns(X, count, *options, check_flag(self.standardize, "standardize"))
         return self
 
     def _get_support_mask(self) -> Foreign:

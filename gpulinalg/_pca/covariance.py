@@ -3,9 +3,10 @@
 from functools import partial
 from typing import NamedTuple
 
-from .._backend import Array, all_to_host, full, is_on_host, namespace
+from .._backend import Array, all_to_host, from_host, full, is_on_host, namespace
 from .._backend.arrays import move
 from .._backend.linalg import diagonal, scaled_cholesky, sum_last, svd
+from .._backend.noise import SMALLEST_NORMAL
 from .._kernels import LEAST_PRODUCT_ROWS, Block, Scales, Scatter, axes, gram
 from .._kernels.eigh.portable import with_fixed_signs
 from .._sources import Reader
@@ -55,7 +56,7 @@ def _resolved(
     directions = components[:size, :]
     scaled = directions if factor is None else directions * factor
     mean, scaled = (move(a, namespace(rows.like), rows.like.device) for a in (scatter.mean[0, :], scaled))
-    if not (found := projected(rows, mean, scaled.T, scatter.is_single)):
+    if not (found := projected(rows, mean, scaled.T, scatter.is_single, request.centre)):
         return None
     again = [move(a, xp, values.device) for a in found]
     rotated = with_fixed_signs(again[1] @ directions)
@@ -68,7 +69,9 @@ def _by_eigenvalues(
     """With a mask of the accurate members. The scatter is in the units of any `scales`."""
     precision, wanted = request.precision, request.wanted
     weight = noise_weight(rows, scatter, diagonal(scatter.products), precision, scales)
-    prepared = axes.prepare(scatter, weight, request.standardize, precision, scales)
+    prepared = axes.prepare(scatter, weight, request.standardize, precision, scales, request.ddof)
+    if request.column_weights is not None:
+        prepared = prepared.weighted(from_host(request.column_weights, prepared.matrix))
     values, components = leading_pairs(prepared.matrix, wanted, precision)
     kept = request.keep(values / prepared.trace[:, None])
     judged = axes.judge(prepared, values, components[:, :wanted, :], kept, precision.variance_error)
@@ -84,16 +87,8 @@ def _by_eigenvalues(
         weight, mean = weight * scales.root_weight[:, 0] * scales.root_weight[:, 0], mean * scales.x
         if not request.standardize:
             singular_values = singular_values * scales.x[:, :1] * scales.root_weight
-    parts = (
-        weight,
-        prepared.root_freedom,
-        mean,
-        prepared.scale,
-        singular_values,
-        judged.shares,
-        components[:, :wanted, :],
-    )
-    return Spectrum(*parts), judged.accurate
+    about = scatter.count, weight, prepared.root_freedom, mean, prepared.scale
+    return Spectrum(*about, singular_values, judged.shares, components[:, :wanted, :]), judged.accurate
 
 
 def _by_graded_factor(scatter: Scatter, request: Request) -> Spectrum | None:
@@ -103,22 +98,25 @@ def _by_graded_factor(scatter: Scatter, request: Request) -> Spectrum | None:
     """
     xp, precision = namespace(scatter.products), request.precision
     squares, mean = diagonal(scatter.products), scatter.mean
+    weighted = request.weighted(request.weighted(squares))
     if request.standardize or not xp.all(
-        scatter.in_range() & (squares > 0) & (scatter.weight > precision.least_weight)
+        scatter.in_range() & (weighted > SMALLEST_NORMAL) & (scatter.weight > request.least_weight)
     ):
         return None
     upper, inverse, exists = scaled_cholesky(scatter.products)
     inflation, noise = xp.sum(inverse * inverse, axis=2), precision.squared_noise(squares, scatter.weight, mean)
     if not exists[0] & (xp.sum(inflation * (scatter.rounding / precision.variance_error + noise)) < 1):
         return None
-    _, values, components = svd(upper)
+    _, values, components = svd(request.weighted(upper))
     values, components = values[:, : request.wanted], with_fixed_signs(components[:, : request.wanted, :])
-    shares = values * values / xp.sum(squares)
-    return Spectrum(scatter.weight, xp.sqrt(scatter.weight - 1), mean, None, values, shares, components)
+    shares = values * values / xp.sum(weighted)
+    return Spectrum(
+        scatter.count, scatter.weight, xp.sqrt(scatter.weight - request.ddof), mean, None, values, shares, components
+    )
 
 
 def _in_one_pass(rows: Reader, request: Request, double: bool = False) -> Attempt:
-    scatter = rows.once(scatter_of, True, double)
+    scatter = rows.once(scatter_of, request.centre, double)
     if rows.members == 1 and rows.p <= _MOST_ON_HOST and not is_on_host(rows.like):
         scatter = Scatter._make([*all_to_host(*scatter[:-1]), scatter.underflow])
     xp, squares = namespace(scatter.products), diagonal(scatter.products)
@@ -129,39 +127,41 @@ def _in_one_pass(rows: Reader, request: Request, double: bool = False) -> Attemp
     if not (judged and (rows.members > 1 or judged[1][0])) and (spectrum := _by_graded_factor(scatter, request)):
         return Attempt(spectrum, full((1,), True, squares, xp.bool))
     spectrum, accurate = judged or _by_eigenvalues(rows, scatter, request)
-    return Attempt(spectrum, accurate & (spectrum.weight > request.precision.least_weight))
+    return Attempt(spectrum, accurate & (spectrum.weight > request.least_weight))
 
 
 def _again_in_double(rows: Reader, request: Request) -> Attempt | None:
-    return _in_one_pass(rows, request, double=True) if rows.once(scatter_of, True, False).is_single else None
+    return _in_one_pass(rows, request, double=True) if rows.once(scatter_of, request.centre, False).is_single else None
 
 
-def _scatter_of_block(scales: Scales, block: Block) -> Scatter:
-    return gram.scatter(scales.apply(block), centre=True, double=True)
+def _scatter_of_block(scales: Scales, centre: bool, block: Block) -> Scatter:
+    return gram.scatter(scales.apply(block), centre, double=True)
 
 
-def scaled_scatter_of(rows: Reader, standardize: bool) -> ScaledScatter:
+def scaled_scatter_of(rows: Reader, standardize: bool, centre: bool) -> ScaledScatter:
     scales = rows.once(scales_of, 0.0)
     scales = scales if standardize else scales.in_common(scales.all_zero)
-    return ScaledScatter(rows.fold(partial(_scatter_of_block, scales), merge, LEAST_PRODUCT_ROWS), scales)
+    return ScaledScatter(rows.fold(partial(_scatter_of_block, scales, centre), merge, LEAST_PRODUCT_ROWS), scales)
 
 
 def _scaled_if_long(rows: Reader, request: Request) -> Attempt | None:
     """In float64, on data that cannot overflow."""
     if rows.whole is not None and rows.n < _LEAST_ROWS_TO_RETRY:
         return None
-    scatter, scales = rows.once(scaled_scatter_of, request.standardize)
+    scatter, scales = rows.once(scaled_scatter_of, request.standardize, request.centre)
     return Attempt(*_by_eigenvalues(rows, scatter, request, scales))
 
 
 def _scaled(rows: Reader, request: Request) -> Attempt:
     """The same, and final unless a column is lost: beside a far larger one, or as the shift missed a heavy row."""
-    xp, (scatter, scales) = namespace(rows.like), rows.once(scaled_scatter_of, request.standardize)
+    xp, (scatter, scales) = namespace(rows.like), rows.once(scaled_scatter_of, request.standardize, request.centre)
     squares, goal = diagonal(scatter.products), request.precision.variance_error
     noise = request.precision.squared_noise(
         squares, noise_weight(rows, scatter, squares, request.precision, scales), scatter.mean
     )
     spectrum, accurate = _by_eigenvalues(rows, scatter, request, scales)
+    if request.column_weights is not None:
+        return Attempt(spectrum, accurate)
     lost = xp.any(scatter.rounding > xp.maximum(squares * goal, noise), axis=1)
     if not request.standardize:
         lost |= is_dwarfed(xp.where(squares > noise, squares, 0.0), sum_last(scatter.rounding)[:, None] / goal)

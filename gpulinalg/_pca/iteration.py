@@ -31,9 +31,12 @@ _UNRESOLVED = (
 
 def _times(rows: Reader, columns: Columns, dtype: DType, b: Array) -> Array:
     """One pass, in units of the total variance."""
-    factor, shift = columns.factor[:, None] / math.sqrt(columns.total or 1.0), cast(columns.mean, dtype)
-    b, off = b * factor, (columns.mean - as_float64(shift))[:, None]
-    return (rows.scatter_times(shift, cast(b, dtype)) - off * (off.T @ b * columns.moments.weight)) * factor
+    factor, shift = columns.factor[:, None] / math.sqrt(columns.total or 1.0), cast(columns.centroid, dtype)
+    b, off = b * factor, (columns.centroid - as_float64(shift))[:, None]
+    product = rows.scatter_times(shift, cast(b, dtype)) - off * (off.T @ b * columns.moments.weight)
+    if not columns.centre:
+        product += columns.centroid[:, None] * (columns.centroid @ b * columns.moments.weight)
+    return product * factor
 
 
 def _iterated(
@@ -41,6 +44,7 @@ def _iterated(
 ) -> Leading:
     """It gives up early only if it has few `passes`."""
     start = random_directions(rows.p, with_spare(request.wanted, rows.p), columns.mean, request.rng)
+    start = request.weighted(start.T).T  # so that a light column's entries are accurate beside their own size
     times = partial(_times, rows, columns, dtype)
     return iterate(times, start, request.wanted, tolerance, passes or _MOST_ITERATIONS, passes is not None)
 
@@ -92,7 +96,11 @@ def _if_cheaper(rows: Reader, request: Request) -> Attempt | None:
         least = _LEAST_SINGLE_SHARE * (dtype == xp.float32)
         if smallest < max(least, squared_error(found.floor, found.values, count, rows.p) / goal):
             return None
-        if not (again := projected(rows, columns.mean, vectors * columns.factor[:, None], dtype == xp.float32)):
+        if not (
+            again := projected(
+                rows, columns.mean, vectors * columns.factor[:, None], dtype == xp.float32, request.centre
+            )
+        ):
             return None
         values, vectors = again[0], vectors @ again[1].T
     return Attempt(columns.spectrum(values[:count], vectors[:, :count]))

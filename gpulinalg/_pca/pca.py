@@ -1,27 +1,15 @@
 """Principal component analysis."""
 
-import math
-import warnings
-from collections.abc import Callable, Hashable
-from functools import partial
-from itertools import chain
-from numbers import Integral
+from collections.abc import Hashable
 
-from .._backend import Foreign, concat_members, is_on_host, map_fields
-from .._backend.errors import ConvergenceWarning
-from .._backend.threads import run_beside
-from .._backend.validation import Missing, check_flag, check_missing, check_option
-from .._sources import Reader, enter, posed
-from .request import Components, request_for
-from .result import Axes, PCAResult
-from .route import LADDERS, Outcome, SolverName, decompose, iterating_first, ladder_for
-
-_PART_SIZE = 4  # times a temporary of the rows, which repays a part's steps while its results stay in the cache
-
-
-def _in_parts(of_stack: Callable[[Reader], Outcome], rows: Reader) -> list[Outcome]:
-    parts = rows.split(_PART_SIZE) if is_on_host(rows.like) else None
-    return list(run_beside(rows.like, of_stack, list(parts or [rows])))
+from .._backend import Foreign
+from .._backend.validation import MissingOrFit, check_option
+from .._sources import enter, posed
+from .fitting import Asked, fit, warn_of
+from .request import Components, check_gaps, treatment_of
+from .result import PCAResult
+from .route import LADDERS, SolverName
+from .weights import column_weights_of
 
 
 def pca(
@@ -30,8 +18,11 @@ def pca(
     *,
     dim: Hashable = None,
     standardize: bool = False,
+    center: bool = True,
+    ddof: float = 1,
     weights: Foreign = None,
-    missing: Missing = "raise",
+    column_weights: Foreign = None,
+    missing: MissingOrFit = "raise",
     solver: SolverName = "auto",
     rng: Foreign = None,
     device: str | None = None,
@@ -49,10 +40,18 @@ def pca(
         For a DataArray, the dimension of the rows. The others are the columns, in C order.
     standardize : bool
         Divide each column by its standard deviation. A constant column is left as it is.
+    center : bool
+        False gives the truncated SVD: the mean counts as zero, also in variances and in `standardize`.
+    ddof : float
+        Variances are sums of squares over the rows' weight less this. Use 0 for weights that are probabilities.
     weights : array, (n,) or (..., n), optional
-        Frequencies, so they must sum to more than 1.
-    missing : {"raise", "drop"}
-        With "drop", rows that hold NaN or masked entries are left out.
+        Frequencies, so they must sum to more than `ddof`.
+    column_weights : array, (p,), optional
+        Multiply each column once it is centred and standardised, as by the root of the cosine of latitude.
+        A DataArray is repeated along the dimensions that it lacks.
+    missing : {"raise", "drop", "fit"}
+        For NaN and masked entries. "drop" leaves their rows out. "fit" finds the mean and the components that best
+        fit the other entries, and needs a count of components.
     solver : {"auto", "covariance", "gram", "svd", "randomized"}
         "auto" uses the p x p covariance matrix, or for wide data the n x n one, and the SVD if the
         components asked for are too small for those to resolve. For a few components of a large matrix it
@@ -69,33 +68,31 @@ def pca(
     PCAResult
         In the array type of `X`.
 
+    Warns
+    -----
+    GapWarning
+        If "drop" leaves out more than half of the rows.
+    ConvergenceWarning
+        If an iteration stops short.
+    RankWarning
+        If "fit" has too few entries to determine so many components.
+
     Examples
     --------
     >>> fit = gl.pca([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.0], [0.0, -1.0]], 0.8)
     >>> fit.n_components, fit.explained_variance_ratio.round(3)
     (1, array([0.9]))
+    >>> X = np.outer([1.0, 2.0, 3.0, 4.0], [1.0, 2.0, 3.0])
+    >>> X[0, 2] = np.nan
+    >>> fit = gl.pca(X, 1, missing="fit")
+    >>> fit.inverse_transform(fit.transform(X))[0].round(9)
+    array([1., 2., 3.])
     """
-    check_missing(missing)
+    check_gaps(missing, n_components)
     check_option(solver, "solver", LADDERS)
-    standardize = check_flag(standardize, "standardize")
-    values = {"X": X, "weights": weights}
-    with enter(device, values, dim=dim, progress=progress) as call, posed(call, missing) as problem:
-        if not math.prod((table := problem.table()).batch):
-            raise ValueError(f"X has shape {table.x.shape}; the batch needs at least one member.")
-        if table.batch and not isinstance(n_components, Integral | None):
-            raise ValueError(f"n_components is {n_components!r}; a batch needs a count, the same for every member.")
-        n, p, ladder = table.n, table.p, ladder_for(solver, table.x, n_components)
-        request = request_for(n_components, n, p, standardize, problem.precision)
-        ladder = iterating_first(ladder, call, n_components)
-        of_stack = partial(decompose, ladder, ladder.seeded(request, rng), None if table.batch else weights is not None)
-        most = max(call.where.load_entries() // (p * min(n, p)), 1)
-        if ladder.one_at_a_time:
-            outcomes = [call.run(of_stack, rows) for rows in table.stacks(1)]
-        else:
-            outcomes = list(chain.from_iterable(call.run(table.map_stacks, partial(_in_parts, of_stack), most)))
-        axes, methods, shortfalls = zip(*outcomes, strict=True)
-        for shortfall in filter(None, shortfalls):
-            warnings.warn(shortfall, ConvergenceWarning, stacklevel=2)
-        used = max((method.name for method in methods), key=[each.name for each in ladder.methods].index)
-        joined: Axes = axes[0] if len(axes) == 1 else concat_members([map_fields(call.where.put, a) for a in axes])
-        return joined.as_result(call, table.batch, used)
+    treatment, values = treatment_of(standardize, center, ddof), {"X": X, "weights": weights}
+    with enter(device, values, dim=dim, progress=progress) as call, posed(call, missing, may_fit_gaps=True) as problem:
+        treatment = treatment._replace(column_weights=column_weights_of(call, column_weights))
+        outcome = fit(problem, Asked(n_components, treatment, missing, solver, rng))
+        warn_of(outcome, problem, stacklevel=2)
+        return outcome.axes.as_result(call, problem.batch, outcome.solver, treatment.column_weights)

@@ -1,13 +1,12 @@
 """What a PCA is asked for, and the interface of a method that finds it."""
 
 from collections.abc import Callable
-from functools import partial
 from numbers import Integral, Real
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
-from .._backend import Array, Foreign, namespace
+from .._backend import Array, Foreign, HostArray, from_host, namespace
 from .._backend.noise import Precision
-from .._backend.validation import check_count
+from .._backend.validation import MissingOrFit, check_count, check_flag, check_non_negative, check_option
 from .._sources import Reader
 
 Components: TypeAlias = int | float | Literal["kaiser"] | None
@@ -16,20 +15,55 @@ Components: TypeAlias = int | float | Literal["kaiser"] | None
 _SHARE_ROUNDINGS = 64
 
 
+class Treatment(NamedTuple):
+    """Of the columns, before they are decomposed."""
+
+    standardize: bool = False
+    centre: bool = True
+    ddof: float = 1.0
+    column_weights: HostArray | None = None  # (p,)
+
+
+def treatment_of(standardize: bool, center: bool, ddof: float) -> Treatment:
+    flags = check_flag(standardize, "standardize"), check_flag(center, "center")
+    return Treatment(*flags, check_non_negative(ddof, "ddof"))
+
+
+def check_gaps(missing: MissingOrFit, count: Components) -> None:
+    check_option(missing, "missing", get_args(MissingOrFit))
+    if missing == "fit" and not isinstance(count, Integral):
+        raise ValueError(
+            f"n_components is {count!r}, but missing='fit' needs a count, since all components depend on it; pass one."
+        )
+
+
 class Request(NamedTuple):
     wanted: int  # components to compute
     keep: Callable[[Array], int]  # how many to keep, given their shares of the variance
-    standardize: bool
     precision: Precision
+    standardize: bool
+    centre: bool
+    ddof: float
+    column_weights: HostArray | None  # in units of the next, so that none is above 1
+    unit: float
     rng: Foreign = None  # a NumPy generator, for the methods that draw
     keeps_scatter: bool = False  # so the scatter itself must resolve the components, with no help from the rows
+
+    @property
+    def least_weight(self) -> float:
+        """The total that the rows' weights must exceed to give a variance."""
+        return self.ddof * self.precision.least_weight
+
+    def weighted(self, by_column: Array) -> Array:
+        return by_column if self.column_weights is None else by_column * from_host(self.column_weights, by_column)
 
 
 class Spectrum(NamedTuple):
     """In float64. Singular values stand in for variances, which could overflow."""
 
+    count: Array  # type: ignore[assignment]  # (members,), of the rows in use
     weight: Array  # (members,)
-    root_freedom: Array  # (members,), of the weight less 1; finite even if that is not
+    root_freedom: Array  # (members,), of the weight less `ddof`; finite even if that is not
     mean: Array  # (members, p)
     scale: Array | None  # (members, p), if standardised; 0 for a constant column
     singular_values: Array  # (members, q), descending
@@ -46,12 +80,17 @@ class Attempt(NamedTuple):
 class Method(NamedTuple):
     name: str
     attempt: Callable[[Reader, Request], Attempt | None]  # None leaves every member to the next
-    checks_weight: bool = False  # it takes no member whose weights sum to 1 or less
+    checks_weight: bool = False  # it takes no member whose weights are too little for a variance
 
 
-def request_for(n_components: Components, n: int, p: int, standardize: bool, precision: Precision) -> Request:
+def request_for(n_components: Components, n: int, p: int, treatment: Treatment, precision: Precision) -> Request:
     slack, most = _SHARE_ROUNDINGS * precision.eps, min(n, p)
-    request = partial(Request, standardize=standardize, precision=precision)
+    unit = 1.0
+    if (given := treatment.column_weights) is not None:
+        treatment = treatment._replace(column_weights=given / (unit := float(given.max())))
+
+    def request(wanted: int, keep: Callable[[Array], int]) -> Request:
+        return Request(wanted, keep, precision, *treatment, unit)
 
     def count_true(mask: Array) -> int:
         return int(namespace(mask).count_nonzero(mask))

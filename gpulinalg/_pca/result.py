@@ -1,26 +1,22 @@
 """What a principal component analysis gives back."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
-from .._backend import Array, Foreign, namespace
-from .._backend.placement import Placement
+from .._backend import Array, Foreign, HostArray, namespace, to_host
 from .._backend.results import Result
-from .._backend.validation import check_flag, check_option
+from .._backend.validation import check_option
 from .._labels import (
-    NOTHING,
     Backend,
     Saved,
-    SavedAxis,
-    as_dataset,
-    as_frame,
-    axes_or_positions,
-    axis_of_names,
-    check_same_order,
-    column_axes,
-    is_displaced,
 )
 from .._sources import Call, enter_to_apply
+from .projection import Projection
+from .rotation import Rotation
+from .tables import Layout
+
+if TYPE_CHECKING:
+    from .rotated import RotatedPCAResult
 
 Field: TypeAlias = Literal["components", "statistics"]
 _BY_COMPONENT = "explained_variance", "explained_variance_ratio", "singular_values"
@@ -33,16 +29,20 @@ class PCAResult(Result):
     Attributes
     ----------
     components : array, (..., k, p)
-        Orthonormal rows, each with its largest entry positive.
+        Orthonormal rows, each with its largest entry positive. A column with no data is NaN, also in the mean.
     explained_variance, explained_variance_ratio, singular_values : array, (..., k)
-        Variances use ``ddof=1``. A component that is only rounding noise has exactly 0.
+        Of the weighted columns. A component that is only rounding noise has exactly 0.
     deviation : array, (..., k)
         The square root of the variance, which stays finite where that overflows.
     mean : array, (..., p)
     scale : array, (..., p), or None
         The standard deviations divided by, with 1 for a constant column. None without ``standardize``.
+    column_weights : array, (p,), or None
+    nobs : array, (...)
+        The number of rows in use, whatever their weights. None in a result that 0.1.0 stored.
     status : array, (...)
-        ``NO_DATA`` for a member of a batch whose rows weigh 1 or less. Its results are NaN.
+        ``NO_DATA``, and NaN, for a member of a batch whose rows weigh ``ddof`` or less. With gaps, ``FAILED`` for the
+        last step of a fit that did not converge, and ``RANK_DEFICIENT`` if the entries are too few to determine it.
     feature_names : tuple or None
         The column names, if the data was a data frame.
     n_components : int
@@ -72,6 +72,9 @@ class PCAResult(Result):
     solver: str
     device: str
     _labels: Saved | None = field(default=None, repr=False)
+    nobs: Foreign | None = field(default=None, repr=False)
+    column_weights: Foreign | None = field(default=None, repr=False)
+    _doubt: HostArray | None = field(default=None, repr=False)  # as in `Lines`, if gaps were to be fitted
 
     def transform(self, X: Foreign, whiten: bool = False) -> Foreign:
         """Project rows on the components, where `X` is.
@@ -79,7 +82,8 @@ class PCAResult(Result):
         Parameters
         ----------
         X : array, (..., m, p)
-            Its batch axes broadcast against those of the fit. A row with NaN gives NaN.
+            Its batch axes broadcast against those of the fit. A row with NaN gives NaN, unless the fit had
+            ``missing="fit"``: its scores then fit its other entries, and are 0 if it has none.
         whiten : bool
             Scale each score to unit variance. A null component gives 0.
 
@@ -93,7 +97,7 @@ class PCAResult(Result):
         array([[2.]])
         """
         with enter_to_apply({"X": X}, fitted=(self.feature_names, self._labels)) as call:
-            return call.apply(*self._map(call.where, whiten, inverse=False))
+            return self._projection().forward(call, whiten)
 
     def inverse_transform(self, Z: Foreign, whiten: bool = False) -> Foreign:
         """Map scores back to the original columns, where `Z` is.
@@ -115,21 +119,39 @@ class PCAResult(Result):
         array([[2., 0.]])
         """
         with enter_to_apply({"Z": Z}) as call:
-            scores = call.labels.first
-            if scores.columns and "component" in scores.dims[:-1]:
-                raise ValueError(f"Z has the dimensions {scores.dims}; pass Z.transpose(..., 'component').")
-            check_same_order("Z", scores.columns, [axis_of_names(range(self.n_components), "")], is_displaced)
-            return call.apply(*self._map(call.where, whiten, inverse=True))
+            return self._projection().back(call, whiten)
 
-    def _axes(self) -> tuple[list[SavedAxis], SavedAxis, list[SavedAxis]]:
-        """The batch, the components and the features."""
-        labels, (*batch, count, p) = self._labels or NOTHING, self.components.shape
-        components = axis_of_names(range(count), "component")
-        return (
-            axes_or_positions(labels["batch"], batch, "batch"),
-            components,
-            column_axes(self.feature_names, labels["columns"], p),
-        )
+    def rotate(self, method: Rotation = "varimax", *, normalize: bool = True) -> "RotatedPCAResult":
+        """Rotate the loadings, which are the components times their deviations, so that each has few large entries.
+
+        Parameters
+        ----------
+        method : {"varimax", "promax"}
+            Promax, with the power 4, lets the scores correlate. Both are as in R.
+        normalize : bool
+            Kaiser's normalisation, which gives each column an equal say in varimax.
+
+        Returns
+        -------
+        RotatedPCAResult
+            In this result's array type.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(1000, 2)) @ [[1.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 1.0]]
+        >>> gl.pca(X, 2).rotate().loadings.round(1) + 0.0
+        array([[1., 1., 0., 0.],
+               [0., 0., 1., 1.]])
+        """
+        from .rotated import rotated  # which holds this class
+
+        return rotated(self, method, normalize)
+
+    def _projection(self) -> Projection:
+        return Projection(self.components, self.deviation, self.mean, self.scale, self.column_weights, self._doubt)
+
+    def _layout(self) -> Layout:
+        return Layout.of(self.components.shape, self.feature_names, self._labels)
 
     def to_frame(self, field: Field = "components", *, backend: Backend = "pandas") -> Foreign:
         """Make a table with a row for each component, of each member if there is a batch.
@@ -152,10 +174,10 @@ class PCAResult(Result):
         [0.9, 0.1]
         """
         check_option(field, "field", get_args(Field))
-        fit, (batch, components, features) = self.__getstate__(), self._axes()
-        if field == "statistics":
-            return as_frame(backend, [*batch, components], {name: fit[name] for name in _BY_COMPONENT})
-        return as_frame(backend, [*batch, components], fit["components"], features)
+        own = self.__getstate__()
+        return self._layout().frame(
+            backend, own[field] if field == "components" else {name: own[name] for name in _BY_COMPONENT}
+        )
 
     def to_xarray(self) -> Foreign:
         """Make a Dataset with the input's dimensions and coordinates.
@@ -164,7 +186,7 @@ class PCAResult(Result):
         -------
         xarray.Dataset
             With ``components`` over ``component`` and the features' dimensions, the statistics of `to_frame`,
-            ``mean``, any ``scale``, and ``status``.
+            ``mean``, any ``scale``, ``nobs`` and ``status``.
 
         Examples
         --------
@@ -173,22 +195,11 @@ class PCAResult(Result):
         >>> dict(gl.pca(field, 2, dim="time").to_xarray().components.sizes)
         {'component': 2, 'lat': 3, 'lon': 4}
         """
-        fit, (batch, components, features) = self.__getstate__(), self._axes()
+        _, components, features, _ = layout = self._layout()
         axes = {"components": [components, *features], **{name: [components] for name in _BY_COMPONENT}}
-        axes |= {"mean": features, "scale": features, "status": []}
-        variables = {name: ([*batch, *own], fit[name]) for name, own in axes.items() if fit[name] is not None}
-        return as_dataset(variables, (self._labels or NOTHING)["coords"])
-
-    def _map(self, where: Placement, whiten: bool, inverse: bool) -> tuple[Array, Array, Array | None, Array | None]:
-        """The arguments of `Call.apply`."""
-        axes, mean = where.put(self.components, where.xp.float64), where.put(self.mean)[..., None, :]
-        if self.scale is not None:
-            scale = where.put(self.scale)[..., None, :]
-            axes = axes * scale if inverse else axes / scale
-        if check_flag(whiten, "whiten"):
-            deviation = where.put(self.deviation)[..., None]
-            axes = axes * deviation if inverse else where.xp.where(deviation == 0, 0.0, axes / deviation)
-        return (mean, axes, None, mean) if inverse else (mean, axes.mT, mean, None)
+        return layout.dataset(
+            axes | {"mean": features, "scale": features, "nobs": [], "status": []}, self.__getstate__()
+        )
 
 
 class Axes(NamedTuple):
@@ -202,10 +213,16 @@ class Axes(NamedTuple):
     mean: Array
     scale: Array | None
     status: Array
+    nobs: Array
+    doubt: Array | None = None
 
-    def as_result(self, call: Call, batch: tuple[int, ...], solver: str) -> PCAResult:
-        reshaped = (a if a is None else namespace(a).reshape(a, batch + a.shape[1:]) for a in self)
-        arrays = dict(zip(self._fields, (a if a is None else call.first.give(a) for a in reshaped), strict=True))
-        count, device = self.components.shape[1], call.where.name
-        labels: dict[str, Foreign] = {"feature_names": call.columns, "_labels": call.labels.saved()}
-        return PCAResult(**arrays, **labels, n_components=count, solver=solver, device=device)
+    def as_result(self, call: Call, batch: tuple[int, ...], solver: str, column_weights: HostArray | None) -> PCAResult:
+        *reshaped, doubt = (a if a is None else namespace(a).reshape(a, batch + a.shape[1:]) for a in self)
+        arrays = dict(zip(self._fields, reshaped, strict=False), column_weights=column_weights)
+        values: dict[str, Foreign] = {name: a if a is None else call.first.give(a) for name, a in arrays.items()}
+        values |= {
+            "feature_names": call.columns,
+            "_labels": call.labels.saved(),
+            "_doubt": doubt if doubt is None else to_host(doubt),
+        }
+        return PCAResult(**values, n_components=self.components.shape[1], solver=solver, device=call.where.name)

@@ -48,19 +48,21 @@ def squared_error(error: float, values: Array, count: int, side: int) -> float:
     return error * error / gap if gap > error else error
 
 
-def _scatter_of_scores(mean: Array, directions: Array, block: Block) -> Scatter:
+def _scatter_of_scores(mean: Array, directions: Array, centre: bool, block: Block) -> Scatter:
     scores = affine(block.x, directions, before=mean)
-    return gram.scatter(block._replace(x=scores), centre=True, double=True)
+    return gram.scatter(block._replace(x=scores), centre, double=True)
 
 
-def projected(rows: Reader, mean: Array, directions: Array, in_single: bool) -> tuple[Array, Array] | None:
+def projected(
+    rows: Reader, mean: Array, directions: Array, in_single: bool, centre: bool
+) -> tuple[Array, Array] | None:
     """One pass: the eigenvalues of one member's scatter along these directions, (p, size), and their vectors as rows.
 
     The scores are nearly uncorrelated, so their Cholesky factor holds each variance to its own size. None if their
     own sums do not. Scores may be found `in_single` precision only if the directions were.
     """
     dtype, length = rows.like.dtype if in_single else mean.dtype, 4 * block_entries(mean) // directions.shape[1]
-    of_block = partial(_scatter_of_scores, cast(mean, dtype), cast(directions, dtype))
+    of_block = partial(_scatter_of_scores, cast(mean, dtype), cast(directions, dtype), centre)
     xp, scatter = namespace(mean), rows.fold(of_block, merge, length)
     if not xp.all(scatter.in_range() & (diagonal(scatter.products) * DOUBLE.summary_error > scatter.rounding)):
         return None

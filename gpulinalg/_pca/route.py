@@ -1,5 +1,6 @@
 """Every PCA: each data set climbs a ladder of methods, to the first that resolves the components asked for."""
 
+import math
 from collections.abc import Callable
 from numbers import Integral
 from typing import Literal, NamedTuple, TypeAlias
@@ -7,9 +8,9 @@ from typing import Literal, NamedTuple, TypeAlias
 from .._backend import Array, Foreign, cast, concat_members, full, map_fields, namespace, nan_unless, overwrite_members
 from .._backend.errors import NO_DATA, OK, TooFewRowsError
 from .._backend.validation import check_workspace, generator
-from .._sources import Call, Reader, Source
+from .._sources import Reader, Source
 from . import covariance, iteration, row_products, svd
-from .request import Attempt, Components, Method, Request
+from .request import Attempt, Components, Method, Request, Spectrum
 from .result import Axes
 
 SolverName: TypeAlias = Literal["auto", "covariance", "gram", "svd", "randomized"]
@@ -43,8 +44,9 @@ LADDERS = {
 
 class Outcome(NamedTuple):
     axes: Axes
-    method: Method  # the last that any member needed
+    solver: str  # the name of the last method that any member needed
     shortfall: str
+    method: Method | None = None
 
 
 def ladder_for(solver: str, x: Source, count: Components) -> Ladder:
@@ -61,16 +63,10 @@ def ladder_for(solver: str, x: Source, count: Components) -> Ladder:
     return ladder
 
 
-def iterating_first(ladder: Ladder, call: Call, count: Components) -> Ladder:
+def iterating_first(ladder: Ladder, x: Source, on_cpu: bool, count: Components) -> Ladder:
     """For one matrix in the host's memory, a few passes may cost less than "auto"'s dense matrix."""
-    x = call.first
-    is_at_hand = x.ndim == 2 and not x.is_stored and call.where.name == "cpu"
-    if (
-        ladder in (TALL, _WIDE)
-        and is_at_hand
-        and isinstance(count, Integral)
-        and iteration.may_pay(x.shape, int(count))
-    ):
+    may_iterate = ladder in (TALL, _WIDE) and x.ndim == 2 and on_cpu and not x.is_stored
+    if may_iterate and isinstance(count, Integral) and iteration.may_pay(x.shape, int(count)):
         return Ladder((iteration.IF_CHEAPER, *ladder.methods), one_at_a_time=True)
     return ladder
 
@@ -93,36 +89,46 @@ def _climb(rows: Reader, methods: tuple[Method, ...], request: Request) -> tuple
     return Attempt(spectrum), max(used, key=methods.index)
 
 
-def decompose(ladder: Ladder, request: Request, weighted: bool | None, rows: Reader) -> Outcome:
-    """Too little weight raises. If `weighted` is None, as for a batch, such a member gets NaN and NO_DATA."""
-    (spectrum, _, shortfall), method = _climb(rows, ladder.methods, request)
-    xp, kept, enough = namespace(spectrum.weight), request.keep(spectrum.shares), None
-    status, dtype = (
-        full((rows.members,), OK, spectrum.weight, xp.int8),
-        xp.float32 if rows.like.dtype == namespace(rows.like).float32 else xp.float64,
+def _too_little(total: float, weighted: bool, ddof: float) -> TooFewRowsError:
+    if not weighted:
+        return TooFewRowsError(f"X has {total:.0f} complete rows; a variance needs at least {math.floor(ddof) + 1}.")
+    shown, remedy = (
+        (f"{total:.3g}", " Scale them to sum to the number of rows, or pass ddof=0.") if total else ("zero", "")
     )
-    if not method.checks_weight:
-        status = xp.where(enough := spectrum.weight > request.precision.least_weight, status, NO_DATA)
+    return TooFewRowsError(f"weights sum to {shown}; they are frequencies, so must sum to more than {ddof:g}.{remedy}")
+
+
+def axes_of(spectrum: Spectrum, request: Request, like: Array, weighted: bool | None, is_checked: bool) -> Axes:
+    """Too little weight raises. If `weighted` is None, as for a batch, such a member gets NaN and NO_DATA."""
+    xp, kept, enough = namespace(spectrum.weight), request.keep(spectrum.shares), None
+    status = full(spectrum.weight.shape, OK, spectrum.weight, xp.int8)
+    if not is_checked:
+        status = xp.where(enough := spectrum.weight > request.least_weight, status, NO_DATA)
         if weighted is not None and not enough[0]:
-            total = float(spectrum.weight[0])
-            if not weighted:
-                raise TooFewRowsError(f"X has {total:.0f} complete rows; a variance needs at least 2.")
-            shown, remedy = (f"{total:.3g}", " Scale them to sum to the number of rows.") if total else ("zero", "")
-            raise TooFewRowsError(f"weights sum to {shown}; they are frequencies, so must sum to more than 1.{remedy}")
+            raise _too_little(float(spectrum.weight[0]), weighted, request.ddof)
 
     def finish(array: Array) -> Array:
+        dtype = xp.float32 if like.dtype == namespace(like).float32 else xp.float64
         return cast(array if enough is None else nan_unless(enough, array), dtype)
 
     values = spectrum.singular_values[:, :kept]
+    values = values if request.column_weights is None else values * request.unit
     deviation = values / spectrum.root_freedom[:, None]
-    axes = Axes(
+    return Axes(
         components=finish(spectrum.components[:, :kept, :]),
         deviation=finish(deviation),
         explained_variance=finish(deviation * deviation),
         explained_variance_ratio=finish(spectrum.shares[:, :kept]),
         singular_values=finish(values),
         mean=finish(spectrum.mean),
-        scale=None if spectrum.scale is None else finish(xp.where(spectrum.scale > 0, spectrum.scale, 1.0)),
+        scale=None if spectrum.scale is None else finish(xp.where(spectrum.scale == 0, 1.0, spectrum.scale)),
         status=status,
+        nobs=cast(spectrum.count, xp.int64),
     )
-    return Outcome(axes, method, shortfall)
+
+
+def decompose(ladder: Ladder, request: Request, weighted: bool | None, rows: Reader) -> Outcome:
+    (spectrum, _, shortfall), method = _climb(rows, ladder.methods, request)
+    return Outcome(
+        axes_of(spectrum, request, rows.like, weighted, method.checks_weight), method.name, shortfall, method
+    )

@@ -66,7 +66,8 @@ class _ByColumnRuns:
         products = full((n, n), 0, self._rows.like)
         for part in self._map(lambda run: run.T @ run, dtype, RUN_COLUMNS):
             products += part
-        without_mean(products, full((n,), 1, products) if self._root is None else self._root)
+        if self._columns.centre:
+            without_mean(products, full((n,), 1, products) if self._root is None else self._root)
         return products, self._columns.total
 
     def transposed_times(self, b: Array, dtype: DType) -> Array:
@@ -79,13 +80,14 @@ class _Implicit:
 
     def __init__(self, matrix: CentredSparse, columns: Columns) -> None:
         self._matrix, self._factor, self.dtypes = matrix, columns.factor, [columns.factor.dtype]
+        self._centre = columns.centre
 
     def products(self, dtype: DType) -> tuple[Array, float]:
-        products, trace = self._matrix.row_products(self._factor)
+        products, trace = self._matrix.row_products(self._factor, self._centre)
         return products, float(trace)
 
     def transposed_times(self, b: Array, dtype: DType) -> Array:
-        return self._matrix.transposed_times(b) * self._factor[:, None]
+        return self._matrix.transposed_times(b, self._centre) * self._factor[:, None]
 
 
 def _attempt(rows: Reader, request: Request, must_resolve: bool) -> Attempt | None:
@@ -101,7 +103,7 @@ def _attempt(rows: Reader, request: Request, must_resolve: bool) -> Attempt | No
         error = unit_error * (float(values[0]) + trace - columns.total)
         kept = request.keep(values[None, :] / (columns.total or 1.0))
         # Centring takes one dimension away, so the last component is null whatever the data.
-        most = max(int(columns.moments.count[0]) - 1, 1)
+        most = max(int(columns.moments.count[0]) - request.centre, 1)
         real, size, spare = min(kept, most), kept, with_spare(kept, most)
         smallest = float(values[real - 1])
         is_signal = smallest > float(xp.sum(columns.noise))

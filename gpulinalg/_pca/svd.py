@@ -10,18 +10,19 @@ from .request import Attempt, Method, Request, Spectrum
 
 
 def _attempt(rows: Reader, request: Request) -> Attempt:
-    xp, (factor, scales) = namespace(rows.like), rows.once(triangle_of, True, 0.0)
+    xp, (factor, scales) = namespace(rows.like), rows.once(triangle_of, request.centre, 0.0)
     weight = factor.weight * scales.root_weight[:, 0] ** 2
-    root = scales.root_weight * xp.sqrt(factor.weight[:, None] - 1 / scales.root_weight / scales.root_weight)
+    root = scales.root_weight * xp.sqrt(factor.weight[:, None] - request.ddof / scales.root_weight / scales.root_weight)
     size = norms(factor.r, -2)
     noise = request.precision.factor_noise(size, factor.sizes_before_centring())
     varies, scale = size > noise, None
     if request.standardize:
         scale = xp.where(varies, size * (scales.root_weight / root) * scales.x, 0.0)
-        relative, unit = 1 / size, root
+        relative, unit = request.weighted(1 / size), root
     else:
-        common = scales.in_common(~varies).x
-        relative, unit = scales.x / common, common[:, :1] * scales.root_weight
+        sizes = request.weighted(scales.x)
+        common = scales._replace(x=sizes).in_common(~varies).x
+        relative, unit = sizes / common, common[:, :1] * scales.root_weight
     relative = xp.where(varies, relative, 0.0)
     r = factor.r * relative[:, None, :]
     if r.shape[1] < request.wanted:  # null components still need directions
@@ -33,7 +34,7 @@ def _attempt(rows: Reader, request: Request) -> Attempt:
     values = values[:, : request.wanted]
     shares = xp.where(values > 0, values * values / total, 0.0)
     mean, components = factor.mean * scales.x, with_fixed_signs(components[:, : request.wanted, :])
-    return Attempt(Spectrum(weight, root[:, 0], mean, scale, values * unit, shares, components))
+    return Attempt(Spectrum(factor.count, weight, root[:, 0], mean, scale, values * unit, shares, components))
 
 
 METHOD = Method("svd", _attempt)

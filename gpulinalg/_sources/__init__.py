@@ -6,10 +6,12 @@ from .columns import constant_columns, describe_column
 from .computed import computed
 from .entrance import Call, as_source, enter, enter_to_apply, is_plain, lies_off_host, numbers_on_host
 from .loaded import RUN_COLUMNS, Loaded
+from .narrowed import narrowed
 from .problem import Problem, noise_in, posed
 from .reader import Merge, Offer, Reader, Value
 from .segmented import Segmented
 from .segments import Segments, without_padding
 from .source import Source
+from .standardized import standardized
 from .stored import read_in_pieces
 from .table import Table, cut

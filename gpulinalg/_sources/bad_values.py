@@ -8,13 +8,14 @@ import numpy as np
 
 from .._backend import HostArray, to_host
 from .._backend.placement import Placement
-from .._backend.validation import Missing
+from .._backend.validation import MissingOrFit
 from .._labels import Names
 from .columns import describe_column, empty_columns
 from .source import Source
 from .table import cut, tiles
 
 _SEARCH_ENTRIES = 2**22
+_FIT_GAPS = "pass missing='fit' with a count of components"
 
 _Found = tuple[tuple[int, ...], float]  # an index and its value
 
@@ -27,6 +28,7 @@ class Shown(NamedTuple):
     own_axes: slice = slice(None)
     names: Names | None = None  # of its columns
     has_own_rows: bool = False  # each column would drop only its own gaps
+    may_fit_gaps: bool = False  # the call has missing="fit"
 
 
 def _search(
@@ -56,13 +58,15 @@ def why_no_row_is_complete(where: Placement, matrix: Shown) -> str | None:
         return None
     if source.shape[-1] == 1:
         return f"{name} is all NaN, so there is nothing to fit"
+    other = f"{_FIT_GAPS}, or " * matrix.may_fit_gaps
     if empty := empty_columns(where, source):
-        return f"{describe_column(name, empty, matrix.names)} all NaN; leave that out, since it leaves no row complete"
-    return f"Every row of {name} has a NaN; fill the gaps, or leave out the columns that have the most"
+        which = describe_column(name, empty, matrix.names)
+        return f"{which} all NaN; {other}leave that out, since it leaves no row complete"
+    return f"Every row of {name} has a NaN; {other or 'fill the gaps, or '}leave out the columns that have the most"
 
 
 def raise_for_bad_value(
-    where: Placement, matrices: Sequence[Shown], weights: Shown | None = None, missing: Missing | None = None
+    where: Placement, matrices: Sequence[Shown], weights: Shown | None = None, missing: MissingOrFit | None = None
 ) -> None:
     """Raise for the first bad value, if there is one. `missing` is None where the call has no such option."""
 
@@ -72,12 +76,14 @@ def raise_for_bad_value(
         return found and (f"{shown.name}[{', '.join(map(str, found[0][shown.own_axes]))}] is {found[1]}", found[1])
 
     def is_unusable(per_entry: bool, values: HostArray, *weight: HostArray) -> HostArray:
-        bad: HostArray = np.isinf(values) if missing == "drop" else ~np.isfinite(values)
+        bad: HostArray = np.isinf(values) if missing in ("drop", "fit") else ~np.isfinite(values)
         for used in (w > 0 for w in weight):
             bad = bad & (used if used.shape[-1] == bad.shape[-1] and per_entry else used.any(-1, keepdims=True))
         return bad
 
-    if weights and (found := first(weights, lambda w: (w < 0) | is_unusable(True, w))):
+    if weights and (
+        found := first(weights, lambda w: (w < 0) | (np.isinf(w) if missing == "drop" else ~np.isfinite(w)))
+    ):
         raise ValueError(f"{found[0]}; weights must be finite and not negative.")
     for position, matrix in enumerate(matrices):
         per_entry = position == 1  # weights may differ by target, but not by the design's column
@@ -86,4 +92,6 @@ def raise_for_bad_value(
             if droppable and not matrix.has_own_rows and (cause := why_no_row_is_complete(where, matrix)):
                 raise ValueError(f"{found[0]}. {cause}.")
             remedy = "pass missing='drop' to leave such rows out" if droppable else "remove or replace it"
+            if droppable and matrix.may_fit_gaps:
+                raise ValueError(f"{found[0]}; {remedy}, or {_FIT_GAPS} to use their other entries.")
             raise ValueError(f"{found[0]}; {remedy}. No fit can use NaN or inf.")

@@ -11,7 +11,7 @@ from .._backend.arrays import at_home, eps_of, working_dtype
 from .._backend.errors import TooFewRowsError, UnusableValueError
 from .._backend.noise import DOUBLE, SINGLE, Precision, noise_of
 from .._backend.placement import Placement
-from .._backend.validation import Missing, check_matrix, common_batch
+from .._backend.validation import MissingOrFit, check_matrix, common_batch
 from .bad_values import Shown, raise_for_bad_value, why_no_row_is_complete
 from .entrance import Call
 from .source import Source
@@ -140,7 +140,12 @@ def _precision(call: Call, dtype: DType, x_name: str, y_name: str = "") -> Preci
 
 @contextmanager
 def posed(
-    call: Call, missing: Missing | None = None, *, batched: bool = True, is_raw: bool = False
+    call: Call,
+    missing: MissingOrFit | None = None,
+    *,
+    batched: bool = True,
+    is_raw: bool = False,
+    may_fit_gaps: bool = False,
 ) -> Iterator[Problem]:
     """From a call's design, and any targets, "weights" and "covariates". Within the block, a bad value is reported
     with its place.
@@ -153,7 +158,7 @@ def posed(
         False,
     )
     check_matrix(x, x_name, batched=batched, may_be_empty=is_raw)
-    shown = [Shown(x_name, x, names=call.columns, has_own_rows="covariates" in call.names)]
+    shown = [Shown(x_name, x, names=call.columns, has_own_rows="covariates" in call.names, may_fit_gaps=may_fit_gaps)]
     for name in y_name:
         targets, single = _targets_as_columns(call, name)
         shown.append(targets._replace(has_own_rows=targets.source.shape[-1] > 1))

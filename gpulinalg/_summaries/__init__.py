@@ -12,6 +12,7 @@ from .running import (
 )
 from .scales import scales_of
 from .scatter import merge, moments_of, scatter_of
+from .spread import standardizing
 from .triangle import ScaledTriangle, Summarised, Triangle, triangle_of, triangle_of_scatter, unweighted_triangle_of
 from .weights import BEYOND_REFINEMENT, STIFF_RATIO, merge_weights, weight_range, weights_of
 from .whitened import LEAST_WHITENED_ENTRIES, needs_whitening, whitened_triangle_of

@@ -8,7 +8,7 @@ from .._backend import Foreign, HostArray, all_to_host, map_fields, to_host
 from .._backend.blas import quiet_blas
 from .._backend.linalg import diagonal, norms
 from .._backend.noise import DOUBLE, SINGLE, Precision
-from .._backend.validation import check_workspace
+from .._backend.validation import Missing, check_workspace
 from .._kernels import Scatter
 from .._sources import Call, Reader, posed
 from .scatter import scatter_of
@@ -116,9 +116,9 @@ def _merged(a: Summarised, b: Summarised) -> Summarised:
     return Summarised(merge_triangles(first, second), a.like, root)
 
 
-def with_rows(kept: Kept | None, call: Call, centre: bool, remedy: str) -> Kept:
+def with_rows(kept: Kept | None, call: Call, centre: bool, remedy: str, missing: Missing | None = None) -> Kept:
     """With a call's rows added. The one passed in is never changed. `remedy` is for too many columns."""
-    with posed(call, batched=False) as problem:
+    with posed(call, missing, batched=False) as problem:
         check_workspace(min(problem.x.shape), "A running summary", remedy)
         if kept is not None and problem.k != kept["rhs"].shape[2]:
             raise ValueError(f"y has {problem.k} targets, but earlier rows had {kept['rhs'].shape[2]}.")

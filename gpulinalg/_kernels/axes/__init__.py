@@ -15,12 +15,17 @@ def _has_twin(matrices: Array) -> bool:
 
 
 def prepare(
-    scatter: Scatter, noise_weight: Array, standardize: bool, precision: Precision, scales: Scales | None = None
+    scatter: Scatter,
+    noise_weight: Array,
+    standardize: bool,
+    precision: Precision,
+    scales: Scales | None = None,
+    ddof: float = 1.0,
 ) -> Prepared:
     """Of a scatter without targets, in the units of any `scales`."""
     if scales is None and _has_twin(scatter.products):
-        return cuda.prepare(scatter, noise_weight, standardize, precision)
-    return portable.prepare(scatter, noise_weight, standardize, precision, scales)
+        return cuda.prepare(scatter, noise_weight, standardize, precision, ddof)
+    return portable.prepare(scatter, noise_weight, standardize, precision, scales, ddof)
 
 
 def judge(prepared: Prepared, values: Array, components: Array, kept: int, goal: float) -> Judged:

@@ -9,7 +9,7 @@ __global__ void __launch_bounds__(128)
     prepare_scatters(Index members, Index p, const double* count, const double* weight, const double* shift,
                      const double* offset, const double* products, const double* rounding, double underflow,
                      const double* noise_weight, const double* noises, double common_noise, double null_roundings,
-                     double* matrix, double* columns, double* totals, double* scale) {
+                     double ddof, double* matrix, double* columns, double* totals, double* scale) {
   using Threads = Team<TEAM>;
   const Index member = Threads::task();
   if (member >= members) return;
@@ -17,7 +17,7 @@ __global__ void __launch_bounds__(128)
   double *mean = columns + member * 4 * p, *factor = mean + p, *rounding_out = factor + p,
          *noise_out = rounding_out + p;
   const ColumnNoise column_noise{noises, common_noise};
-  const double floor = underflow * count[member], root_freedom = sqrt(weight[member] - 1);
+  const double floor = underflow * count[member], root_freedom = sqrt(weight[member] - ddof);
 
   double sizes = 0;
   bool sound = Threads::all_of(p, [&](Index j) {

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from ..._backend import Array
+from ..._backend import Array, namespace
+from ..._backend.linalg import diagonal, sum_last
 
 
 class Prepared(NamedTuple):
@@ -17,6 +18,14 @@ class Prepared(NamedTuple):
     trace: Array  # (members,)
     sound: Array  # (members,), nonzero if nothing overflowed or vanished
     scale: Array | None  # (members, p), if standardised
+
+    def weighted(self, by: Array) -> "Prepared":
+        """With each column multiplied by one of these too."""
+        matrix, rounding, noise = self.matrix * by[:, None] * by, self.rounding * by * by, self.noise * by * by
+        factor = namespace(by).broadcast_to(by, self.mean.shape) if self.factor is None else self.factor * by
+        return self._replace(
+            matrix=matrix, factor=factor, rounding=rounding, noise=noise, trace=sum_last(diagonal(matrix))
+        )
 
 
 class Judged(NamedTuple):

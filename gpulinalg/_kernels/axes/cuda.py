@@ -15,7 +15,7 @@ _PREPARE, _JUDGE = (template(_SOURCE, name, TEAMS) for name in ("prepare_scatter
 KERNELS = [*_PREPARE.values(), *_JUDGE.values()]
 
 
-def prepare(scatter: Scatter, noise_weight: Array, standardize: bool, precision: Precision) -> Prepared:
+def prepare(scatter: Scatter, noise_weight: Array, standardize: bool, precision: Precision, ddof: float) -> Prepared:
     like, (members, p, _), team = scatter.products, scatter.products.shape, team_for(scatter.products.shape[1])
     matrix, columns, totals = room(like, like.shape, (members, 4, p), (members, 3))
     scale = room(like, (members, p))[0] if standardize else None
@@ -25,7 +25,9 @@ def prepare(scatter: Scatter, noise_weight: Array, standardize: bool, precision:
         *dense(noise_weight),
         *column_noise(precision, like),
     ]
-    launch_teams(_PREPARE[team,], [members, p, *given, NULL_EIGENVALUE, matrix, columns, totals, scale], members, team)
+    launch_teams(
+        _PREPARE[team,], [members, p, *given, NULL_EIGENVALUE, ddof, matrix, columns, totals, scale], members, team
+    )
     mean, factor, rounding, noise = (columns[:, i, :] for i in range(4))
     return Prepared(matrix, mean, factor, rounding, noise, totals[:, 0], totals[:, 1], totals[:, 2], scale)
 

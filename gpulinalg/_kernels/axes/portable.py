@@ -9,16 +9,16 @@ from .contract import Judged, Prepared
 
 
 def prepare(
-    scatter: Scatter, noise_weight: Array, standardize: bool, precision: Precision, scales: Scales | None
+    scatter: Scatter, noise_weight: Array, standardize: bool, precision: Precision, scales: Scales | None, ddof: float
 ) -> Prepared:
     xp, matrix, rounding, mean = namespace(scatter.products), scatter.products, scatter.rounding, scatter.mean
     squares, floor, scale, factor = diagonal(matrix), scatter.underflow * scatter.count, None, None
     noise = precision.squared_noise(squares, noise_weight, mean)
     sound, varying = xp.isfinite(sum_last(rounding + noise)), varies(squares, noise, rounding)
-    root_freedom = xp.sqrt(scatter.weight - 1)
+    root_freedom = xp.sqrt(scatter.weight - ddof)
     if scales is not None:
         root = scales.root_weight[:, 0]
-        root_freedom = root * xp.sqrt(scatter.weight - 1 / root / root)
+        root_freedom = root * xp.sqrt(scatter.weight - ddof / root / root)
     if standardize:
         certain = xp.where(varying, rounding, noise - rounding) > floor[:, None]
         sound &= xp.all(certain if scales is None else certain | scales.all_zero, axis=1)

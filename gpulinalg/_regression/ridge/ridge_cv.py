@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from ..._backend import Array, Foreign, HostArray, cast, take, to_host
+from ..._backend import Array, Foreign, HostArray, all_from_host, cast, take, to_host
 from ..._backend.errors import FAILED, NO_DATA, OK, GridWarning, RankWarning, UnusableValueError
 from ..._backend.validation import Missing, check_flag, check_missing, check_workspace
 from ..._sources import Problem, Source, enter, posed
@@ -150,7 +150,7 @@ def ridge_cv(
             chosen if per_target else np.fmax.reduce(chosen, keepdims=True),
             scores[0] if single else scores.T,
         )
-        alpha, *tried = call.where.put_all(*on_host_only, grid, dtype=problem.dtype)
+        alpha, *tried = (cast(each, problem.dtype) for each in all_from_host(coef, *on_host_only, grid))
         by_target = cast(coef, problem.dtype), cast(intercept, problem.dtype), call.where.put(status)
         *model, outcome = (each[0, ...] if single else each for each in by_target)
         arrays = *model, alpha if per_target and not single else alpha[0, ...], *tried, outcome

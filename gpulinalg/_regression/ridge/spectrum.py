@@ -4,11 +4,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..._backend import Array, HostArray, all_to_host, full, namespace, take
+from ..._backend import Array, HostArray, all_from_host, all_to_host, full, namespace, take
 from ..._backend.errors import UnusableValueError
 from ..._backend.linalg import row_squares, sum_rows, svd
 from ..._backend.noise import FACTOR_NOISE, Precision, is_real
-from ..._backend.placement import Placement
 from ..._kernels.eigh import eigh
 
 # Products lose the square of what the SVD does. Up to this condition, with the least penalty, they keep 11 digits.
@@ -24,10 +23,10 @@ class Centring(NamedTuple):
     weight: float
 
     @classmethod
-    def by(cls, where: Placement, weights: HostArray, is_weighted: bool, centre: bool) -> "Centring":
+    def by(cls, like: Array, weights: HostArray, is_weighted: bool, centre: bool) -> "Centring":
         shares = weights[None, :] / weights.max() * centre
         shares /= shares.sum() or 1
-        root, *rest = where.put_all(np.sqrt(weights)[:, None], shares, np.sqrt(2 * shares))
+        root, *rest = all_from_host(like, np.sqrt(weights)[:, None], shares, np.sqrt(2 * shares))
         anchor = int(weights.argmax()) if centre else None
         return cls(root if is_weighted else None, rest[0], rest[1], anchor, float(weights.sum()))
 

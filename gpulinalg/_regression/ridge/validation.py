@@ -90,7 +90,7 @@ class Fitted(NamedTuple):
 
     @classmethod
     def to(cls, data: Data, rows: HostArray | None, alphas: HostArray) -> "Fitted":
-        centring = Centring.by(data.where, data.weights_of(rows), data.weights is not None, data.centre)
+        centring = Centring.by(data.x, data.weights_of(rows), data.weights is not None, data.centre)
         return cls(data, rows, spectrum_of(data.design(rows), centring, alphas, data.precision))
 
     def projected(self, span: slice) -> tuple[Array, Array, Array]:

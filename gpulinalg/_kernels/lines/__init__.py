@@ -1,0 +1,25 @@
+"""One least-squares fit for each line of a matrix with gaps, on a factor that they share: half a step of PCA with gaps.
+
+Contract: gives each line's coefficients that best fit its entries that are not NaN. They are found as a step from
+those given, so a second call refines the first. A line that is thin or a patch gets a ridge penalty: each
+coefficient's doubt, times its column's sum of squares. A column of zeros in the factor changes nothing.
+"""
+
+import math
+
+from ..dispatch import repays_cpu_twin, use_cuda_twin
+from . import cuda, portable
+from .contract import Lines as Lines
+from .contract import Solved as Solved
+
+_COST_PER_ENTRY = 4  # since a fit makes many calls
+
+
+def solve(lines: Lines) -> Solved:
+    if use_cuda_twin(lines.x):
+        return cuda.solve(lines)
+    if repays_cpu_twin(lines.x, math.prod(lines.x.shape) * _COST_PER_ENTRY):
+        from . import cpu
+
+        return cpu.solve(lines)
+    return portable.solve(lines)

@@ -1,0 +1,73 @@
+"""The two halves of a step: the lines of the data's longer side are solved from the axes, and the axes from them."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._backend import Array, HostArray, all_from_host, all_to_host, to_host
+from ..._kernels import lines
+from .doubt import doubt_of, leading_share, sample_of
+from .field import Field
+
+
+class Step(NamedTuple):
+    change: HostArray  # of the axes
+    residual: HostArray  # (members,), its norm before that
+    products: HostArray  # (members, k, k), of the longer side's coefficients
+
+
+class Halves:
+    """Axes are (members, shorter side, k), in the field's units. Centred columns have one more: the mean's change."""
+
+    def __init__(self, field: Field, k: int, centre: bool) -> None:
+        self._field, self._k, self._centre, roots = field, k, centre, (field.row_root, field.column_root)
+        self._root, self._long_root = roots if field.is_wide else roots[::-1]
+        self._x = field.x.mT if field.is_wide else field.x
+        last = (field.mean if field.is_wide else np.ones_like(field.row_root))[:, :, None][:, :, :centre]
+        coef = np.concatenate([np.zeros((*last.shape[:2], k)), last], axis=2)
+        self._long, *self._weights = all_from_host(field.x, coef, self._root**2, self._long_root**2)
+        self._counts = [np.count_nonzero(each, axis=1) for each in (self._long_root, self._root)]
+        self.marks: tuple[Array | None, Array | None] = None, None  # which stay, or lines would go in and out of them
+
+    def _coefficients(self, axes: HostArray) -> HostArray:
+        coef = np.where(self._root[:, :, None] > 0, axes / self._root[:, :, None], 0)
+        if self._field.is_wide:
+            return np.concatenate([coef, np.ones_like(coef[:, :, : self._centre])], axis=2)
+        coef[:, :, self._k :] += self._field.mean[:, :, None]
+        return coef
+
+    def step(self, axes: HostArray, values: HostArray, residual: HostArray, leading: HostArray) -> Step:
+        """The others are about the squared singular values, the residual's norm, and its `leading_share`."""
+        field, coef, (first, second) = self._field, self._coefficients(axes), self._weights
+        noise, of_columns = residual**2 / np.maximum(field.freedom, 1), int(not field.is_wide)
+        sizes = self._counts, self._counts[::-1]
+        doubts = [doubt_of(values, noise * count, leading * length, field.share) for count, length in sizes]
+        doubts[of_columns] = np.insert(doubts[of_columns], [self._k] * self._centre, 0, axis=1)  # a mean is free
+        short, long_doubt, doubt = all_from_host(self._x, coef, *doubts)
+        long = lines.solve(lines.Lines(self._x, short, first, second, self._long, long_doubt, self.marks[0]))
+        found = lines.solve(lines.Lines(self._x.mT, long.coef, second, first, short, doubt, self.marks[1]))
+        self._long, self.marks = long.coef, (long.marks, found.marks)
+        new, squares, products = all_to_host(*found[:-1])
+        change = (new - coef)[:, :, : axes.shape[2]] * self._root[:, :, None]
+        if self._centre and not field.is_wide:  # the scores' mean belongs in the columns'
+            mean = np.nan_to_num(products[:, :-1, -1:] / products[:, -1:, -1:])
+            change[:, :, -1:] += (axes + change)[:, :, :-1] @ mean
+            products = products[:, :-1, :-1] - mean * products[:, -1:, :-1]
+        return Step(change, np.sqrt(np.vecdot(squares, self._root**2)), products)
+
+    @cached_property
+    def _sample(self) -> tuple[slice, slice, HostArray]:
+        long, short = sample_of(*self._x.shape[1:])
+        return long, short, to_host(self._x[:, long, short])
+
+    def leading(self, axes: HostArray) -> HostArray:
+        """The `leading_share` of the residual, for the axes of the last step."""
+        long, short, x = self._sample
+        model = to_host(self._long[:, long, :]) @ self._coefficients(axes)[:, short].mT
+        return leading_share((x - model) * self._long_root[:, long, None] * self._root[:, None, short])
+
+    def of_columns(self, axes: HostArray) -> tuple[HostArray, HostArray]:
+        """For those axes too: the loadings, (members, p, k), and the mean in the units of x."""
+        field, coef = self._field, to_host(self._long) if self._field.is_wide else self._coefficients(axes)
+        return coef[:, :, : self._k] * field.column_root[:, :, None], coef[:, :, -1] if self._centre else field.mean

@@ -1,0 +1,42 @@
+"""Where the iteration starts: roughly the leading axes of the data with each gap at its column's mean."""
+
+import numpy as np
+
+from ..._backend import Array, HostArray, all_from_host, cast, from_host, namespace, to_host
+from ..._backend.threads import run_beside
+from ..._kernels import Block
+from ..krylov import with_spare
+from .field import Field
+
+_PASSES = 3  # after which the gaps, and not these, limit how good a start it is
+
+
+def _filled(field: Field) -> Array:
+    """Centred and weighted, in the data's dtype."""
+    x, xp = field.x, namespace(field.x)
+    mean, columns, rows = all_from_host(
+        x, field.mean[:, None, :], field.column_root[:, None, :], field.row_root[:, :, None]
+    )
+    filled = xp.empty(x.shape, dtype=x.dtype, device=x.device)
+
+    def fill(run: slice) -> None:
+        values = x[:, run, :] - mean
+        values *= columns
+        values *= rows[:, run, :]
+        filled[:, run, :] = cast(xp.where(xp.isnan(values), 0.0, values), x.dtype)
+
+    list(run_beside(x, fill, Block(x, x).row_spans()))
+    return filled
+
+
+def leading_axes(field: Field, count: int, rng: np.random.Generator) -> tuple[HostArray, HostArray]:
+    """Orthonormal, along the shorter side, (members, length, count); and their squared singular values."""
+    filled = _filled(field).mT if field.is_wide else _filled(field)
+    root, length = field.row_root if field.is_wide else field.column_root, filled.shape[2]
+    size, dtype = with_spare(count, length), "f4" if filled.dtype == namespace(filled).float32 else "f8"
+    image = rng.standard_normal((length, size)) * (root > 0)[:, :, None]
+    for _ in range(_PASSES if size < length else 1):
+        basis = np.linalg.qr(image).Q
+        image = to_host(filled.mT @ (filled @ from_host(basis.astype(dtype), filled))).astype(float)
+    values, vectors = np.linalg.eigh(basis.mT @ image)
+    return basis @ vectors[:, :, ::-1][:, :, :count], np.maximum(values[:, ::-1][:, :count], 0)

@@ -1,0 +1,64 @@
+"""From rows to scores and back."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import Array, Foreign, HostArray
+from .._backend.placement import Placement
+from .._backend.validation import check_flag
+from .._labels import axis_of_names, check_same_order, is_displaced
+from .._sources import Call, numbers_on_host
+from .gaps.scores import Model, scores_of
+
+
+class Projection(NamedTuple):
+    """A result's arrays, wherever they are."""
+
+    components: Foreign
+    deviation: Foreign
+    mean: Foreign
+    scale: Foreign | None
+    column_weights: Foreign | None
+    doubt: HostArray | None
+
+    def _scaled(self, where: Placement, inverse: bool) -> Array:
+        """The components, for the columns as they were given. One of weight zero is taken back to its mean."""
+        axes = where.put(self.components, where.xp.float64)
+        if self.column_weights is not None:
+            weights = where.put(self.column_weights)
+            axes = axes / where.xp.where(weights > 0, weights, np.inf) if inverse else axes * weights
+        if self.scale is not None:
+            scale = where.put(self.scale)[..., None, :]
+            axes = axes * scale if inverse else axes / scale
+        return axes
+
+    def _with_gaps(self, doubt: HostArray, whiten: bool, then: Foreign) -> Model:
+        components, deviation, mean, scale, weights = (numbers_on_host(1 if a is None else a, "") for a in self[:5])
+        by_score = np.where(deviation == 0, 0, 1 / deviation if whiten else np.sign(deviation))
+        after = np.eye(deviation.shape[-1]) * by_score[..., None]
+        after = after if then is None else after @ numbers_on_host(then, "")
+        return Model(components, mean, np.ones_like(mean) * weights / scale, doubt, after)
+
+    def forward(self, call: Call, whiten: bool, then: Foreign = None) -> Foreign:
+        """The scores of the call's input, times any matrix."""
+        where, whiten = call.where, check_flag(whiten, "whiten")
+        mean = where.put(self.mean)[..., None, :]
+        if self.doubt is not None:
+            return scores_of(call, self._with_gaps(self.doubt, whiten, then), mean)
+        axes = self._scaled(where, inverse=False)
+        if whiten:
+            deviation = where.put(self.deviation)[..., None]
+            axes = where.xp.where(deviation == 0, 0.0, axes / deviation)
+        return call.apply(mean, axes.mT if then is None else axes.mT @ where.put(then, axes.dtype), before=mean)
+
+    def back(self, call: Call, whiten: bool, first: Foreign = None) -> Foreign:
+        """The rows of the call's scores, once those are multiplied by any matrix."""
+        where, scores, count = call.where, call.labels.first, self.deviation.shape[-1]
+        if scores.columns and "component" in scores.dims[:-1]:
+            raise ValueError(f"Z has the dimensions {scores.dims}; pass Z.transpose(..., 'component').")
+        check_same_order("Z", scores.columns, [axis_of_names(range(count), "")], is_displaced)
+        axes, mean = self._scaled(where, inverse=True), where.put(self.mean)[..., None, :]
+        if check_flag(whiten, "whiten"):
+            axes = axes * where.put(self.deviation)[..., None]
+        return call.apply(mean, axes if first is None else where.put(first, axes.dtype) @ axes, after=mean)

@@ -1,0 +1,189 @@
+"""Rotated principal components."""
+
+import math
+import warnings
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from .._backend import Foreign, HostArray, to_host
+from .._backend.errors import ConvergenceWarning
+from .._backend.interrupts import interruptibly
+from .._backend.noise import SMALLEST_NORMAL
+from .._backend.results import Result
+from .._backend.validation import check_flag, check_option
+from .._kernels.eigh.portable import with_fixed_signs
+from .._labels import Backend
+from .._sources import enter_to_apply, numbers_on_host
+from . import rotation
+from .result import PCAResult
+
+Field: TypeAlias = Literal["loadings", "statistics"]
+_BY_COMPONENT = "explained_variance", "explained_variance_ratio"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RotatedPCAResult(Result):
+    """The result of `PCAResult.rotate`, with k components.
+
+    Attributes
+    ----------
+    loadings : array, (..., k, p)
+        Each row has its largest entry positive. Scores times loadings are the fit's centred and weighted columns.
+    rotation : array, (..., k, k)
+        R's: ``loadings = rotation.mT @ (deviation[..., None] * components)``. Varimax's is orthogonal.
+    explained_variance, explained_variance_ratio : array, (..., k)
+        The sums of the squared loadings, in falling order. Promax's overlap, and so need not add up to the fit's.
+    correlation : array, (..., k, k)
+        Of the scores.
+    method : str
+
+    Examples
+    --------
+    >>> gl.pca(np.random.default_rng(0).normal(size=(100, 5)), 2).rotate()
+    RotatedPCAResult(loadings=<2 x 5>, method='varimax')
+    """
+
+    __module__ = "gpulinalg"
+
+    loadings: Foreign
+    rotation: Foreign = field(repr=False)
+    explained_variance: Foreign = field(repr=False)
+    explained_variance_ratio: Foreign = field(repr=False)
+    correlation: Foreign = field(repr=False)
+    method: str
+    _fit: PCAResult = field(repr=False)
+    _to_scores: HostArray = field(repr=False)  # from the fit's whitened ones
+
+    def transform(self, X: Foreign) -> Foreign:
+        """Find the scores of rows, which have unit variance in the data that was fitted.
+
+        Parameters
+        ----------
+        X : array, (..., m, p)
+            As in `PCAResult.transform`.
+
+        Returns
+        -------
+        array, (..., m, k)
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(100, 5))
+        >>> gl.pca(X, 2).rotate().transform(X).std(axis=0, ddof=1).round(9)
+        array([1., 1.])
+        """
+        with enter_to_apply({"X": X}, fitted=(self._fit.feature_names, self._fit._labels)) as call:
+            return self._fit._projection().forward(call, True, self._to_scores)
+
+    def inverse_transform(self, Z: Foreign) -> Foreign:
+        """Map scores back to the original columns, where `Z` is.
+
+        Parameters
+        ----------
+        Z : array, (..., m, k)
+
+        Returns
+        -------
+        array, (..., m, p)
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(100, 3))
+        >>> rotated = gl.pca(X).rotate("promax")
+        >>> np.allclose(rotated.inverse_transform(rotated.transform(X)), X)
+        True
+        """
+        with enter_to_apply({"Z": Z}) as call:
+            return self._fit._projection().back(call, True, call.where.put(self.rotation).mT)
+
+    def to_frame(self, field: Field = "loadings", *, backend: Backend = "pandas") -> Foreign:
+        """Make a table with a row for each component, of each member if there is a batch.
+
+        Parameters
+        ----------
+        field : {"loadings", "statistics"}
+            A column for each feature; or ``explained_variance`` and its ratio.
+        backend : {"pandas", "polars"}
+            Polars has the index in its leading columns.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> list(gl.pca(np.random.default_rng(0).normal(size=(100, 3)), 2).rotate().to_frame())
+        ['x0', 'x1', 'x2']
+        """
+        check_option(field, "field", get_args(Field))
+        own = self.__getstate__()
+        return self._fit._layout().frame(
+            backend, own[field] if field == "loadings" else {name: own[name] for name in _BY_COMPONENT}
+        )
+
+    def to_xarray(self) -> Foreign:
+        """Make a Dataset with the input's dimensions and coordinates.
+
+        Returns
+        -------
+        xarray.Dataset
+            With ``loadings`` over ``component`` and the features' dimensions, and the statistics of `to_frame`.
+
+        Examples
+        --------
+        >>> import xarray as xr
+        >>> field = xr.DataArray(np.random.default_rng(0).normal(size=(3, 4, 50)), dims=["lat", "lon", "time"])
+        >>> dict(gl.pca(field, 2, dim="time").rotate().to_xarray().loadings.sizes)
+        {'component': 2, 'lat': 3, 'lon': 4}
+        """
+        layout = self._fit._layout()
+        axes = {
+            "loadings": [layout.components, *layout.features],
+            **{name: [layout.components] for name in _BY_COMPONENT},
+        }
+        return layout.dataset(axes, self.__getstate__())
+
+
+def _turn(loadings: HostArray, method: rotation.Rotation, normalize: bool) -> tuple[HostArray, int]:
+    """With the order and the signs. Members that are all NaN are not turned."""
+    has_data, k = ~np.isnan(loadings[:, 0, :]), loadings.shape[1]
+    loadings = np.nan_to_num(loadings)
+    loadings /= np.maximum(abs(loadings).max(axis=(1, 2), keepdims=True), SMALLEST_NORMAL)
+    turn, unfinished = rotation.varimax(loadings, has_data, normalize)
+    if method == "promax" and (fitted := has_data.any(axis=1)).any():
+        turn[fitted] = turn[fitted] @ rotation.promax(turn[fitted].mT @ loadings[fitted])
+    new = turn.mT @ loadings
+    signs = np.where((to_host(with_fixed_signs(new)) == new).all(axis=2), 1, -1)
+    order = np.argsort(-np.vecdot(new, new), axis=1, stable=True)
+    return np.take_along_axis(turn * signs[:, None, :], order[:, None, :], axis=2).reshape(-1, k, k), unfinished
+
+
+def rotated(fit: PCAResult, method: rotation.Rotation, normalize: bool) -> RotatedPCAResult:
+    check_option(method, "method", get_args(rotation.Rotation))
+    normalize, (*batch, k, p) = check_flag(normalize, "normalize"), fit.components.shape
+    with enter_to_apply({"components": fit.components}) as call:
+        components, deviation, shares = (
+            numbers_on_host(each, "") for each in (fit.components, fit.deviation, fit.explained_variance_ratio)
+        )
+        if method == "promax" and (deviation == 0).any():
+            raise ValueError(f"Some of the {k} components have no variance, which promax cannot rotate; fit fewer.")
+        before = components * deviation[..., None]
+        turn, unfinished = interruptibly(
+            lambda: _turn(before.reshape(math.prod(batch), k, p), method, normalize), before.size * k
+        )
+        if unfinished:
+            whose = f" in {unfinished} of {math.prod(batch)} data sets" * bool(batch)
+            message = f"Varimax had not converged{whose} after {rotation.MOST_SWEEPS} sweeps; fit fewer components."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        to_scores = np.linalg.inv(turn := turn.reshape(*batch, k, k)).mT
+        turn, parts = (
+            turn + 0 * deviation[..., None],
+            np.stack([deviation * deviation, shares], axis=-2),
+        )  # with any NaN
+        variances, shares = np.unstack(parts @ (turn * turn), axis=-2)
+        arrays = turn.mT @ before, turn, variances, shares, to_scores.mT @ to_scores + 0 * turn
+        dtype = "f4" if call.first.like.dtype == call.where.xp.float32 else "f8"
+        values: list[Foreign] = [*(call.first.give(each.astype(dtype)) for each in arrays), method, fit, to_scores]
+        return RotatedPCAResult(*values)

@@ -1,0 +1,272 @@
+"""`pca(missing="fit")`, against planted matrices, statsmodels and the conditions for a best fit."""
+
+import pickle
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from statsmodels.multivariate.pca import PCA as PeerPCA
+
+import gpulinalg as gl
+from gpulinalg._backend import placement
+from gpulinalg._pca.gaps import alternation
+
+from .support import LAYOUTS, Counted, assert_close, assert_equal, host
+
+pytestmark = pytest.mark.filterwarnings("error::gpulinalg.ConvergenceWarning")
+
+
+def planted(rng, n, p, k, gaps=0.2, noise=0.0, mean=3):
+    truth = rng.normal(size=(n, k)) * np.linspace(2, 1, k) @ rng.normal(size=(k, p)) + mean * rng.normal(size=p)
+    return np.where(rng.random((n, p)) < gaps, np.nan, truth + noise * rng.normal(size=(n, p))), truth
+
+
+def filled(fit, x):
+    return host(fit.inverse_transform(fit.transform(x)))
+
+
+def assert_same(fit, other, tolerance=1e-6):
+    for name in "components", "mean", "explained_variance", "explained_variance_ratio":
+        assert_close(getattr(fit, name), getattr(other, name), tolerance, tolerance)
+
+
+@pytest.mark.parametrize("shape", [(40, 24), (24, 40)])
+@pytest.mark.parametrize("center", [True, False])
+def test_a_planted_matrix_is_recovered_to_rounding(on, rng, shape, center):
+    x, truth = planted(rng, *shape, 2, mean=3 * center)
+    fit = gl.pca(on(x), 2, missing="fit", center=center)
+    assert_close(filled(fit, on(x)), truth, 0, 1e-12)
+    assert_same(fit, gl.pca(truth, 2, center=center), 1e-12)
+    assert (fit.solver, int(fit.status), int(fit.nobs)) == ("als", gl.Status.OK, shape[0])
+
+
+@pytest.mark.parametrize("shape", [(900, 120), (120, 900)])
+@pytest.mark.parametrize(("gaps", "spare"), [(0.0002, 0), (0.8, 0), (0.2, 2)])
+def test_recovery_with_few_or_many_gaps_or_components_to_spare(rng, shape, gaps, spare):
+    x, truth = planted(rng, *shape, 4, gaps)
+    fit = gl.pca(x, 4 + spare, missing="fit")
+    assert_close(filled(fit, x), truth, 0, 1e-11)
+    assert_close(fit.components @ fit.components.T, np.eye(4 + spare), 0, 1e-14)
+    assert_equal(fit.explained_variance[4:].sum(), 0)
+
+
+@pytest.mark.parametrize("shape", [(300, 40), (40, 300)])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_noisy_data_is_fitted_no_worse_than_by_statsmodels(rng, shape, standardize):
+    x, _ = planted(rng, *shape, 3, noise=1.0)
+    peer = PeerPCA(x, 3, standardize=standardize, missing="fill-em", method="eig")
+    scale = np.nanstd(x, axis=0) if standardize else 1
+    ours = filled(gl.pca(x, 3, missing="fit", standardize=standardize), x)
+    assert np.nansum(((ours - x) / scale) ** 2) <= np.nansum(((peer.projection - x) / scale) ** 2)
+
+
+@pytest.mark.parametrize("shape", [(50, 30), (30, 50)])
+def test_the_fit_is_the_pca_of_what_it_fills_in(on, rng, shape):
+    x, _ = planted(rng, *shape, 2, noise=0.3)
+    weights, by_column = rng.uniform(1, 4, shape[0]), rng.uniform(0.5, 2, shape[1])
+    weights[3], x[3], x[5], x[:, 7] = 0, np.inf, np.nan, np.nan
+    fit = gl.pca(on(x), 2, missing="fit", standardize=True, weights=on(weights), column_weights=by_column, ddof=0)
+    assert int(fit.nobs) == shape[0] - 2
+    assert np.isnan(np.r_[host(fit.components)[:, 7], host(fit.mean)[7], host(fit.scale)[7]]).all()
+
+    x, weights = np.delete(x, [3, 5], 0), np.delete(weights, [3, 5])
+    full, ocean = np.where(np.isnan(x), filled(fit, on(x)), x), np.arange(shape[1]) != 7
+    masked = np.ma.masked_invalid(x[:, ocean])
+    scale = np.sqrt(np.ma.average((masked - np.ma.average(masked, 0, weights)) ** 2, 0, weights).data)
+    exact = gl.pca(full[:, ocean], 2, weights=weights, column_weights=by_column[ocean] / scale, ddof=0)
+    assert_close(host(fit.scale)[ocean], scale)
+    assert_close(host(fit.components)[:, ocean], exact.components, 0, 1e-7)
+    assert_close(host(fit.mean)[ocean], exact.mean, 0, 1e-7)
+    assert_close(fit.explained_variance, exact.explained_variance, 1e-7)
+    assert_close(fit.explained_variance_ratio, exact.explained_variance_ratio, 0.02)
+
+
+@pytest.mark.parametrize("shape", [(400, 100), (100, 400)])
+def test_a_spectrum_with_no_gap_in_it_converges(rng, shape):
+    x = rng.normal(size=(shape[0], 60)) / np.sqrt(np.arange(1, 61)) @ rng.normal(size=(60, shape[1]))
+    x[rng.random(shape) < 0.2] = np.nan
+    fit = gl.pca(x, 10, missing="fit")
+    assert_close(fit.components, gl.pca(np.where(np.isnan(x), filled(fit, x), x), 10).components, 0, 1e-5)
+
+
+@pytest.mark.parametrize("shape", [(30, 8), (8, 30)])
+@pytest.mark.parametrize("solver", ["auto", "svd"])
+def test_whole_rows_and_columns_of_gaps_leave_an_exact_pca(on, rng, shape, solver):
+    x = rng.normal(size=shape) * np.geomspace(1, 1e-6, shape[1])
+    given = np.insert(np.insert(x, [0, 3], np.nan, 1), 2, np.nan, 0)
+    fit, exact = gl.pca(on(given), 7, missing="fit", solver=solver), gl.pca(x, 7, solver=solver)
+    assert fit.solver != "als"
+    assert_close(fit.explained_variance, exact.explained_variance, 1e-9)
+    assert_close(fit.components, np.insert(exact.components, [0, 3], np.nan, 1), 0, 1e-9)
+    assert_close(fit.transform(on(given)), np.insert(exact.transform(x), 2, 0, 0), 0, 1e-9)
+
+
+@pytest.mark.parametrize("shape", [(300, 80), (80, 300)])
+@pytest.mark.parametrize("noise", [0, 0.5])
+def test_rows_and_columns_with_few_entries_do_not_blow_up(rng, shape, noise):
+    x, truth = planted(rng, *shape, 5, noise=noise)
+    for count in range(1, 9):
+        x[count, count + 20 :], x[count, :20], x[count + 20 :, count], x[:20, count] = np.nan, np.nan, np.nan, np.nan
+    errors, spread = filled(gl.pca(x, 5, missing="fit"), x) - truth, truth.std(0).mean()
+    assert abs(errors[9:, 9:]).max() < 3 * noise + 1e-10
+    assert np.sqrt(np.nanmean(errors[1:9] ** 2)) < spread
+    assert np.sqrt(np.nanmean(errors[:, 1:9] ** 2)) < 1.5 * spread  # whose means are unknown too
+
+
+def test_a_row_that_is_one_patch_of_a_smooth_field_does_not_blow_up(rng):
+    modes = np.cos(np.pi * np.outer(np.arange(25), np.arange(400) + 0.5) / 400)
+    truth = rng.normal(size=(200, 25)) / np.arange(1, 26) ** 0.7 @ modes
+    x = np.where(rng.random(truth.shape) < 0.05, np.nan, truth)
+    for row in range(10):
+        x[row] = np.roll(np.where(np.arange(400) < 40 + 20 * row, np.roll(x[row], -37 * row), np.nan), 37 * row)
+    fit, exact, gaps = gl.pca(x, 8, missing="fit"), gl.pca(truth, 8), np.isnan(x[:10])
+    scores = [
+        np.linalg.lstsq(exact.components[:, ~gap].T, (row - exact.mean)[~gap])[0]
+        for row, gap in zip(x, gaps, strict=False)
+    ]
+    assert (exact.inverse_transform(scores) - truth[:10])[gaps].std() > 2 * truth.std()  # by plain least squares
+    assert (filled(fit, x) - truth)[:10][gaps].std() < 1.2 * truth.std()
+
+
+@pytest.mark.parametrize("shape", [(60, 30), (30, 60)])
+def test_float32_large_means_and_extreme_units(on, rng, shape):
+    x, truth = planted(rng, *shape, 2)
+    single = gl.pca(on((x + 300).astype("f4")), 2, missing="fit")
+    assert host(single.components).dtype == host(single.transform(on(x.astype("f4")))).dtype == "f4"
+    assert_close(filled(single, on((x + 300).astype("f4"))), truth + 300, 5e-7)
+    assert_close(filled(gl.pca(on(x + 1e9), 2, missing="fit"), on(x + 1e9)), truth + 1e9, 2e-14)
+    for units, standardize in (1e-200, False), (1e200, False), (np.geomspace(1e-200, 1e200, shape[1]), True):
+        assert_close(
+            filled(gl.pca(on(x * units), 2, missing="fit", standardize=standardize), on(x * units)) / units,
+            truth,
+            0,
+            1e-11,
+        )
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_constant_columns_and_constant_data(rng, standardize):
+    x, truth = planted(rng, 50, 20, 2)
+    x[:, 3], x[:, 4], x[1:, 5] = x[:, 3] * 0 + 0.1, x[:, 4] * 0, np.nan
+    x[0, 5], truth[:, 3:6] = 7, [0.1, 0, 7]
+    fit = gl.pca(x, 2, missing="fit", standardize=standardize)
+    assert_close(filled(fit, x), truth, 0, 1e-11)
+    assert_equal(fit.components[:, 3:6].ravel(), 0)
+    flat = gl.pca(x * 0 + 2, 2, missing="fit", standardize=standardize)
+    assert_equal(np.r_[flat.explained_variance, flat.explained_variance_ratio], 0)
+    assert_close(flat.components @ flat.components.T, np.eye(2), 0, 1e-14)
+    assert_close(filled(flat, x * 0 + 2), 2)
+
+
+def test_each_member_of_a_batch_is_fitted_as_if_alone(on, rng):
+    x = np.stack(
+        [planted(rng, 30, 12, 2, gaps, noise)[0] for gaps, noise in [(0, 1), (0.1, 0), (0.1, 0.5), (1, 0)] * 2]
+    )
+    x[2, :, 0], x[7, :, 0] = np.nan, 1
+    fit = gl.pca(on(x.reshape(2, 4, 30, 12)), 2, missing="fit")
+    assert_equal(fit.status, [[0, 0, 0, gl.Status.NO_DATA]] * 2)
+    rebuilt = filled(fit, on(x.reshape(2, 4, 30, 12))).reshape(x.shape)
+    assert np.isnan(rebuilt[3::4]).all()
+    for m in 0, 1, 2, 4, 5, 6:
+        alone = gl.pca(x[m], 2, missing="fit", device="cpu")
+        assert_close(host(fit.components).reshape(8, 2, 12)[m], alone.components, 0, 1e-6)
+        assert_close(rebuilt[m], filled(alone, x[m]), 0, 1e-5)
+
+
+CONTAINERS = LAYOUTS | {
+    "masked": lambda x: np.ma.array(np.nan_to_num(x), mask=np.isnan(x)),
+    "nullable": lambda x: pd.DataFrame(x).astype("Float64"),
+    "polars": lambda x: pl.DataFrame(x, nan_to_null=True),
+    "sparse": sparse.csr_array,
+    "stored": Counted,
+    "dask": lambda x: da.from_array(x, (25, 16)),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("shape", [(150, 20), (80, 100)])
+@pytest.mark.parametrize("gaps", [0, 0.2])
+def test_containers(rng, monkeypatch, container, shape, gaps):
+    x, _ = planted(rng, *shape, 2, gaps, 0.1)
+    x[:, 3], x[77], weights = np.nan, np.nan, rng.uniform(1, 2, shape[0])
+    expected = gl.pca(x, 2, missing="fit", weights=weights)
+    for name in "CPU", "STORED":
+        monkeypatch.setattr(placement, f"_{name}_LOAD_ENTRIES", 500)
+    fit = gl.pca(given := CONTAINERS[container](x), 2, missing="fit", weights=weights)
+    assert_same(fit, expected, 1e-8)
+    scores = fit.transform(given)
+    assert isinstance(scores, da.Array) == (container == "dask")
+    assert_close(scores, expected.transform(x), 0, 1e-7)
+
+
+def test_a_batch_on_dask(rng):
+    x = np.stack([planted(rng, 30, 12, 2, 0.1, 0.1)[0] for _ in range(4)])
+    assert_same(gl.pca(da.from_array(x, (2, -1, -1)), 2, missing="fit"), gl.pca(x, 2, missing="fit"))
+
+
+def test_scores_of_new_rows(on, rng):
+    x, truth = planted(rng, 60, 20, 2)
+    fit = pickle.loads(pickle.dumps(gl.pca(x[:40], 2, missing="fit")))
+    scores = (truth[40:] - fit.mean) @ fit.components.T
+    assert_close(fit.transform(on(x[40:])), scores, 0, 1e-12)
+    assert_close(
+        fit.transform(on(x[40:].reshape(2, 10, 20)), whiten=True), (scores / fit.deviation).reshape(2, 10, 2), 0, 1e-12
+    )
+    assert host(fit.transform(on(x[:0]))).shape == (0, 2)
+    assert np.isnan(host(gl.pca(truth, 2).transform(on(x[:5] * np.nan)))).all()
+
+
+def test_stopping_short_and_too_few_entries_are_reported(on, rng, monkeypatch):
+    x, _ = planted(rng, 20, 5, 2, noise=0.1)
+    with pytest.warns(gl.RankWarning, match="no more entries than parameters"):
+        assert int(gl.pca(on(x), 5, missing="fit").status) == gl.Status.RANK_DEFICIENT
+    monkeypatch.setattr(alternation, "MOST_STEPS", 2)
+    with pytest.warns(gl.ConvergenceWarning, match="had not converged after 2 steps") as caught:
+        fit = gl.pca(on(x), 2, missing="fit")
+    assert caught[0].filename == __file__
+    assert int(fit.status) == gl.Status.FAILED
+    assert_close(host(fit.components) @ host(fit.components).T, np.eye(2), 0, 1e-14)
+
+
+def test_refusals(on, rng):
+    x, _ = planted(rng, 20, 6, 2)
+    infinite, land = x.copy(), x * [1, np.nan, np.nan, np.nan, np.nan, np.nan]
+    infinite[4, 2] = np.inf
+    for given, count, options, message in [
+        (x, None, {}, "needs a count"),
+        (x, 0.9, {}, "needs a count"),
+        (x, 2, {"solver": "svd"}, "X has gaps"),
+        (x, 2, {"weights": on(np.r_[1, np.nan, np.ones(18)])}, r"weights\[1\] is nan"),
+        (x, 2, {"weights": on(np.r_[1, -1, np.ones(18)])}, r"weights\[1\] is -1"),
+        (x, 2, {"weights": on(np.full(20, 0.05))}, "ddof=0"),
+        (infinite, 2, {}, r"X\[4, 2\] is inf"),
+        (np.nan_to_num(infinite, posinf=np.inf), 2, {}, r"X\[4, 2\] is inf"),
+        (land, 2, {}, "1 of X's columns have data"),
+        (x * np.nan, 1, {}, "0 of X's columns have data"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            gl.pca(on(given), count, missing="fit", **options)
+    for given, missing in (x, "raise"), (land, "raise"), (land, "drop"):
+        with pytest.raises(ValueError, match="pass missing='fit' with a count"):
+            gl.pca(on(given), 1, missing=missing)
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+def test_the_estimator(rng, whiten):
+    x, truth = planted(rng, 60, 20, 2)
+    x[:, 0] = truth[:, 0] = np.nan
+    frame, y = pd.DataFrame(x).add_prefix("c"), truth[:, 1]
+    model = gl.PCA(2, missing="fit", standardize=True, whiten=whiten).set_output(transform="pandas")
+    assert_close(make_pipeline(model, gl.LinearRegression()).fit(frame, y).predict(frame), y, 0, 1e-11)
+    model = pickle.loads(pickle.dumps(model))
+    assert_close(model.inverse_transform(model.transform(frame)), truth, 0, 1e-11)
+    assert_close(model.rotate().loadings, gl.pca(x, 2, missing="fit", standardize=True).rotate().loadings, 0, 1e-10)
+    assert np.isnan(model.get_covariance()).sum() == 39
+    with pytest.raises(ValueError, match="needs all its rows at once"):
+        model.partial_fit(frame)
+    with pytest.raises(ValueError, match="needs a count"):
+        gl.PCA(missing="fit").fit(x)

@@ -10,6 +10,7 @@ from gpulinalg._backend.arrays import to_numpy
 
 from . import answers
 from .case import Case, assert_near, row
+from .field_rows import with_gaps
 
 # cuSOLVER's batched eigh fails on millions of matrices, so the peers get them in pieces.
 _PEER_MATRICES = 2**18
@@ -175,3 +176,9 @@ def bounded(bench):
 def ridge(bench):
     x, y = bench.normal(1000, 300), bench.normal(1000, bench.long(100_000))
     return against_the_cpu(partial(gl.ridge_cv, alphas=np.logspace(0, 6, 10)), x, y + x[:, :1], field="scores")
+
+
+@row("G7-field", "pca(X, 10, missing='fit'), 20,000 x 500, 20% gaps", faster=10)
+def field(bench):
+    x = with_gaps(bench, bench.long(20_000), 60 if bench.tiny else 500, np.ones(10))
+    return against_the_cpu(partial(gl.pca, n_components=10, missing="fit"), x, field="explained_variance")

@@ -52,6 +52,7 @@ def _others(matrix: HostArray) -> Iterator[_Call]:
     for design in matrix.copy(), np.asfortranarray(matrix):
         design[0, 0] = np.nan
         yield "scan_ols", partial(scan_ols, design, matrix[:, :2] ** 2, missing="drop")
+    yield "pca, gaps", partial(pca, design, 1, missing="fit")
     yield "bounded_lstsq", partial(bounded_lstsq, matrix[:, :3], matrix)
     for layout in matrix, np.asfortranarray(matrix), matrix[:, ::2]:
         yield "influence_scores", partial(influence_scores, layout)

@@ -44,6 +44,8 @@ CALLS: dict[str, _Call] = {
     "pca, wide": lambda d: gl.pca(d.tall.T, 3).explained_variance,
     "pca, a batch": lambda d: gl.pca(d.batch, standardize=True).explained_variance,
     "pca, a wider batch": lambda d: gl.pca(d.tall[:, :12].reshape(6, 100, 12), 2).components,
+    "pca, gaps": lambda d: gl.pca(d.field, 1, missing="fit", column_weights=np.arange(36)).transform(d.field),
+    "pca, rotated": lambda d: gl.pca(d.tall, 3, center=False, ddof=0).rotate().transform(d.tall),
     "influence_scores": lambda d: gl.influence_scores(d.tall).rows,
     "cur": lambda d: gl.cur(d.tall[:60], 4).reconstruct(),
     "cur_error_curve": lambda d: gl.cur_error_curve(d.tall, 4, method="influence"),
@@ -62,6 +64,7 @@ def _data(dtype: str) -> dict[str, HostArray]:
     arrays |= {"y": tall[:, 0] + rng.normal(size=600), "weights": rng.uniform(1, 2, 600)}
     arrays["singular"] = np.concatenate([batch[1:], batch[:1, :, [0, 1, 1]]])
     arrays["gaps"] = np.where(rng.random((600, 2)) < 0.1, np.nan, rng.normal(size=(600, 2)))
+    arrays["field"] = np.where(rng.random((30, 36)) < 0.1, np.nan, tall[:30] + np.arange(30)[:, None])
     return {name: array.astype(dtype) for name, array in arrays.items()}
 
 

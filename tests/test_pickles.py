@@ -10,6 +10,7 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import gpulinalg as gl
@@ -19,6 +20,7 @@ from .support import assert_close
 FOLDER = Path(__file__).with_name("pickles")
 X = np.sin(np.arange(120.0) ** 2).reshape(40, 3) * [1, 2, 3]
 Y = X @ [1.0, 2, 3] + np.cos(np.arange(40.0) ** 2)
+GAPS = np.where(np.arange(120).reshape(40, 3) % 11, X[:, :1] * [9, 8, 7] + X, np.nan)
 GROUPS = np.tile(["a", "b"], 20)
 
 # name: (make it, use it)
@@ -43,6 +45,34 @@ STORED = {
         lambda model: model.decision_function(X),
     ),
     "PCRRegressor": (lambda: gl.PCRRegressor(random_state=0).fit(X, Y), lambda model: model.predict(X)),
+    "ols-labelled": (
+        lambda: gl.ols(pd.DataFrame(X, columns=list("abc")), Y, cov_type="HC1"),
+        lambda fit: np.r_[fit.to_frame().b, fit.t_test({"a": 1, "b": -1}).pvalues, fit.cov_params().ravel()],
+    ),
+    "ols-effects": (
+        lambda: gl.ols(X, Y, absorb=[GROUPS, np.arange(40) // 8], cov_type="cluster", clusters=np.arange(40) // 4),
+        lambda fit: np.r_[fit.predict(X, absorb=[GROUPS, np.arange(40) // 8]), fit.pvalues],
+    ),
+    "t_test": (lambda: gl.ols(X, Y).t_test([1, -1, 0]), lambda test: test.pvalues),
+    "f_test": (lambda: gl.ols(X, Y).f_test(np.eye(3)), lambda test: test.fvalue),
+    "scan_ols": (lambda: gl.scan_ols(X, Y), lambda scan: scan.to_frame().to_numpy(float)),
+    "rolling_ols-panel": (
+        lambda: gl.rolling_ols(X, Y, None, groups=GROUPS, halflife=9),
+        lambda fit: np.r_[fit.residuals(X, Y), fit.t_test([1, -1, 0]).stderr],
+    ),
+    "bounded_lstsq": (lambda: gl.bounded_lstsq(X, Y, upper=2), lambda fit: fit.solution),
+    "ridge_cv": (lambda: gl.ridge_cv(X, Y, [0.1, 10]), lambda fit: fit.predict(X)),
+    "RidgeCV": (lambda: gl.RidgeCV([0.1, 10]).fit(X, Y), lambda model: model.predict(X)),
+    "pca-gaps": (
+        lambda: gl.pca(GAPS, 1, missing="fit", column_weights=[1, 2, 3]),
+        lambda fit: fit.inverse_transform(fit.transform(GAPS)).round(5),
+    ),
+    "pca-rotated": (lambda: gl.pca(X, 2).rotate("promax"), lambda rotated: rotated.transform(X)),
+    "PCA-gaps": (lambda: gl.PCA(1, missing="fit").fit(GAPS), lambda model: model.transform(GAPS).round(5)),
+    "PCA-options": (
+        lambda: gl.PCA(2, center=False, ddof=0, column_weights=[1, 2, 3]).fit(X),
+        lambda model: model.partial_fit(X + 1).transform(X),
+    ),
 }
 
 

@@ -132,6 +132,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         self.missing = missing
         self.device = device
 
+    def __setstate__(self, state: dict[str, Foreign]) -> None:
+        super().__setstate__(state)
+        if "components_" in state and "nobs_" not in state:  # stored by 0.1.0
+            self.nobs_ = int(self._summary["count"][0]) if self._summary else self.n_samples_
+
     def __sklearn_tags__(self) -> Foreign:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]

@@ -7,6 +7,8 @@ import pytest
 
 import gpulinalg as gl
 from gpulinalg._kernels import demeaning, launch
+from gpulinalg._pca.gaps import start
+from gpulinalg._pca.gaps.halves import Halves
 
 from ..stand_in import counting
 from ..support import assert_close
@@ -33,6 +35,10 @@ def data(size):
         "singular": arrays["B"] * (np.arange(members)[:, None, None] % 12 + np.arange(8) > 0),
         "targets": rng.normal(size=(n, 20)),
         "gaps": np.where(rng.random((64, members)) < 0.2, np.nan, arrays["b"].T),
+        "land": np.where(np.arange(12) == 5, np.nan, arrays["T"]),
+        "field": np.where(
+            rng.random((n // 10, 12)) < 0.1, np.nan, arrays["T"][: n // 10] + np.arange(n // 10)[:, None] % 9
+        ),
         "single": rng.normal(size=(members // 4, 40, 20)).astype("f4"),
         "keys": rng.geometric(0.1 / size, n),
         "periods": np.arange(n) % 7,
@@ -87,6 +93,10 @@ BUDGETS = {
     "gl.pca(V, 3, standardize=True).components": (25, 2),
     "gl.pca(B[..., :3]).components": (25, 2),
     "gl.pca(single, 3, standardize=True).explained_variance": (25, 2),
+    "gl.pca(T, 3, center=False, ddof=0, column_weights=range(12)).components": (25, 2),
+    "gl.pca(B, 3, column_weights=range(8), missing='drop').components": (40, 3),
+    "gl.pca(land, 3, missing='fit').components": (40, 3),
+    "gl.pca(T, 3).rotate().loadings": (25 + 40, 2 + 3),
     "gl.influence_scores(A).rows": (8, 1),
     "gl.cur(A, PICKS, method='influence').U": (80, 4),
     "gl.cur(A, PICKS).column_indices": (200 + 6 * PICKS, 12),
@@ -134,3 +144,16 @@ def test_effects_of_two_keys_take_five_launches_a_step(size, monkeypatch):
     assert_close(found, expected, 1e-9)
     assert counts.launches <= 100 + 5 * len(steps)
     assert counts.waits <= 2 + len(steps).bit_length()
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("given", ["field", "field.T, weights=T[0] ** 2 + 1, standardize=True"])
+def test_a_fit_with_gaps_takes_six_launches_and_a_wait_a_step(size, given, monkeypatch):
+    steps, real = [], Halves.step
+    monkeypatch.setattr(
+        Halves, "step", lambda own, *rest: steps.append(type(own._x) is not np.ndarray) or real(own, *rest)
+    )
+    counts, found, expected = counted(f"gl.pca({given}, n_components=1, missing='fit').components", size)
+    assert_close(found, expected, 0, 1e-7)
+    assert counts.launches <= 40 + 6 * (start.PASSES + sum(steps))
+    assert counts.waits <= 9 + start.PASSES + sum(steps)

@@ -21,16 +21,16 @@ from .contract import (
     Solved,
 )
 
-_GROUP, _TILE = (
-    16,
-    512,
-)  # lines, which share the cache's lines if they are columns; and entries, of a factor in the cache
+_GROUP = 32  # lines at a time, which share the cache's lines if they are columns
+_TILE = 512  # entries at a time, whose part of the factor stays in the cache
 _PITCH = _TILE + 8  # so that rows do not compete for the cache's sets
 _TASK_ENTRIES, _SAMPLED_LINES = 2**19, 16
-_summing = partial(compiled, fastmath={"reassoc", "contract"})
+# Nothing here allocates, and code that counts references takes twice as long to compile.
+_exact = partial(compiled, _nrt=False)
+_summing = partial(_exact, fastmath={"reassoc", "contract"})
 
 
-@compiled
+@_exact
 def _load(x: HostArray, tile: HostArray) -> None:
     if abs(x.strides[0]) < abs(x.strides[1]):
         for e in range(x.shape[1]):
@@ -42,7 +42,7 @@ def _load(x: HostArray, tile: HostArray) -> None:
                 tile[i, e] = x[i, e]
 
 
-@compiled
+@_exact
 def _list_and_shift(
     values: HostArray, root: HostArray, last: HostArray, by: float, by_seen: bool, listed: HostArray
 ) -> int:
@@ -112,7 +112,7 @@ def _forward(lower: HostArray, b: HostArray, first: int) -> float:
     return squares
 
 
-@compiled
+@_exact
 def _marked(seen: HostArray, total: HostArray, doubt: HostArray, mark: float, work: HostArray) -> float:
     """The line's new mark. After the factor in `work`, it leaves its doubts and what they are raised by."""
     q, share, worst, most_added = len(total), 0.0, 0.0, 0.0
@@ -137,7 +137,7 @@ def _marked(seen: HostArray, total: HostArray, doubt: HostArray, mark: float, wo
     return mark
 
 
-@compiled
+@_exact
 def _step(
     seen: HostArray, rhs: HostArray, total: HostArray, doubt: HostArray, coef: HostArray, mark: float, work: HostArray
 ) -> float:
@@ -167,9 +167,9 @@ def _step(
     return float(mark)
 
 
-@compiled
+@_exact
 def _fit(
-    x: HostArray,
+    twice: HostArray,
     table: HostArray,
     last: HostArray,
     root: HostArray,
@@ -181,10 +181,10 @@ def _fit(
     coef: HostArray,
     squares: HostArray,
     marks: HostArray,
+    room: tuple[HostArray, ...],
 ) -> None:
-    q, width, padded = total.shape[1], coef.shape[2], table.shape[1]
-    tile, picked, listed = np.empty((_GROUP, _PITCH)), np.zeros((padded, _PITCH)), np.empty(_PITCH, np.uint32)
-    sums, own, work = np.empty((_GROUP, q + 1, padded)), np.zeros(padded), np.empty((q + 3, q))
+    x, q, width = twice[0], total.shape[1], coef.shape[2]
+    tile, picked, sums, own, work, listed = room
     for m in range(span[0], span[1]):
         for first in range(span[2], span[3], _GROUP):
             count = min(_GROUP, span[3] - first)
@@ -227,13 +227,15 @@ def solve(lines: Lines) -> Solved:
     sample = slice(None, None, -(-count // _SAMPLED_LINES))
     is_counted = (in_use[0, sample, None] != 0) & (root[0] != 0)
     by_seen = 2 * np.count_nonzero(np.isnan(x[0, sample]) & is_counted) > np.count_nonzero(is_counted)
-    x = x.view()
-    x.flags.writeable = False  # or Numba would compile for both kinds
+    twice = np.broadcast_to(x, (2, *x.shape))  # which has no layout and cannot be written, so one compile serves all
     small = [np.array(each, order="C") for each in (factor[:, :, -1], root, in_use, doubt)]
 
     def work(span: tuple[slice, slice]) -> None:
         ends = span[0].start, span[0].stop, span[1].start, span[1].stop
-        _fit(x, table, *small, total, bool(by_seen), ends, coef, squares, marks)
+        padded = table.shape[1]
+        shapes = (_GROUP, _PITCH), (padded, _PITCH), (_GROUP, q + 1, padded), (padded,), (q + 3, q)
+        room = *map(np.zeros, shapes), np.empty(_PITCH, np.uint32)
+        _fit(twice, table, *small, total, bool(by_seen), ends, coef, squares, marks, room)
 
     entries = min(x.size // (2 * thread_count()) + 1, _TASK_ENTRIES)
     runs = spans(count, -(-entries // length) if entries < _GROUP * length else entries // (_GROUP * length) * _GROUP)

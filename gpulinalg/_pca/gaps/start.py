@@ -1,14 +1,17 @@
 """Where the iteration starts: roughly the leading axes of the data with each gap at its column's mean."""
 
+from functools import reduce
+
 import numpy as np
 
-from ..._backend import Array, HostArray, all_from_host, cast, from_host, namespace, to_host
+from ..._backend import Array, HostArray, add, all_from_host, cast, from_host, namespace, to_host
 from ..._backend.threads import run_beside
 from ..._kernels import Block
 from ..krylov import with_spare
 from .field import Field
 
-_PASSES = 3  # after which the gaps, and not these, limit how good a start it is
+PASSES = 3  # after which the gaps, and not these, limit how good a start it is
+_LEAST_LINES = 10  # in a run, for each direction, so that the runs' products are small beside the data
 
 
 def _filled(field: Field) -> Array:
@@ -29,14 +32,24 @@ def _filled(field: Field) -> Array:
     return filled
 
 
+def _times_products(matrix: Array, basis: Array) -> Array:
+    def of_run(run: slice) -> Array:
+        return matrix[:, run, :].mT @ (matrix[:, run, :] @ basis)
+
+    runs = Block(matrix, matrix).row_spans(_LEAST_LINES * basis.shape[2])
+    return reduce(add, run_beside(matrix, of_run, runs))
+
+
 def leading_axes(field: Field, count: int, rng: np.random.Generator) -> tuple[HostArray, HostArray]:
     """Orthonormal, along the shorter side, (members, length, count); and their squared singular values."""
-    filled = _filled(field).mT if field.is_wide else _filled(field)
-    root, length = field.row_root if field.is_wide else field.column_root, filled.shape[2]
-    size, dtype = with_spare(count, length), "f4" if filled.dtype == namespace(filled).float32 else "f8"
+    filled, root = (_filled(field).mT, field.row_root) if field.is_wide else (_filled(field), field.column_root)
+    size, dtype = (
+        with_spare(count, length := root.shape[1]),
+        "f4" if filled.dtype == namespace(filled).float32 else "f8",
+    )
     image = rng.standard_normal((length, size)) * (root > 0)[:, :, None]
-    for _ in range(_PASSES if size < length else 1):
+    for _ in range(PASSES if size < length else 1):
         basis = np.linalg.qr(image).Q
-        image = to_host(filled.mT @ (filled @ from_host(basis.astype(dtype), filled))).astype(float)
+        image = to_host(_times_products(filled, from_host(basis.astype(dtype), filled))).astype(float)
     values, vectors = np.linalg.eigh(basis.mT @ image)
     return basis @ vectors[:, :, ::-1][:, :, :count], np.maximum(values[:, ::-1][:, :count], 0)

@@ -20,11 +20,12 @@ python -m benchmarks.cur_methods --tiny >/dev/null
 python -m benchmarks.large_file "$scratch" 0.02 >/dev/null
 ci/gpu.sh "$scratch/gpu" --rehearse || { cat "$scratch/gpu/log.txt"; exit 1; }
 
-# A wheel and a git URL each give a package that runs outside the checkout, with its CUDA sources.
+# A wheel and a git URL each give a package that runs the main example outside the checkout, with its CUDA sources.
 pip wheel --quiet --no-deps --wheel-dir "$scratch" .
 pip install --quiet --no-deps --target "$scratch/wheel" "$scratch"/gpulinalg-*.whl
 pip install --quiet --no-deps --target "$scratch/git" "git+file://$PWD"
 for site in "$scratch/wheel" "$scratch/git"; do
   diff <(git ls-files gpulinalg | sort) <(cd "$site" && find gpulinalg -type f ! -name '*.pyc' | sort)
-  (cd "$site" && python -c "import gpulinalg as gl; assert gl.__file__.startswith('$site'); print(gl.lstsq([[2.0]], [4.0]))")
+  (cd "$site" && python -c "import gpulinalg as gl; assert gl.__file__.startswith('$site'); print(gl.__version__)")
+  PYTHONPATH="$site" python examples/breast_cancer.py "$scratch" >/dev/null
 done

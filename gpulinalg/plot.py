@@ -57,7 +57,7 @@ def scree(result: PCAResult, *, ax: Axes | None = None) -> Axes:
     shares, variances = _shares(result), _values(result.explained_variance, "result")
     ax = _axes(ax, "Component", "Variance (eigenvalue)")
     ax.plot(np.arange(1, len(variances) + 1), variances, "o-", markersize=4)
-    mean = variances[0] / shares[0] / result.components.shape[1] if shares[0] else 0.0
+    mean = variances[0] / shares[0] / np.isfinite(_values(result.mean, "result")).sum() if shares[0] else 0.0
     ax.axhline(mean, color="C3", linestyle="--", label="Kaiser's rule")
     ax.legend()
     return ax

@@ -90,6 +90,11 @@ def test_snippets_run_and_links_lead_somewhere(page, tmp_path):
         run_python(f"import os; os.chdir({str(tmp_path)!r})\n" + "\n".join(snippets))
 
 
+def test_the_api_page_lists_every_public_name():
+    listed = set(re.findall(r"`([\w.]+)", (ROOT / "docs" / "api.md").read_text()))
+    assert listed >= {*gl.__all__, *(f"plot.{name}" for name in plot.__all__)}
+
+
 def test_self_check_passes_and_can_fail(monkeypatch, capsys):
     assert self_check.main() == 0
     monkeypatch.setattr(

@@ -19,11 +19,12 @@ class Status(IntEnum):
     OK
         Solved.
     RANK_DEFICIENT
-        The solution is not unique; the one of least norm is given.
+        The solution is not unique; an unbounded regression gives the one of least norm.
     NO_DATA
         Too few rows were left. The result is NaN.
     FAILED
-        The solver that was asked for could not do it. The result is NaN.
+        The solver that was asked for could not do it, or an iteration did not end. The result is NaN, except that
+        `pca` gives its last step.
 
     Examples
     --------
@@ -82,7 +83,7 @@ class RankWarning(UserWarning):
 
 
 class ConvergenceWarning(UserWarning):
-    """`pca` fell short of its accuracy, by iteration or on wide sparse data. The message says why.
+    """`pca` or a rotation fell short of its accuracy. The message says why.
 
     Examples
     --------

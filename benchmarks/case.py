@@ -66,6 +66,9 @@ def shape_of(*lengths):
     return " x ".join(f"{length:,}" for length in lengths)
 
 
+_TOP_FIFTH = 0.8416  # of a normal variable
+
+
 class Bench:
     """Makes a row's data on a device. `tiny` cuts the long axes, for a rehearsal."""
 
@@ -86,6 +89,9 @@ class Bench:
         x = self.normal(*shape, dtype=dtype)
         x += mean
         return x, x @ self.normal(shape[-1], dtype=dtype) + 0.1 * self.normal(*shape[:-1], dtype=dtype)
+
+    def without_a_fifth(self, x):
+        return self.xp.where(self.normal(*x.shape) > _TOP_FIFTH, np.nan, x)
 
     def finish(self):
         if self.device != "cpu":

@@ -13,7 +13,7 @@ def with_gaps(bench, n, p, sizes):
     """Components of these sizes, a mean and noise, with a fifth of the entries missing."""
     x = bench.normal(n, len(sizes)) * bench.xp.asarray(sizes) @ bench.normal(len(sizes), p)
     x += bench.normal(p) + 0.5 * bench.normal(n, p)
-    return bench.xp.where(bench.rng.random((n, p)) < 0.2, np.nan, x)
+    return bench.without_a_fifth(x)
 
 
 def _beside_statsmodels(bench, sizes):

@@ -14,7 +14,6 @@ from .field_rows import with_gaps
 
 # cuSOLVER's batched eigh fails on millions of matrices, so the peers get them in pieces.
 _PEER_MATRICES = 2**18
-_TOP_FIFTH = 0.8416  # of a normal variable
 
 
 def with_torch(peers, *arrays):
@@ -126,8 +125,7 @@ def against_the_cpu(call, *arrays, field="stderr"):
 @row("G7-targets", "ols, 200 x 6, 2,000,000 targets, 20% NaN", faster=10)
 def targets_with_gaps(bench):
     y = bench.normal(200, bench.long(2_000_000))
-    gaps = bench.normal(*y.shape) > _TOP_FIFTH
-    return against_the_cpu(partial(gl.ols, missing="drop"), bench.normal(200, 6), bench.xp.where(gaps, np.nan, y))
+    return against_the_cpu(partial(gl.ols, missing="drop"), bench.normal(200, 6), bench.without_a_fifth(y))
 
 
 @row("G7-groups", "grouped_ols, 20,000,000 x 5, 200,000 groups", faster=10)

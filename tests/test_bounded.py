@@ -198,3 +198,53 @@ def test_positive_ridge(rng):
 def test_bad_input(rng, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         gl.bounded_lstsq(**{"a": rng.normal(size=(9, 3)), "b": rng.normal(size=9)} | options)
+
+
+@pytest.mark.parametrize("size", [1e-8, 1e-14, 1e-20])
+def test_the_total_decides_a_nearly_black_spectrum(on, rng, size):
+    a = rng.random((8, 4)) * [size, 1, 1, 1]
+    assert_close(gl.bounded_lstsq(on(a), on(a @ np.full(4, 0.25)), total=1).solution, 0.25, 1e-11)
+
+
+@pytest.mark.parametrize("size", [1e9, 1e15, 1e20])
+def test_the_total_holds_beside_a_huge_target(on, size):
+    x = host(gl.bounded_lstsq(on(np.eye(3)), on(np.array([1, 1, -1.0]) * size), total=1).solution)
+    assert_close(x.sum(), 1, 1e-14)
+    assert x.min() >= 0
+
+
+def test_columns_of_very_different_sizes_with_a_total(on, rng):
+    a, b = rng.normal(size=(20, 8, 4)) * 10.0 ** rng.uniform(-12, 0, (20, 1, 4)), rng.normal(size=(20, 8))
+    b *= 10.0 ** rng.uniform(-10, 0, (20, 1))
+    found = host(gl.bounded_lstsq(on(a), on(b), total=1).solution)
+    assert_close(found.sum(1), 1, 1e-14)
+    for own, target, x in zip(a, b, found, strict=True):
+        moves = x + np.minimum(x, 1e-3)[:, None, None] * (
+            np.eye(4) - np.eye(4)[:, None]
+        )  # from one variable to another
+        assert np.linalg.norm(own @ x - target) <= np.linalg.norm(moves @ own.T - target, axis=-1).min() * (1 + 1e-9)
+
+
+def test_bounds_reach_the_total_to_their_own_rounding(rng):
+    a, upper = rng.normal(size=(40, 25)).astype("f4"), np.full(25, 0.04, "f4")
+    assert_equal(gl.bounded_lstsq(a, a[:, 0], upper=upper, total=1).solution, upper)
+
+
+def test_labels_of_bounds_and_totals_are_checked(rng):
+    a, b = (
+        pd.DataFrame(rng.normal(size=(9, 3)), columns=list("abc")),
+        pd.DataFrame(rng.normal(size=(9, 2)), columns=list("yz")),
+    )
+    with pytest.raises(ValueError, match="lower's labels differ from a's columns"):
+        gl.bounded_lstsq(a, b, pd.Series({"b": 5.0}))
+    with pytest.raises(ValueError, match="total's labels are in another order than b's"):
+        gl.bounded_lstsq(a, b, total=pd.Series({"z": 1, "y": 2}))
+    with pytest.raises(ValueError, match="alpha's labels are in another order than y's"):
+        gl.ols(a, b, alpha=pd.Series({"z": 1, "y": 2}))
+
+
+@deficient
+def test_positive_fits_no_rounding_in_dependent_columns(rng):
+    x, y = rng.normal(size=(10, 1)), rng.normal(size=10)
+    model = gl.LinearRegression(positive=True).fit(np.c_[x + 1e6, 3e6 - x], y)
+    assert_close(np.sort(model.coef_), [0, abs(np.polyfit(x[:, 0], y, 1)[0])], 1e-8)

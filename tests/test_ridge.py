@@ -237,3 +237,44 @@ def test_bad_input(rng, options, message):
 def test_bad_penalties(rng, alpha, message):
     with pytest.raises(ValueError, match=message):
         gl.ols(rng.normal(size=(9, 2)), rng.normal(size=(9, 3)), alpha=alpha)
+
+
+@pytest.mark.parametrize("shape", [(40, 3), (200, 30), (20, 30)])
+def test_a_column_of_nanoseconds_costs_the_others_nothing(on, rng, shape):
+    x = rng.normal(size=shape)
+    y, x[:, 1] = x.sum(1) + rng.normal(size=len(x)), 1.7e18 + 1e16 * x[:, 1]
+    assert_close(gl.ridge_cv(on(x), on(y), [10]).coef, exact_fit(x, y, intercept=True, alpha=10)[0], 1e-8)
+
+
+@pytest.mark.parametrize(("outlier", "weight"), [(1e4, 1), (1e7, 1), (1e9, 1), (1, 1e13)])
+@pytest.mark.filterwarnings("ignore::gpulinalg.GridWarning")
+def test_leaving_out_a_row_of_overwhelming_leverage(on, rng, outlier, weight):
+    x, weights, alphas = rng.normal(size=(12, 3)), np.r_[weight, np.ones(11)], [0.01, 100]
+    y, x[0, 0], scores = x.sum(1) + rng.normal(size=12), outlier, np.zeros(2)
+    for row, place in np.ndindex(12, 2):
+        coef, intercept, _ = exact_fit(x, y, weights * (np.arange(12) != row), True, alphas[place])
+        scores[place] += weights[row] * (y[row] - x[row] @ coef - intercept) ** 2 / 12
+    assert_close(gl.ridge_cv(on(x), on(y), alphas, weights=on(weights)).scores, scores, 1e-6)
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e160])
+def test_units_that_cannot_be_squared_are_refused(rng, size):
+    with pytest.raises(ValueError, match="rescale them"):
+        gl.ridge_cv(rng.normal(size=(9, 2)) * size, np.arange(9), [0, 1])
+
+
+def test_penalties_far_apart(rng):
+    x, y, weights = rng.normal(size=(20, 2)), rng.normal(size=(20, 2)), np.full(20, 1e10)
+    fit = gl.ols(x, y, alpha=[1e-310, 1e11], weights=weights)
+    for t, alpha in enumerate([0, 1e11]):
+        coef, _, squares = exact_fit(x, y[:, t], weights, True, alpha)
+        assert_close(np.r_[fit.coef[t], fit.residual_ss[t]], np.r_[coef, squares])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("scoring", ["neg_max_error", lambda model, X, y: model.score(X, y) - abs(model.coef_).sum()])
+def test_scorers_that_take_no_weights_or_look_at_the_model(rng, scoring):
+    x, y, weights = rng.normal(size=(30, 3)), rng.normal(size=30), rng.uniform(1, 2, 30)
+    kinds = gl.RidgeCV, linear_model.RidgeCV
+    ours, peer = (kind([0.1, 10, 1000], cv=3, scoring=scoring).fit(x, y, sample_weight=weights) for kind in kinds)
+    assert_close([ours.alpha_, ours.best_score_], [peer.alpha_, peer.best_score_], 1e-9)

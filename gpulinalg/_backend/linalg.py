@@ -257,3 +257,15 @@ def minimum_norm_solution(a: Array, b: Array, refine: bool = False) -> Array:
         better = x + q @ solve_upper(r, misfit, transposed=True)
         x = xp.where((is_off & (norms(b - ordered.mT @ better, -2) < norms(misfit, -2)))[:, None, :], better, x)
     return xp.take_along_axis(x, xp.broadcast_to(xp.argsort(order, axis=-2), x.shape), axis=-2)
+
+
+def graded_svd(a: Array) -> tuple[Array, Array, Array]:
+    """Of one matrix whose columns differ hugely in size: by Jacobi's method on the host, which keeps every digit."""
+    from scipy.linalg.lapack import dgejsv
+
+    is_wide, matrix = a.shape[0] < a.shape[1], to_host(a)
+    values, u, v, work, _, _ = dgejsv(
+        matrix.T if is_wide else matrix, joba=2, jobr=0, jobp=0
+    )  # pivot rows, drop nothing
+    left, right = (v, u) if is_wide else (u, v)
+    return from_host(left, a), from_host(values * (work[0] / work[1]), a), from_host(right.T, a)

@@ -7,7 +7,6 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from .._backend import Array, Foreign, to_host
 from .._backend.interrupts import interruptibly
-from .._backend.validation import check_flag
 from .._regression import running
 from .._regression.method import Method, check_method, check_rcond
 from .._regression.solvers import SolverName
@@ -76,7 +75,7 @@ class LinearRegression(ScoredByR2, MultiOutputMixin, RegressorMixin, Incremental
         self.device = device
 
     def _method(self) -> Method:
-        if check_flag(self.positive, "positive") and self.solver != "auto":
+        if self.positive and self.solver != "auto":
             raise ValueError(f"solver is {self.solver!r}, but positive=True has its own method; use 'auto'.")
         return _method_for(self.fit_intercept, self.tol, self.alpha, self.solver)
 

@@ -1,16 +1,18 @@
 """Cross-validated ridge as a scikit-learn estimator."""
 
+import inspect
 from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.linear_model import Ridge
 from sklearn.metrics import get_scorer
 
 from .._backend import Foreign, HostArray, to_host
 from .._backend.errors import UnusableValueError
 from .._backend.validation import check_flag, check_option
 from .._regression.ridge.ridge_cv import best_of, grid_of, sets_of, warn_of_ends
-from .._regression.ridge.validation import Data, Split, Test, splits_of, tests_of, validated
+from .._regression.ridge.validation import Data, Fitted, Split, Test, splits_of, tests_of, validated
 from .._regression.target_sets import on_host
 from .._sources import posed
 from .boundary import Estimator, ScoredByR2, all_or_nothing, apply, checked, entered, unlabelled
@@ -33,6 +35,17 @@ def _residuals(test: Test, alpha: int) -> HostArray:
     if test.rows is None:
         residuals *= to_host(test.scale)[alpha] * np.sqrt(residuals.shape[1] / data.weights_of(test.fitted.rows))
     return residuals.T
+
+
+def _solved(fitted: Fitted, alpha: float) -> list[HostArray]:
+    _, mean, coordinates = fitted.projected(slice(None))
+    return list(map(to_host, fitted.solved(mean, coordinates, fitted.data.where.put([alpha]))))
+
+
+def _fitted_ridge(alpha: float, coef: HostArray, intercept: HostArray) -> Ridge:
+    model = Ridge(alpha)
+    model.coef_, model.intercept_, model.n_features_in_ = coef, intercept, coef.shape[-1]
+    return model
 
 
 class RidgeCV(ScoredByR2, MultiOutputMixin, RegressorMixin, Estimator):
@@ -98,15 +111,21 @@ class RidgeCV(ScoredByR2, MultiOutputMixin, RegressorMixin, Estimator):
         if self.store_cv_results and self.cv is not None:
             raise ValueError("store_cv_results is True, which needs each row left out in turn; pass cv=None.")
 
-    def _judged(self, test: Test, count: int, flat: bool) -> HostArray:
+    def _judged(self, test: Test, alphas: HostArray, flat: bool) -> HostArray:
         """By the scorer, on the host: (targets or 1, alphas)."""
         data, rows = test.fitted.data, test.fitted.rows if test.rows is None else test.rows
         y, scorer = to_host(data.targets(rows, slice(None))), get_scorer(self.scoring or "r2")
-        options, scores = {} if data.weights is None else {"sample_weight": data.weights_of(rows)}, []
-        for alpha in range(count):
-            predictions = y - _residuals(test, alpha)
-            pairs = zip(predictions.T, y.T, strict=True) if self.alpha_per_target or flat else [(predictions, y)]
-            scores.append([scorer(_Given(), *pair, **options) for pair in pairs])
+        takes_weights = "sample_weight" in inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
+        options = {"sample_weight": data.weights_of(rows)} if takes_weights and data.weights is not None else {}
+        targets, scores = range(y.shape[1]) if self.alpha_per_target or flat else [slice(None)], []
+        for place, alpha in enumerate(alphas):
+            if callable(self.scoring) and test.rows is not None:  # as in scikit-learn, it may look at the model
+                x, (coef, intercept) = to_host(data.design(rows)), _solved(test.fitted, alpha)
+                cases = [(_fitted_ridge(alpha, coef[t], intercept[t]), x, y[:, t]) for t in targets]
+            else:
+                predictions = y - _residuals(test, place)
+                cases = [(_Given(), predictions[:, t], y[:, t]) for t in targets]
+            scores.append([scorer(*case, **options) for case in cases])
         return np.array(scores).T
 
     def _results(self, test: Test, count: int) -> HostArray:
@@ -133,7 +152,7 @@ class RidgeCV(ScoredByR2, MultiOutputMixin, RegressorMixin, Estimator):
         else:
             tests = [alone] if alone else tests_of(data, splits or (), alphas)
             scores = np.mean(
-                [self._judged(test, len(alphas), flat) for test in tests] or [np.full((1, len(alphas)), np.nan)], axis=0
+                [self._judged(test, alphas, flat) for test in tests] or [np.full((1, len(alphas)), np.nan)], axis=0
             )
         by_target = self.alpha_per_target and k > 1
         scores = scores if by_target else scores.mean(axis=0)
@@ -169,7 +188,8 @@ class RidgeCV(ScoredByR2, MultiOutputMixin, RegressorMixin, Estimator):
             for name in results.keys() & {"coef_", "intercept_", "cv_results_"}:
                 results[name] = results[name].astype(dtype)
             vars(new).update(results | ({} if self.fit_intercept else {"intercept_": 0.0}))
-            warn_of_ends(alphas, np.atleast_1d(results["alpha_"]), stacklevel=2)
+            if not np.isnan(results["best_score_"]).all():
+                warn_of_ends(alphas, np.atleast_1d(results["alpha_"]), stacklevel=2)
         return self
 
     def predict(self, X: Foreign) -> Foreign:

@@ -1,6 +1,6 @@
 """Column names, row indexes, coordinates and keys: checked and taken off at the entrance, and put back at the exit."""
 
-from .by_column import along_columns
+from .by_column import along_columns, check_last_axis
 from .checks import check_columns_as_fitted, check_same_order, check_same_rows
 from .containers import is_container, labels_of, take_off
 from .differences import difference, is_displaced, is_shuffled

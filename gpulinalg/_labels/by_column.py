@@ -1,23 +1,36 @@
-"""An argument that has one value for each column of a design."""
+"""An argument that has one value for each column of another."""
 
 from .._backend import Foreign
 from .containers import labels_of
 from .differences import difference, is_default
-from .labelled import Labelled
+from .labelled import Axis, Labelled
+
+
+def _check(whose: str, axis: Axis, name: str, own: Axis, by_name: bool = False) -> None:
+    both = axis.index is not None and own.index is not None
+    how = difference(axis.index, own.index) or ("labels" if (by_name or both) and axis.size != own.size else None)
+    if how == "order" or (how and (by_name or not (is_default(own.index) or is_default(axis.index)))):
+        what = f"along {axis.dim!r} " * by_name
+        fault = f"are in another order than {whose}'s columns" if how == "order" else f"differ from {whose}'s columns"
+        raise ValueError(f"{name}'s labels {what}{fault}; select those of {whose}, in that order.")
+
+
+def check_last_axis(whose: str, owner: Labelled, name: str, value: Foreign) -> None:
+    """Against the owner's columns, if both have labels."""
+    if len(owner.columns) == 1 and (axes := labels_of(value, name).axes):
+        _check(whose, owner.columns[0], name, axes[-1])
 
 
 def along_columns(x: Labelled, value: Foreign, name: str) -> Foreign:
     """Its labels are checked. A DataArray is repeated along the dimensions of x's columns that it lacks."""
     given, columns = labels_of(value, name), {axis.dim: axis for axis in x.columns}
-    by_name = given.library == "xarray" == x.library and not all(str(dim).startswith("dim_") for dim in given.dims)
-    if by_name and (extra := [dim for dim in given.dims if dim not in columns]):
-        raise ValueError(
-            f"{name} has the dimension {extra[0]!r}, but may have only those of X's columns, {tuple(columns)}."
-        )
-    for axis, own in zip([columns[dim] for dim in given.dims] if by_name else x.columns, given.axes, strict=False):
-        how = difference(axis.index, own.index) or ("labels" if by_name and axis.size != own.size else None)
-        if how == "order" or (how and (by_name or not (is_default(own.index) or len(x.columns) > 1))):
-            what = f"along {axis.dim!r} " * by_name
-            fault = "are in another order than X's columns" if how == "order" else "differ from X's columns"
-            raise ValueError(f"{name}'s labels {what}{fault}; select those of X, in that order.")
-    return value.variable.set_dims({dim: axis.size for dim, axis in columns.items()}).data if by_name else value
+    if not given.library == "xarray" == x.library or all(str(dim).startswith("dim_") for dim in given.dims):
+        check_last_axis("X", x, name, value)
+        return value
+    for axis in given.axes:
+        if axis.dim not in columns:
+            raise ValueError(
+                f"{name} has the dimension {axis.dim!r}, but may have only those of X's columns, {tuple(columns)}."
+            )
+        _check("X", columns[axis.dim], name, axis, by_name=True)
+    return value.variable.set_dims({dim: axis.size for dim, axis in columns.items()}).data

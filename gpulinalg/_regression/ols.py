@@ -121,7 +121,7 @@ def ols(
         posed(call, missing) as problem,
     ):
         problem = with_clusters(problem)
-        if alphas is None or not check_penalties(problem, alphas).any():
+        if alphas is None or not check_penalties(problem, alphas, alpha).any():
             return _fit(problem, method, stacklevel=3)
         found = fit_penalised(problem, method, alphas, partial(_fit, stacklevel=4))
         if alphas.all():

@@ -11,7 +11,7 @@ from .._sources import Call, posed
 from .._summaries import Kept, Summarised, cheapest_summary, keep, precision_of_kept, reader_of
 from .bounded.bounded import status_of, within
 from .bounded.limits import Limits
-from .bounded.reduction import by_qr
+from .bounded.reduction import without_null_directions
 from .fitting import fit_stack
 from .method import Method
 from .solvers import triangular
@@ -36,7 +36,7 @@ def fit_kept_positive(kept: Kept, options: Options) -> tuple[Array, Array, Array
     rows, precision = _reader_with_weight(kept), precision_of_kept(kept)
     p, k, mean = rows.p, rows.triangle.rhs.shape[2], to_host(rows.triangle.mean)
     with np.errstate(all="ignore"):
-        small = by_qr(rows, options._replace(alpha=0.0, precision=precision))
+        small = without_null_directions(rows, options._replace(alpha=0.0, precision=precision))
         if options.alpha:
             r = np.concatenate([to_host(small.r), options.alpha**0.5 * np.eye(p)[None]], axis=1)
             small = small._replace(

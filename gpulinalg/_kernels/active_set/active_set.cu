@@ -125,8 +125,8 @@ struct Descent {
 // `work` is ((q + 1) * (p + 2) + 9 p, threads), and each of those takes problems in turn. `totals` may be null.
 __global__ void __launch_bounds__(128)
     solve_bounded(Index members, Index q, Index p, Index k, Index threads, Index most_steps, double noise,
-                  double margin_share, double clear, double tie, const double* r, Index r_member, Index r_row,
-                  Index r_column, const double* rhs, Index rhs_member, Index rhs_row, Index rhs_target,
+                  double margin_share, double clear, double least_size, double tie, const double* r, Index r_member,
+                  Index r_row, Index r_column, const double* rhs, Index rhs_member, Index rhs_row, Index rhs_target,
                   const double* lower, Index lower_member, Index lower_column, const double* upper, Index upper_member,
                   Index upper_column, const double* totals, Index total_member, Index total_target, double* work,
                   double* out, double* misfit) {
@@ -156,13 +156,19 @@ __global__ void __launch_bounds__(128)
     auto target = [&](Index i) { return rhs[member * rhs_member + i * rhs_row + t * rhs_target]; };
     auto least = [&](Index j) { return lower[member * lower_member + j * lower_column]; };
     auto greatest = [&](Index j) { return upper[member * upper_member + j * upper_column]; };
-    double unit = 0, size = 0;
+    const double total = totals ? totals[member * total_member + t * total_target] : 0.0;
+    double unit = 0, size = 0, largest = 0, of_target = 0;
     for (Index j = 0; j < p; ++j) {
       scale[j] = 0;
       for (Index i = 0; i < q; ++i) scale[j] = fmax(scale[j], fabs(design(i, j)));
+      largest = fmax(largest, scale[j]);
+    }
+    for (Index i = 0; i < q; ++i) of_target = fmax(of_target, fabs(target(i)));
+    for (Index j = 0; j < p; ++j) {
+      if (totals) scale[j] = fmax(scale[j], least_size * fmin(of_target / fabs(total), largest));
       if (scale[j] && (!unit || scale[j] < unit)) unit = scale[j];
     }
-    unit = unit ? unit : 1.0, d.total = totals ? unit * totals[member * total_member + t * total_target] : 0.0;
+    unit = unit ? unit : 1.0, d.total = unit * total;
     for (Index j = 0; j < p; ++j) {
       if (!scale[j]) scale[j] = unit;
       d.low[j] = least(j) * scale[j], d.high[j] = greatest(j) * scale[j], d.shares[j] = unit / scale[j];
@@ -192,6 +198,18 @@ __global__ void __launch_bounds__(128)
              : d.x[j] <= d.low[j]  ? least(j)
              : d.x[j] >= d.high[j] ? greatest(j)
                                    : d.x[j] / scale[j];
+    }
+    for (Index turn = 0; totals && turn < p; ++turn) {  // what rounding has left of the total
+      double missing = total, sum = 0;
+      for (Index j = 0; j < p; ++j) missing -= x[j], sum += fabs(x[j]);
+      Index best = -1;
+      auto is_free = [&](Index j) { return least(j) < x[j] && x[j] < greatest(j); };
+      for (Index j = 0; j < p && fabs(missing) > margin_share * p * sum; ++j) {
+        if (!(missing > 0 ? x[j] < greatest(j) : x[j] > least(j))) continue;
+        if (best < 0 || is_free(j) > is_free(best) || (is_free(j) == is_free(best) && scale[j] < scale[best])) best = j;
+      }
+      if (best < 0) break;
+      x[best] = fmin(fmax(x[best] + missing, least(best)), greatest(best));
     }
     for (Index i = 0; i < q; ++i) {
       double miss = -target(i);

@@ -10,6 +10,9 @@ from ..._backend.noise import EPS
 MARGIN = 8 * EPS
 # Columns that are this clear of those before them start out free.
 CLEAR = 1e-3
+# With a total, a column counts as at least this share of the largest, or of the target over the total if that is less.
+# Otherwise the target's rounding would swamp its variable, which the total determines.
+LEAST_SIZE = 1e-3
 # Gains within this factor tie, and the first wins, so that rounding does not pick among a wide problem's solutions.
 TIE = 1 + 1e-9
 

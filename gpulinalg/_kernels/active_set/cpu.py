@@ -5,7 +5,7 @@ import numpy as np
 from ..._backend import HostArray, spans, to_host
 from ..._backend.threads import run_in_threads
 from ..compiler import compiled
-from .contract import CLEAR, MARGIN, TIE, Bounded, Solutions, most_steps
+from .contract import CLEAR, LEAST_SIZE, MARGIN, TIE, Bounded, Solutions, most_steps
 
 _TASK_WORK = 2**20  # problems times their columns cubed: a few milliseconds
 
@@ -144,6 +144,23 @@ def _descend(
 
 
 @compiled
+def _make_up(total: float, x: HostArray, low: HostArray, high: HostArray, scale: HostArray) -> None:
+    for _ in range(len(x)):
+        missing, size, best, is_best_free = total, 0.0, -1, False
+        for j in range(len(x)):
+            missing, size = missing - x[j], size + abs(x[j])
+        for j in range(len(x) if abs(missing) > MARGIN * len(x) * size else 0):
+            is_free, may_move = low[j] < x[j] < high[j], x[j] < high[j] if missing > 0 else x[j] > low[j]
+            if may_move and (
+                best < 0 or is_free > is_best_free or (is_free == is_best_free and scale[j] < scale[best])
+            ):
+                best, is_best_free = j, is_free
+        if best < 0:
+            return
+        x[best] = min(max(x[best] + missing, low[best]), high[best])
+
+
+@compiled
 def _solve_some(
     given: tuple[HostArray, ...], noise: float, steps: int, first: int, stop: int, out: HostArray, misfit: HostArray
 ) -> None:
@@ -153,12 +170,19 @@ def _solve_some(
     vectors, order, flags = np.zeros((7, max(p, q + 1))), np.zeros(p, np.int64), np.zeros((2, p), np.bool_)
     for problem in range(first, stop):
         member, t = problem // k, problem % k
-        if problem == first or t == 0:
-            unit = np.inf
+        if problem == first or t == 0 or has_total:
+            unit, largest, size = np.inf, 0.0, 0.0
             for j in range(p):
                 scale[j] = 0.0
                 for i in range(q):
                     scale[j] = max(scale[j], abs(r[member, i, j]))
+                largest = max(largest, scale[j])
+            for i in range(q if has_total else 0):
+                size = max(size, abs(rhs[member, i, t]))
+            if has_total:
+                largest = size / abs(totals[member, t]) if size < largest * abs(totals[member, t]) else largest
+            for j in range(p):
+                scale[j] = max(scale[j], LEAST_SIZE * largest * has_total)
                 unit = min(unit, scale[j]) if scale[j] else unit
             unit = unit if unit < np.inf else 1.0
             for j in range(p):
@@ -182,6 +206,10 @@ def _solve_some(
             size = max(size, abs(x))
             x = lower[member, j] if x <= vectors[1, j] else upper[member, j] if x >= vectors[2, j] else x / scale[j]
             out[member, t, j] = x if is_solved else np.nan
+        if has_total and is_solved:
+            _make_up(totals[member, t], out[member, t], lower[member], upper[member], scale)
+            for j in range(p):
+                vectors[0, j] = out[member, t, j] * scale[j]
         for i in range(q if size else 0):
             miss = -rhs[member, i, t]
             for j in range(p):

@@ -8,7 +8,7 @@ columns independent whenever their problem has just one.
 import numpy as np
 
 from ..._backend import HostArray, to_host
-from .contract import CLEAR, MARGIN, TIE, Bounded, Solutions, most_steps
+from .contract import CLEAR, LEAST_SIZE, MARGIN, TIE, Bounded, Solutions, most_steps
 
 
 def _clear_columns(a: HostArray, movable: HostArray) -> list[int]:
@@ -70,16 +70,27 @@ def _descend(a: HostArray, b: HostArray, low: HostArray, high: HostArray, has_to
     return np.full(len(x), np.nan)
 
 
+def _make_up(total: float, x: HostArray, low: HostArray, high: HostArray, scale: HostArray) -> None:
+    """What the rounding of a far larger target has left of the total. Free variables go first, and small columns."""
+    for j in np.lexsort([scale, (x == low) | (x == high)]):
+        if abs(missing := total - x.sum()) > MARGIN * len(x) * abs(x).sum():
+            x[j] = min(max(x[j] + missing, low[j]), high[j])
+
+
 def solve(problems: Bounded) -> Solutions:
     r, rhs, lower, upper = map(to_host, problems[:4])
     (members, _, p), k, total = r.shape, rhs.shape[2], None if problems.total is None else to_host(problems.total)
     x: HostArray = np.empty((members, k, p))
     for member, t in np.ndindex(members, k):
         scale, b = abs(r[member]).max(axis=0), rhs[member, :, t]
+        if total is not None:
+            scale = np.maximum(scale, LEAST_SIZE * np.fmin(abs(b).max(initial=0) / abs(total[member, t]), scale.max()))
         scale[scale == 0] = unit = scale[scale > 0].min() if scale.any() else 1.0
         a, low, high = r[member] / scale, lower[member] * scale, upper[member] * scale
         if total is not None:
             a, b = np.r_[a, [unit / scale]], np.r_[b, unit * total[member, t]]
         found = _descend(a, b, low, high, total is not None, problems.noise)
         x[member, t] = np.where(found <= low, lower[member], np.where(found >= high, upper[member], found / scale))
+        if total is not None:
+            _make_up(float(total[member, t]), x[member, t], lower[member], upper[member], scale)
     return Solutions(x, np.hypot.reduce(x @ r.mT - rhs.mT, axis=2, initial=0.0))

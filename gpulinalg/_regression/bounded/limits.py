@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._backend import Array, Foreign, HostArray
-from ..._backend.noise import DOUBLE_NOISE
+from ..._backend.arrays import eps_of
+from ..._backend.noise import noise_of
 from ..._backend.placement import Placement
-from ..._labels import difference, labels_of
-from ..._sources import Problem, numbers_on_host
+from ..._labels import check_last_axis
+from ..._sources import Problem, as_source, numbers_on_host
 
 
 class Limits(NamedTuple):
@@ -38,9 +39,7 @@ def _checked(value: Foreign, name: str, shape: tuple[int, ...], banned: tuple[fl
 
 
 def _bound(problem: Problem, value: Foreign, name: str, none: float) -> HostArray:
-    axes, columns = labels_of(value, name).axes, problem.call.labels.first.columns
-    if axes and columns and difference(columns[-1].index, axes[-1].index) == "order":
-        raise ValueError(f"{name} has a's columns in another order; select them in a's order.")
+    check_last_axis("a", problem.call.labels.first, name, value)
     return _checked(none if value is None else value, name, (*problem.batch, problem.x.shape[-1]), (-none,))
 
 
@@ -57,19 +56,24 @@ def limits_of(problem: Problem, lower: Foreign, upper: Foreign, total: Foreign) 
     low, high = _bound(problem, lower, "lower", -math.inf), _bound(problem, upper, "upper", math.inf)
     if (is_crossed := low > high).any():
         raise ValueError(
-            f"{_place('lower', low, is_crossed)}, but {_place('upper', high, is_crossed)}; no value lies between."
+            f"{_place('lower', low, is_crossed)}, but {_place('upper', high, is_crossed)}; no value lies between. "
+            "For no bound, pass None."
         )
     bounds = _by_member(low, (*batch, p), where), _by_member(high, (*batch, p), where)
     if total is None:
         return Limits(*bounds, None)
     by_target = not problem.single_target and np.ndim(total) > len(batch)
+    if by_target:
+        check_last_axis("b", problem.call.labels.inputs["b"], "total", total)
     sums = _checked(total, "total", (*batch, problem.k) if by_target else batch, (-math.inf, math.inf))
     own = sums if by_target else sums[..., None]
     ends = [np.broadcast_to(each, (*each.shape[:-1], p)) for each in (low, high)]
     least, most = (each.sum(axis=-1, keepdims=True) for each in ends)
-    below, above = (DOUBLE_NOISE * abs(each).sum(axis=-1, keepdims=True) for each in ends)  # as ten tenths make 1
+    given = [as_source(each, "") for each in (lower, upper, total) if each is not None]
+    noise = noise_of(max(eps_of(each.data, each.like) for each in given))
+    below, above = (noise * abs(each).sum(axis=-1, keepdims=True) for each in ends)  # as ten tenths make 1
     if (is_out := (own < least - below) | (own > most + above)).any():
         least, most = (np.broadcast_to(each, is_out.shape)[is_out][0] for each in (least, most))
         shown = _place("total", sums, is_out if by_target else is_out[..., 0])
         raise ValueError(f"{shown}, but the bounds allow only sums from {least} to {most}; change it or widen them.")
-    return Limits(*bounds, _by_member(own, (*batch, problem.k), where))
+    return Limits(*bounds, _by_member(np.clip(own, least, most), (*batch, problem.k), where))

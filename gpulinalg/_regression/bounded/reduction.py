@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..._backend import Array, as_float64, cast, concat_members, namespace, overwrite_members
 from ..._backend.errors import OK
-from ..._backend.linalg import singular_values
+from ..._backend.linalg import singular_values, svd
 from ..._backend.noise import DOUBLE, Precision, counts_to_rank
 from ..._kernels import Options
 from ..._sources import Reader
@@ -25,6 +25,21 @@ def by_qr(rows: Reader, options: Options) -> Reduced:
     xp, triangle = namespace(system.r), system.triangle.converted(system.scales)
     rank = xp.count_nonzero(counts_to_rank(singular_values(system.in_units_of_noise()[1])), axis=1)
     return Reduced(triangle.r, triangle.rhs, triangle.leftover, cast(rank, xp.int32))
+
+
+def without_null_directions(rows: Reader, options: Options) -> Reduced:
+    """For centred rows, whose columns are noisier than their size shows. Those directions stay in the residual."""
+    system = triangular.summarise(rows, options)
+    xp, triangle, (varies, in_noise) = (
+        namespace(system.r),
+        system.triangle.converted(system.scales),
+        system.in_units_of_noise(),
+    )
+    u, s, _ = svd(in_noise)
+    r, rhs, kept = triangle.r * as_float64(varies)[:, None, :], triangle.rhs, counts_to_rank(s)
+    if not xp.all(kept):
+        r, rhs = xp.where(kept[:, :, None], u.mT @ r, 0.0), u.mT @ rhs
+    return Reduced(r, rhs, triangle.leftover, cast(xp.count_nonzero(kept, axis=1), xp.int32))
 
 
 def reduced(rows: Reader, precision: Precision) -> tuple[Reduced, str]:

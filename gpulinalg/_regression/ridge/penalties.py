@@ -10,6 +10,7 @@ from ..._backend.errors import OK
 from ..._backend.noise import SAFE_SIZES
 from ..._kernels import as_fit
 from ..._kernels.statistics import Fits
+from ..._labels import check_last_axis
 from ..._sources import Problem, Source
 from ..._summaries import cheapest_summary
 from ..inference.answers import opened
@@ -26,7 +27,8 @@ _LARGEST_CONDITION = 1e5
 _BY_FIT = "coef", "intercept", "stderr", "intercept_stderr", "rsquared", "residual_ss", "df_resid", "rank", "status"
 
 
-def check_penalties(problem: Problem, alphas: HostArray) -> HostArray:
+def check_penalties(problem: Problem, alphas: HostArray, given: Foreign) -> HostArray:
+    check_last_axis("y", problem.call.labels.inputs["y"], "alpha", given)
     shape = problem.batch if problem.single_target else (*problem.batch, problem.k)
     if alphas.ndim > len(shape) or any(
         own not in (1, size) for own, size in zip(alphas.shape[::-1], shape[::-1], strict=False)
@@ -69,7 +71,7 @@ def _by_svd(problem: Problem, method: Method, alphas: HostArray) -> RegressionRe
 
 
 def _by_weights(problem: Problem, alphas: HostArray) -> Problem:
-    """A penalty is the same as a penalty of 1 with the weights divided by it."""
+    """A multiple of a penalty is the same as the weights divided by it."""
     where, n = problem.call.where, problem.x.shape[-2]
     alphas = alphas[..., None] if problem.single_target else alphas
     factors = where.put(1 / alphas.reshape((1,) * (problem.x.ndim - 1 - alphas.ndim) + alphas.shape)[..., None, :])
@@ -81,7 +83,7 @@ def _by_weights(problem: Problem, alphas: HostArray) -> Problem:
 def fit_penalised(
     problem: Problem, method: Method, alphas: HostArray, fit: Callable[[Problem, Method], RegressionResult]
 ) -> RegressionResult:
-    """`fit` does it for one penalty, and `method` has a penalty of 1."""
+    """`fit` does it for one penalty."""
     positive = np.where(alphas > 0, alphas, alphas.max())
     is_lone = not problem.batch and problem.k >= _LEAST_TARGETS and "absorb" not in problem.call.key_lists
     is_plain = (
@@ -91,8 +93,9 @@ def fit_penalised(
     )
     found = _by_svd(problem, method, positive) if is_plain and not problem.targets_have_own_rows() else None
     if found is None:
-        with opened(found := fit(_by_weights(problem, positive), method)) as own:
-            found = replace(found, residual_ss=own.give(own.get("residual_ss") * own.where.put(positive)))
+        middle = float(positive.min() ** 0.5 * positive.max() ** 0.5)  # which keeps the weights in range
+        with opened(found := fit(_by_weights(problem, positive / middle), method.with_options(alpha=middle))) as own:
+            found = replace(found, residual_ss=own.give(own.get("residual_ss") * own.where.put(positive / middle)))
     return found
 
 
@@ -112,4 +115,4 @@ def with_unpenalised(found: RegressionResult, plain: RegressionResult, is_plain:
                 key: mixed(each, plain.fixed_effects[key]) for key, each in found.fixed_effects.items()
             }
             changes["rsquared_within"] = mixed(found.rsquared_within, plain.rsquared_within)
-        return replace(found, **changes)
+        return replace(found, **changes, n_clusters=plain.n_clusters)

@@ -8,12 +8,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ..._backend import Array, Foreign, HostArray, block_entries, full, namespace, spans, take
+from ..._backend.arrays import to_numpy
 from ..._backend.noise import Precision
 from ..._backend.placement import Placement
 from ..._backend.threads import run_beside
 from ..._backend.validation import check_count
 from ..._sources import Source, numbers_on_host
-from .spectrum import Centring, Spectrum, spectrum_of
+from .spectrum import Centring, Outside, Spectrum, spectrum_of
 
 Split: TypeAlias = tuple[HostArray, HostArray]  # the rows to fit, and those to test
 
@@ -26,7 +27,10 @@ def checked_alphas(alphas: Foreign, name: str = "alphas") -> HostArray:
         raise ValueError(f"{name} is empty; pass at least one penalty.")
     if (is_bad := ~((values >= 0) & (values < np.inf))).any():
         place = list(map(int, np.unravel_index(is_bad.argmax(), values.shape)))
-        raise ValueError(f"{name}{place or ''} is {values[is_bad][0]}; it must be finite and not negative.")
+        remedy = " For targets that ridge_cv left out, pass np.nan_to_num(alpha)." * bool(
+            name == "alpha" and np.isnan(values).any()
+        )
+        raise ValueError(f"{name}{place or ''} is {values[is_bad][0]}; it must be finite and not negative.{remedy}")
     return values
 
 
@@ -36,11 +40,20 @@ def splits_of(cv: Foreign, n: int, target: Callable[[], Foreign]) -> list[Split]
     if cv is None:
         return None
     if isinstance(cv, Integral):
+        if n < 2:
+            raise ValueError(f"cv is {cv}, but with n_samples = {n} no row can be held out.")
         parts = np.array_split(rows, check_count(cv, "cv", n, f"with n_samples = {n}", least=2))
         return [(np.delete(rows, part), part) for part in parts]
-    pairs = list(cv.split(np.empty((n, 0)), target())) if callable(getattr(cv, "get_n_splits", None)) else cv
+    pairs = cv
+    if callable(getattr(cv, "get_n_splits", None)) and not isinstance(cv, type):
+        try:
+            pairs = list(cv.split(np.empty((n, 0)), target()))
+        except ValueError as error:
+            if "'groups'" not in str(error):
+                raise
+            raise ValueError("cv needs groups; pass cv=list(cv.split(X, y, groups)).") from error
     try:
-        splits = [(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in pairs]
+        splits = [(rows[np.asarray(to_numpy(train))], rows[np.asarray(to_numpy(test))]) for train, test in pairs]
     except (TypeError, ValueError, IndexError) as error:
         raise ValueError(
             f"cv is not None, a number of folds, a splitter, or pairs of indices into {n} rows; pass one of those."
@@ -112,14 +125,14 @@ class Test(NamedTuple):
     factors: Array  # (alphas, q)
     basis: Array  # (m, q)
     scale: Array  # (alphas or 1, m), such that their squares add up to the score
-    has_base: Array | None
+    outside: Outside | None
 
     @classmethod
     def of(cls, fitted: Fitted, rows: HostArray | None, alphas: HostArray) -> "Test":
         data, spectrum, on_device = fitted.data, fitted.spectrum, fitted.data.where.put(alphas)
         if rows is None:
-            factors, free, has_base = spectrum.left_out(on_device)
-            return cls(fitted, None, factors, spectrum.basis, free.shape[1] ** -0.5 / free, has_base)
+            factors, free, outside = spectrum.left_out(on_device)
+            return cls(fitted, None, factors, spectrum.basis, free.shape[1] ** -0.5 / free, outside)
         weights, factors = data.weights_of(rows), -1 / (spectrum.values + on_device[:, None])
         scale = data.where.put(np.sqrt(weights / weights.sum())[None, :])
         return cls(fitted, rows, factors, spectrum.in_basis(data.design(rows)), scale, None)
@@ -130,8 +143,9 @@ class Test(NamedTuple):
         """For runs of the rows: (alphas, targets, run)."""
         xp, (y, mean, z), factors = namespace(self.basis), projected, self.factors[alphas, :]
         base = y.mT if self.rows is None else (self.fitted.data.targets(self.rows, span) - mean).mT
-        if self.has_base is not None:
-            base = xp.where(self.has_base, base - z @ self.basis.mT, 0.0)
+        if self.outside is not None:
+            base = base - z @ self.basis.mT
+            base = self.outside.mended(base, base @ self.outside.vectors)
         scaled = xp.reshape(factors[:, None, :] * z, (factors.shape[0] * z.shape[0], z.shape[1]))
         for run in spans(self.basis.shape[0], max(block_entries(z) // scaled.shape[0], _LEAST_ROWS)):
             residuals = xp.reshape(scaled @ self.basis[run, :].mT, (factors.shape[0], z.shape[0], run.stop - run.start))

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
+from scipy.ndimage import gaussian_filter
 from sklearn.pipeline import make_pipeline
 from statsmodels.multivariate.pca import PCA as PeerPCA
 
@@ -177,6 +178,43 @@ def test_each_member_of_a_batch_is_fitted_as_if_alone(on, rng):
         assert_close(rebuilt[m], filled(alone, x[m]), 0, 1e-5)
 
 
+@pytest.mark.parametrize("shape", [(200, 60), (60, 200)])
+def test_two_eras_that_share_a_few_stations(rng, shape):
+    truth, (time, place) = np.stack([planted(rng, *shape, 3)[1] for _ in range(8)]), np.indices(shape)
+    x = np.where(np.where(time < shape[0] / 2, place >= 0.6 * shape[1], place < 0.4 * shape[1]), np.nan, truth)
+    assert_close(filled(gl.pca(x, 3, missing="fit"), x), truth, 0, 1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_missing_block_of_a_smooth_field_does_not_blow_up(seed):
+    rng = np.random.default_rng(seed)
+    truth = gaussian_filter(rng.normal(size=(120, 16, 24)), (1, 2, 3)).reshape(120, -1)
+    x = truth / truth.std() + 0.1 * rng.normal(size=truth.shape)
+    whole, x[:60, :96] = gl.pca(x, 8), np.nan
+    fit = gl.pca(x, 8, missing="fit")
+    assert fit.explained_variance.sum() < 1.3 * whole.explained_variance.sum()
+    assert abs(filled(fit, x)).max() < 2 * np.nanmax(abs(x))
+
+
+def test_blocks_that_share_nothing_are_reported(on, rng):
+    truth, (i, j) = planted(rng, 30, 16, 1)[1], np.indices((30, 16))
+    with pytest.warns(gl.RankWarning, match="blocks that share no row"):
+        fit = gl.pca(on(np.where([(i < 15) ^ (j < 8), abs(i / 30 - j / 16) > 0.25], np.nan, truth)), 1, missing="fit")
+    assert_equal(fit.status, [gl.Status.RANK_DEFICIENT, gl.Status.OK])
+
+
+def test_the_noise_is_estimated_whatever_the_share_of_gaps(rng):
+    for gaps in 0.1, 0.4:
+        x, _ = planted(rng, 3000, 16, 2, gaps, noise=0.5)
+        assert_close(gl.PCA(2, missing="fit").fit(x).noise_variance_, 0.25, 0.04)
+
+
+def test_a_column_whose_entries_weigh_little_still_varies(rng):
+    x, truth = planted(rng, 80, 12, 2, 0.05)
+    x[:45, 0] = np.nan
+    assert_close(filled(gl.pca(x, 2, missing="fit", standardize=True, weights=np.full(80, 2 / 80)), x), truth, 0, 1e-10)
+
+
 CONTAINERS = LAYOUTS | {
     "masked": lambda x: np.ma.array(np.nan_to_num(x), mask=np.isnan(x)),
     "nullable": lambda x: pd.DataFrame(x).astype("Float64"),
@@ -246,7 +284,7 @@ def test_refusals(on, rng):
         (infinite, 2, {}, r"X\[4, 2\] is inf"),
         (np.nan_to_num(infinite, posinf=np.inf), 2, {}, r"X\[4, 2\] is inf"),
         (land, 2, {}, "1 of X's columns have data"),
-        (x * np.nan, 1, {}, "0 of X's columns have data"),
+        (x * np.nan, 1, {}, "X is all NaN"),
     ]:
         with pytest.raises(ValueError, match=message):
             gl.pca(on(given), count, missing="fit", **options)
@@ -266,7 +304,6 @@ def test_the_estimator(rng, whiten):
     assert_close(model.inverse_transform(model.transform(frame)), truth, 0, 1e-11)
     assert_close(model.rotate().loadings, gl.pca(x, 2, missing="fit", standardize=True).rotate().loadings, 0, 1e-10)
     assert np.isnan(model.get_covariance()).sum() == 39
-    with pytest.raises(ValueError, match="needs all its rows at once"):
-        model.partial_fit(frame)
+    assert not hasattr(model, "partial_fit")
     with pytest.raises(ValueError, match="needs a count"):
         gl.PCA(missing="fit").fit(x)

@@ -208,8 +208,10 @@ def test_the_estimator_takes_the_options_also_in_chunks(rng, svd_solver):
 def test_the_estimator_drops_rows_also_in_chunks(rng):
     x = decaying(rng, 60, 12)
     x[::7, 3] = np.nan
+    with pytest.warns(gl.GapWarning, match="keeps 1 of the 3 rows so far"):
+        gl.PCA(3, missing="drop").partial_fit(x[[0, 1, 7]])
     fit, whole = gl.pca(x, 3, missing="drop"), gl.PCA(3, missing="drop").fit(x)
-    for model in whole, gl.PCA(3, missing="drop").partial_fit(x[:1]).partial_fit(x[1:]):
+    for model in whole, gl.PCA(3, missing="drop").partial_fit(x[:2]).partial_fit(x[2:]):
         assert_close(model.transform(x), fit.transform(x), 0, 1e-9)
         assert (model.nobs_, model.n_samples_) == (51, 60)
         assert_close(model.score(x), gl.PCA(3).fit(rest := np.delete(x, slice(None, None, 7), 0)).score(rest), 1e-8)

@@ -105,6 +105,8 @@ def test_refusals_and_stopping_short(rng, monkeypatch):
     assert_close(fit.rotate().explained_variance.sum(), fit.explained_variance.sum())
     with pytest.raises(ValueError, match="have no variance"):
         fit.rotate("promax")
+    with pytest.warns(gl.RankWarning, match="nearly collinear"):
+        gl.pca(load_breast_cancer().data, 5).rotate("promax")
     with pytest.raises(ValueError, match="method is 'oblimin'"):
         fit.rotate("oblimin")
     monkeypatch.setattr(rotation, "MOST_SWEEPS", 1)

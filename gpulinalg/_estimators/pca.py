@@ -6,9 +6,10 @@ from typing import Literal, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.metaestimators import available_if
 
 from .._backend import Foreign, HostArray, map_fields, to_host
-from .._backend.errors import OK, ConvergenceWarning
+from .._backend.errors import OK, ConvergenceWarning, GapWarning
 from .._backend.interrupts import interruptibly
 from .._backend.noise import DOUBLE
 from .._backend.validation import MissingOrFit, check_flag, check_non_negative, check_option
@@ -75,6 +76,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
     scale_ : numpy.ndarray, (p,), or None
     noise_variance_ : float
         The mean variance of the components left out.
+    status_ : int
+        A `Status`, which is not ``OK`` only with gaps.
     nobs_ : int
         How many of the `n_samples_` rows were in use.
     n_components_, n_samples_, n_features_in_, feature_names_in_
@@ -94,6 +97,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
     ddof: float = 1
     column_weights: Foreign = None
     missing: MissingOrFit = "raise"
+    status_: int = OK
     _column_weights: HostArray | None = None
     _doubt: HostArray | None = None
 
@@ -203,15 +207,20 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
             except ValueError as error:
                 error.args = (_in_own_words(str(error)),)
                 raise
+            new.status_ = int(axes.status[0])
             new._doubt = None if axes.doubt is None else axes.doubt[0]
             new._set_results(axes)
         return self
 
+    def _takes_chunks(self) -> bool:
+        if self.missing == "fit" or self._doubt is not None:
+            raise AttributeError("A fit with missing='fit' needs all its rows at once; use fit, or missing='drop'.")
+        return True
+
+    @available_if(_takes_chunks)
     def partial_fit(self, X: Foreign, y: Foreign = None, sample_weight: Foreign = None) -> Self:
         """Add rows, of any number, to those seen so far. Shapes are as in `fit`."""
         self._check_parameters()
-        if self.missing == "fit" or self._doubt is not None:
-            raise ValueError("A fit with missing='fit' needs all its rows at once; use fit, or missing='drop'.")
         with all_or_nothing(self, afresh=False) as new:
             data = checked(new, X, unlabelled(X, None, sample_weight), reset="_summary" not in vars(new))
             p, kept, count = new.n_features_in_, new._summary_so_far(), self.n_components
@@ -224,6 +233,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
                     kept, call, treatment.centre, "use fit, with svd_solver='randomized'", self.missing
                 )
             new.n_samples_ = new._summary["rows"]
+            if self.missing == "drop" and data.weights.values is None:
+                used, before = int(new._summary["count"][0]), self.n_samples_ if kept else 0
+                if 2 * used < new.n_samples_ and not (kept and 2 * kept["count"][0] < before):
+                    warnings.warn(
+                        f"missing='drop' keeps {used} of the {new.n_samples_} rows so far.", GapWarning, stacklevel=2
+                    )
             is_alike = kept is None or (
                 (count, treatment.standardize) == (self._setting("n_components"), self._setting("standardize"))
                 and np.array_equal(np.asarray(new._column_weights), np.asarray(self._column_weights))
@@ -242,7 +257,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         self._check_fitted()
         arrays = {name: getattr(self, f"{name}_") for name in (*_ARRAYS, "n_components")}
         arrays |= {"deviation": self._deviation, "column_weights": self._column_weights, "_doubt": self._doubt}
-        return PCAResult(**arrays, status=np.int8(OK), feature_names=self._columns, solver="", device="cpu")
+        return PCAResult(**arrays, status=np.int8(self.status_), feature_names=self._columns, solver="", device="cpu")
 
     def transform(self, X: Foreign) -> Foreign:
         """Project `X` (m, p) to (m, k), in its array type."""

@@ -99,13 +99,21 @@ def warn_of(outcome: Outcome, problem: Problem, stacklevel: int, in_own_words: C
     if outcome.solver == "als":
         status = to_host(outcome.axes.status)
         causes = {
-            (FAILED, ConvergenceWarning): f"had not converged after {alternation.MOST_STEPS} steps, and holds the last",
-            (RANK_DEFICIENT, RankWarning): "has no more entries than parameters, so other models fit them as well",
+            (
+                FAILED,
+                ConvergenceWarning,
+            ): f"had not converged after {alternation.MOST_STEPS} steps, and holds the last; "
+            "ask for fewer components, or standardize columns whose units differ",
+            (
+                RANK_DEFICIENT,
+                RankWarning,
+            ): "has no more entries than parameters, or blocks that share no row or column, "
+            "so other models fit as well; it needs fewer components or more entries",
         }
         for (kind, category), cause in causes.items():
             if count := np.count_nonzero(status == kind):
                 whose = f"In {count} of {status.size} data sets, the" if problem.batch else "The"
-                notes[category] = f"{whose} fit with gaps {cause}; ask for fewer components."
+                notes[category] = f"{whose} fit with gaps {cause}."
     for category, note in notes.items():
         if note:
             warnings.warn(in_own_words(note), category, stacklevel=stacklevel + 1)

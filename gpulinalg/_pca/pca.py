@@ -51,7 +51,7 @@ def pca(
         A DataArray is repeated along the dimensions that it lacks.
     missing : {"raise", "drop", "fit"}
         For NaN and masked entries. "drop" leaves their rows out. "fit" finds the mean and the components that best
-        fit the other entries, and needs a count of components.
+        fit the other entries, and needs a count of components. Rows and columns with few are drawn towards the mean.
     solver : {"auto", "covariance", "gram", "svd", "randomized"}
         "auto" uses the p x p covariance matrix, or for wide data the n x n one, and the SVD if the
         components asked for are too small for those to resolve. For a few components of a large matrix it

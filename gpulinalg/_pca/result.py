@@ -83,7 +83,7 @@ class PCAResult(Result):
         ----------
         X : array, (..., m, p)
             Its batch axes broadcast against those of the fit. A row with NaN gives NaN, unless the fit had
-            ``missing="fit"``: its scores then fit its other entries, and are 0 if it has none.
+            ``missing="fit"``: its scores then fit its other entries, and are drawn towards 0 if those are few.
         whiten : bool
             Scale each score to unit variance. A null component gives 0.
 

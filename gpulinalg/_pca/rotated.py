@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from .._backend import Foreign, HostArray, to_host
-from .._backend.errors import ConvergenceWarning
+from .._backend.errors import ConvergenceWarning, RankWarning
 from .._backend.interrupts import interruptibly
 from .._backend.noise import SMALLEST_NORMAL
 from .._backend.results import Result
@@ -19,6 +19,7 @@ from .._sources import enter_to_apply, numbers_on_host
 from . import rotation
 from .result import PCAResult
 
+_MOST_INFLATION = 100  # of a variance by the correlation of the scores, as at 0.995
 Field: TypeAlias = Literal["loadings", "statistics"]
 _BY_COMPONENT = "explained_variance", "explained_variance_ratio"
 
@@ -36,7 +37,7 @@ class RotatedPCAResult(Result):
     explained_variance, explained_variance_ratio : array, (..., k)
         The sums of the squared loadings, in falling order. Promax's overlap, and so need not add up to the fit's.
     correlation : array, (..., k, k)
-        Of the scores.
+        Of the scores. It and their unit variance hold if no component of the fit is null.
     method : str
 
     Examples
@@ -184,6 +185,11 @@ def rotated(fit: PCAResult, method: rotation.Rotation, normalize: bool) -> Rotat
         )  # with any NaN
         variances, shares = np.unstack(parts @ (turn * turn), axis=-2)
         arrays = turn.mT @ before, turn, variances, shares, to_scores.mT @ to_scores + 0 * turn
+        if (overlap := (turn * turn).sum(axis=-1).max(initial=0, where=~np.isnan(deviation))) > _MOST_INFLATION:
+            message = f"Promax's scores are so nearly collinear that variances grow {overlap:.0e} times"
+            warnings.warn(
+                f"{message}; standardize columns whose units differ, or use varimax.", RankWarning, stacklevel=3
+            )
         dtype = "f4" if call.first.like.dtype == call.where.xp.float32 else "f8"
         values: list[Foreign] = [*(call.first.give(each.astype(dtype)) for each in arrays), method, fit, to_scores]
         return RotatedPCAResult(*values)

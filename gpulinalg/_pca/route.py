@@ -91,7 +91,10 @@ def _climb(rows: Reader, methods: tuple[Method, ...], request: Request) -> tuple
 
 def _too_little(total: float, weighted: bool, ddof: float) -> TooFewRowsError:
     if not weighted:
-        return TooFewRowsError(f"X has {total:.0f} complete rows; a variance needs at least {math.floor(ddof) + 1}.")
+        why = f", as ddof is {ddof:g}" * (ddof != 1)
+        return TooFewRowsError(
+            f"X has {total:.0f} complete rows; a variance needs at least {math.floor(ddof) + 1}{why}."
+        )
     shown, remedy = (
         (f"{total:.3g}", " Scale them to sum to the number of rows, or pass ddof=0.") if total else ("zero", "")
     )

@@ -66,7 +66,8 @@ def axes_of_kept(kept: Kept, count: Components, treatment: Treatment) -> Axes:
     request = request_for(count, kept["rows"], rows.p, treatment, precision_of_kept(kept))
     with np.errstate(all="ignore"):
         weighted = bool(rows.triangle.weight[0] * rows.root_weight * rows.root_weight != rows.triangle.count[0])
-        weighted = weighted or not rows.triangle.count[0]
+        if not rows.triangle.count[0]:
+            raise ValueError("The rows so far all have a gap or a weight of zero; add some that have neither.")
         return interruptibly(lambda: decompose(LADDERS["svd"], request, weighted, rows).axes, rows.p**2)
 
 

@@ -58,11 +58,11 @@ def why_no_row_is_complete(where: Placement, matrix: Shown) -> str | None:
         return None
     if source.shape[-1] == 1:
         return f"{name} is all NaN, so there is nothing to fit"
-    other = f"{_FIT_GAPS}, or " * matrix.may_fit_gaps
+    other = f". Or {_FIT_GAPS}" * matrix.may_fit_gaps
     if empty := empty_columns(where, source):
         which = describe_column(name, empty, matrix.names)
-        return f"{which} all NaN; {other}leave that out, since it leaves no row complete"
-    return f"Every row of {name} has a NaN; {other or 'fill the gaps, or '}leave out the columns that have the most"
+        return f"{which} all NaN; leave that out, since it leaves no row complete{other}"
+    return f"Every row of {name} has a NaN; fill the gaps, or leave out the columns that have the most{other}"
 
 
 def raise_for_bad_value(
@@ -94,4 +94,4 @@ def raise_for_bad_value(
             remedy = "pass missing='drop' to leave such rows out" if droppable else "remove or replace it"
             if droppable and matrix.may_fit_gaps:
                 raise ValueError(f"{found[0]}; {remedy}, or {_FIT_GAPS} to fit around each NaN.")
-            raise ValueError(f"{found[0]}; {remedy}. No fit can use NaN or inf.")
+            raise ValueError(f"{found[0]}; {remedy}. No fit can use {'inf' if missing == 'fit' else 'NaN or inf'}.")

@@ -8,7 +8,7 @@ from .._backend import Foreign, HostArray, all_to_host, map_fields, to_host
 from .._backend.blas import quiet_blas
 from .._backend.linalg import diagonal, norms
 from .._backend.noise import DOUBLE, SINGLE, Precision
-from .._backend.validation import Missing, check_workspace
+from .._backend.validation import MissingOrFit, check_workspace
 from .._kernels import Scatter
 from .._sources import Call, Reader, posed
 from .scatter import scatter_of
@@ -116,7 +116,7 @@ def _merged(a: Summarised, b: Summarised) -> Summarised:
     return Summarised(merge_triangles(first, second), a.like, root)
 
 
-def with_rows(kept: Kept | None, call: Call, centre: bool, remedy: str, missing: Missing | None = None) -> Kept:
+def with_rows(kept: Kept | None, call: Call, centre: bool, remedy: str, missing: MissingOrFit | None = None) -> Kept:
     """With a call's rows added. The one passed in is never changed. `remedy` is for too many columns."""
     with posed(call, missing, batched=False) as problem:
         check_workspace(min(problem.x.shape), "A running summary", remedy)

@@ -156,4 +156,4 @@ def test_a_fit_with_gaps_takes_six_launches_and_a_wait_a_step(size, given, monke
     counts, found, expected = counted(f"gl.pca({given}, n_components=1, missing='fit').components", size)
     assert_close(found, expected, 0, 1e-7)
     assert counts.launches <= 40 + 6 * (start.PASSES + sum(steps))
-    assert counts.waits <= 9 + start.PASSES + sum(steps)
+    assert counts.waits <= 8 + start.PASSES + sum(steps)

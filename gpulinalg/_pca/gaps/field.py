@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._backend import Array, HostArray, all_from_host, all_to_host, as_float64, from_host, namespace, to_host
+from ..._backend import Array, HostArray, all_from_host, all_to_host, as_float64, from_host, namespace, take, to_host
 from ..._backend.errors import UnusableValueError
 from ..._backend.linalg import power_of_two_near
 from ..._backend.noise import SAFE_SIZES
@@ -28,11 +28,16 @@ class Field(NamedTuple):
     uncentred: HostArray  # (members, p), the same about zero
     freedom: HostArray  # (members,): the number of entries less that of the model's parameters
     share: HostArray  # (members,), of the entries that are there, in the rows and columns in use
+    total: HostArray  # (members,): the sum of the squares, if each column's gaps had as much as its entries
     # The way back to the caller's units:
     units: HostArray  # (members, p), which x was divided by
     size: HostArray  # (members,), which singular values are to be multiplied by
     weight: HostArray  # (members,), of all rows
     scale: HostArray  # (members, p), in the units of x: the standard deviations, and zero for a constant column
+
+    def of(self, members: HostArray) -> "Field":
+        x = self.x if len(members) == self.x.shape[0] else take(self.x, from_host(members, self.x))
+        return Field(x, *(each[members] for each in self[1:]))
 
     @property
     def is_wide(self) -> bool:
@@ -99,8 +104,9 @@ def field_of(rows: Reader, census: Census, request: Request) -> Field:
 
     uncentred = squares + of_columns * mean * mean
     varies = squares > uncentred * np.square(request.precision.column_noise)
-    varies &= (census.weights > request.least_weight) | (not request.standardize)
-    scale = np.where(varies, np.sqrt(squares / (of_columns - request.ddof / typical)), 0)
+    # A column whose entries weigh too little gives up only its share of `ddof`.
+    lost = request.ddof / typical * np.where(census.weights > request.least_weight, 1, census.weights / weight[:, None])
+    scale = np.where(varies, np.sqrt(squares / (of_columns - lost)), 0)
     root = to_host(request.weighted(np.where(varies, 1 / scale if request.standardize else units, 0)))
     size = np.max(root * np.sqrt(squares), axis=1, keepdims=True)
     root = np.where(size > 0, root / size, 0)
@@ -108,5 +114,6 @@ def field_of(rows: Reader, census: Census, request: Request) -> Field:
     counts, width = census.counts * (root > 0), k + request.centre
     freedom = np.maximum(counts - width, 0).sum(axis=1) - census.scores + k * width
     share = np.fmin(counts.sum(axis=1) / (census.rows * np.count_nonzero(counts, axis=1)), 1)
-    about = share, units, (size * np.sqrt(typical))[:, 0], weight, scale
+    total = np.nansum(squares * root * root / of_columns, axis=1) * census.rows
+    about = share, total, units, (size * np.sqrt(typical))[:, 0], weight, scale
     return Field(x, np.sqrt(weights), root, mean, squares * root * root, uncentred * root * root, freedom, *about)

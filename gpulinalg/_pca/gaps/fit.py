@@ -17,7 +17,9 @@ from . import alternation
 from .census import Census, census_of
 from .doubt import doubt_of
 from .field import Field, field_of
+from .links import is_split
 
+_LEAST_NEW = 0.5  # of a component, beside those before it; less is rounding
 _NULL_STEPS = 16  # a component within this many of the least steps of zero has not been told from it
 
 
@@ -47,14 +49,16 @@ def _spectrum(field: Field, census: Census, found: alternation.Found, request: R
     unit, rounding = found.loadings / lengths[:, None, :], field.uncentred * np.square(request.precision.column_noise)
     is_real = values > np.sqrt((rounding[:, None, :] @ (unit * unit))[:, 0, :])
     is_real &= values > _NULL_STEPS * alternation.least_step(field, request.precision)[:, None]
+    is_real &= abs(np.linalg.diagonal(np.linalg.qr(np.nan_to_num(unit), "r"))) > _LEAST_NEW
     is_real = np.logical_and.accumulate(is_real, axis=1)
     anywhere = np.random.default_rng(0).standard_normal(unit.shape[1:]) * has_data[:, :, None]  # for a null component
     components = np.linalg.qr(np.where(is_real[:, None, :], unit, anywhere)).Q
     components *= (field.column_root > 0)[:, :, None] | ~is_real[:, None, :]
     components = np.where(has_data[:, None, :], to_host(with_fixed_signs(components.mT)), np.nan)
 
-    values = values * is_real
-    left_over = found.residual**2 / field.share  # gaps have it too
+    # Each gap would add a degree of freedom to the residual.
+    values, gaps = values * is_real, (census.counts * (field.column_root > 0)).sum(axis=1) * (1 / field.share - 1)
+    left_over = np.fmin(found.residual**2 * (1 + gaps / np.maximum(field.freedom, 1)), field.total)
     shares = np.where(is_real, values**2 / ((values**2).sum(axis=1) + left_over)[:, None], 0)
     mean, scale = (np.where(has_data, each * field.units, np.nan) for each in (found.mean, field.scale))
     weight = field.weight * (has_data.sum(axis=1) >= request.wanted)
@@ -68,15 +72,13 @@ def _alternated(request: Request, weighted: bool | None, rows: Reader, census: C
         found = alternation.alternate(field, request, generator(request.rng))
         axes = axes_of(_spectrum(field, census, found, request), request, rows.like, weighted, is_checked=False)
     has_gaps = (census.counts % np.maximum(census.rows, 1)[:, None] * field.column_root).any(axis=1)
+    is_open = (has_gaps & (field.freedom <= 0)) | is_split(field, census)
     status = np.select(
-        [to_host(axes.status) == NO_DATA, ~found.done, has_gaps & (field.freedom <= 0)],
-        [NO_DATA, FAILED, RANK_DEFICIENT],
+        [to_host(axes.status) == NO_DATA, is_open, ~found.done],
+        [NO_DATA, RANK_DEFICIENT, FAILED],
         OK,
     )
-    noise = found.residual**2 / np.maximum(field.freedom, 1) * census.rows
-    variances = np.minimum(found.singular_values**2, found.most)
-    doubt = doubt_of(variances, noise, found.leading * np.count_nonzero(field.column_root, axis=1), field.share)
-    return Outcome(axes._replace(status=status.astype(np.int8), doubt=doubt), "als", "")
+    return Outcome(axes._replace(status=status.astype(np.int8), doubt=found.doubt), "als", "")
 
 
 def decompose_with_gaps(
@@ -85,11 +87,17 @@ def decompose_with_gaps(
     """As `decompose`, with the ladder for so many columns."""
     census, k = census_of(rows, request.wanted), request.wanted
     columns = np.asarray(census.counts.any(axis=0))
-    if (p := int(columns.sum())) < k and weighted is not None:
+    if not (p := int(columns.sum())) and weighted is not None:
+        raise ValueError(
+            "X is all NaN, so there is nothing to fit."
+            if census.weighted_rows[0]
+            else "weights are all zero; give some rows a positive weight."
+        )
+    if p < k and weighted is not None:
         raise ValueError(f"n_components is {k}, but {p} of X's columns have data; ask for no more than that.")
     if p < k or not census.has_only(columns):
         if solver != "auto":
-            raise ValueError(f"solver is {solver!r}, but X has gaps, which have a method of their own; use 'auto'.")
+            raise ValueError(f"X has gaps, which solver={solver!r} cannot fit; use solver='auto'.")
         return _alternated(request, weighted, rows, census)
     rest = narrowed(rows, np.flatnonzero(columns), drop=bool((census.rows < census.weighted_rows).any()))
     outcome = _exact(ladder_of(p), request, weighted, rest, columns)

@@ -9,6 +9,7 @@ from ..._backend import Array, HostArray, all_from_host, all_to_host, to_host
 from ..._kernels import lines
 from .doubt import doubt_of, leading_share, sample_of
 from .field import Field
+from .trust import Trust
 
 
 class Step(NamedTuple):
@@ -37,12 +38,14 @@ class Halves:
         coef[:, :, self._k :] += self._field.mean[:, :, None]
         return coef
 
-    def step(self, axes: HostArray, values: HostArray, residual: HostArray, leading: HostArray) -> Step:
-        """The others are about the squared singular values, the residual's norm, and its `leading_share`."""
+    def doubts(self, trust: Trust) -> list[HostArray]:
+        """Of the longer side's lines, and of the shorter's."""
+        noise, sizes = trust.residual**2 / np.maximum(self._field.freedom, 1), (self._counts, self._counts[::-1])
+        return [doubt_of(trust.values, noise * n, trust.leading * length, self._field.share) for n, length in sizes]
+
+    def step(self, axes: HostArray, trust: Trust) -> Step:
         field, coef, (first, second) = self._field, self._coefficients(axes), self._weights
-        noise, of_columns = residual**2 / np.maximum(field.freedom, 1), int(not field.is_wide)
-        sizes = self._counts, self._counts[::-1]
-        doubts = [doubt_of(values, noise * count, leading * length, field.share) for count, length in sizes]
+        doubts, of_columns = self.doubts(trust), int(not field.is_wide)
         doubts[of_columns] = np.insert(doubts[of_columns], [self._k] * self._centre, 0, axis=1)  # a mean is free
         short, long_doubt, doubt = all_from_host(self._x, coef, *doubts)
         long = lines.solve(lines.Lines(self._x, short, first, second, self._long, long_doubt, self.marks[0]))
@@ -61,11 +64,18 @@ class Halves:
         long, short = sample_of(*self._x.shape[1:])
         return long, short, to_host(self._x[:, long, short])
 
-    def leading(self, axes: HostArray) -> HostArray:
-        """The `leading_share` of the residual, for the axes of the last step."""
+    def leading(self, axes: HostArray, members: HostArray) -> HostArray:
+        """The `leading_share` of some members' residuals, for the axes of the last step."""
         long, short, x = self._sample
         model = to_host(self._long[:, long, :]) @ self._coefficients(axes)[:, short].mT
-        return leading_share((x - model) * self._long_root[:, long, None] * self._root[:, None, short])
+        return leading_share(((x - model) * self._long_root[:, long, None] * self._root[:, None, short])[members])
+
+    def patches(self, trust: Trust) -> HostArray:
+        """(members,): the share of one side's lines that are patches, which needs a residual that is not white."""
+        if not trust.leading.any() or self.marks[0] is None or self.marks[1] is None:
+            return 0 * trust.leading
+        marks = zip(all_to_host(self.marks[0], self.marks[1]), self._counts, strict=True)
+        return np.asarray(np.fmax(*(np.count_nonzero(each == lines.PATCH, axis=1) / count for each, count in marks)))
 
     def of_columns(self, axes: HostArray) -> tuple[HostArray, HostArray]:
         """For those axes too: the loadings, (members, p, k), and the mean in the units of x."""

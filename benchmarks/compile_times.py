@@ -14,6 +14,7 @@ import gpulinalg as gl
 def first_calls():
     x = np.random.default_rng(0).normal(size=(3000, 64, 21))
     y, rows = x[..., -1], x.reshape(-1, 21)
+    with_gaps = np.where(rows[:4000] > 1, np.nan, rows[:4000] + 9 * rows[:4000, :1])
     yield "The first call ever: `lstsq`, a batch of 8 columns", lambda: gl.lstsq(x[..., :8], y)
     yield "3 columns", lambda: gl.lstsq(x[..., :3], y)
     yield "20 columns, which serves all above 8", lambda: gl.lstsq(x[..., :20], y)
@@ -23,6 +24,10 @@ def first_calls():
     yield "Robust errors", lambda: gl.ols(x[..., :8], y, cov_type="HC1")
     yield "`rolling_ols`", lambda: gl.rolling_ols(rows[:, :5], rows[:, -1], 60)
     yield "`pca`, a batch", lambda: gl.pca(x[..., :3])
+    yield "Fixed effects", lambda: gl.ols(rows[:, :5], rows[:, -1], absorb=[rows[:, 6] // 0.01, rows[:, 7] // 0.1])
+    yield "`scan_ols`", lambda: gl.scan_ols(rows[:, :20], rows[:, -1])
+    yield "`bounded_lstsq`", lambda: gl.bounded_lstsq(x[0, :, :8], y.T)
+    yield "`pca` with gaps", lambda: gl.pca(with_gaps, 1, missing="fit")
 
 
 def seconds(call):

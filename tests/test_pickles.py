@@ -68,7 +68,7 @@ STORED = {
         lambda fit: fit.inverse_transform(fit.transform(GAPS)).round(5),
     ),
     "pca-rotated": (lambda: gl.pca(X, 2).rotate("promax"), lambda rotated: rotated.transform(X)),
-    "PCA-gaps": (lambda: gl.PCA(1, missing="fit").fit(GAPS), lambda model: model.transform(GAPS).round(5)),
+    "PCA-estimator-gaps": (lambda: gl.PCA(1, missing="fit").fit(GAPS), lambda model: model.transform(GAPS).round(5)),
     "PCA-options": (
         lambda: gl.PCA(2, center=False, ddof=0, column_weights=[1, 2, 3]).fit(X),
         lambda model: model.partial_fit(X + 1).transform(X),

@@ -1,5 +1,6 @@
 import tracemalloc
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -85,12 +86,29 @@ def test_a_wide_fit_in_mixed_units_equals_the_dense_one(sparse, rng, monkeypatch
     assert_close(fit.intercept, dense.intercept, 1e-7)
 
 
+def wide_in_wild_units(rng):
+    x, y = mostly_zero(rng, 40, 300), rng.normal(size=40)
+    x[39] = x[38]
+    x *= 10 ** rng.choice([-30.0, -15, 0, 12, 24, 40], 300, p=[0.6, 0.2, 0.08, 0.04, 0.04, 0.04])
+    return x, y
+
+
+@pytest.mark.filterwarnings("ignore:.*rank-deficient")
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_repeated_row_does_not_cost_a_wide_fit_its_minimum_norm(sparse, seed):
+    x, y = wide_in_wild_units(np.random.default_rng(seed))
+    with mpmath.workdps(250):
+        # The last row, taken from the others, removes the intercept.
+        a = mpmath.matrix(x[:38]) - mpmath.matrix(x[[38] * 38])
+        shortest = a.T * mpmath.lu_solve(a * a.T, mpmath.matrix(y[:38] - y[38:].mean()))
+    for design in (x, sparse(x)):
+        assert_close(np.linalg.norm(host(gl.ols(design, y).coef)), float(mpmath.norm(shortest)), 1e-8)
+
+
 @pytest.mark.filterwarnings("ignore:.*rank-deficient")
 def test_a_wide_fit_is_exact_even_where_its_minimum_norm_is_out_of_reach(sparse):
     for rng in map(np.random.default_rng, range(4)):
-        x, y = mostly_zero(rng, 40, 300), rng.normal(size=40)
-        x[39] = x[38]
-        x *= 10 ** rng.choice([-30.0, -15, 0, 12, 24, 40], 300, p=[0.6, 0.2, 0.08, 0.04, 0.04, 0.04])
+        x, y = wide_in_wild_units(rng)
         for design in (x, sparse(x)):
             assert_close(host(gl.ols(design, y).predict(x))[:38], y[:38], 0, 1e-9)
 

@@ -243,13 +243,14 @@ def singular_values(a: Array) -> Array:
 def minimum_norm_solution(a: Array, b: Array, refine: bool = False) -> Array:
     """The shortest x with `a @ x = b`, for `a` of full row rank whose columns may differ hugely in size.
 
+    Rows of zeros may follow, with zeros in b.
     The small columns' share of x loses digits if it is needed to reach b. `refine` wins them back.
     """
     xp = namespace(a)
     # Householder QR keeps small rows accurate only if the large ones come first.
     order = xp.argsort(-xp.max(xp.abs(a), axis=-2), axis=-1)[:, :, None]
     q, r = qr(ordered := xp.take_along_axis(a.mT, xp.broadcast_to(order, a.mT.shape), axis=-2))
-    r = xp.where((identity(r.shape[-1], r) > 0) & (r == 0), 1.0, r)  # a pivot that underflowed
+    r = xp.where((identity(r.shape[-1], r) > 0) & (r == 0), 1.0, r)  # a row of zeros, or an underflow
     x = q @ solve_upper(r, b, transposed=True)
     for _ in range(_MOST_REFINEMENTS * refine):
         if not xp.any(is_off := norms(misfit := b - ordered.mT @ x, -2) > FACTOR_NOISE * norms(b, -2)):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ..._backend import Array, cast, identity, namespace
+from ..._backend import Array, cast, namespace
 from ..._backend.errors import FAILED, RANK_DEFICIENT
 from ..._backend.linalg import minimum_norm_solution, norms, svd
 from ..._backend.noise import NULL_SHARE_RANGE, counts_to_rank
@@ -42,17 +42,14 @@ def factor(system: System, options: Options, when_deficient: int = RANK_DEFICIEN
 
 def _shortest(system: System, factored: _Decomposed, coordinates: Array) -> Array:
     """In units of the noise, the solution that is shortest in the caller's."""
-    xp, p, x_scale, (_, inverse, vt) = namespace(system.r), system.r.shape[2], system.scales.x, factored.parts
+    xp, p, x_scale, (_, _, vt) = namespace(system.r), system.r.shape[2], system.scales.x, factored.parts
     # An identified coefficient is the same in any units. It takes those of the others, or its own could
     # blow the rounding in the null space up into a real shift of theirs.
     identified = factored.identified[:, :p]
     fixed = identified | ~factored.varies
     unit = xp.where(fixed, 0.0, system.noise * (x_scale / xp.max(xp.where(fixed, 0.0, x_scale), axis=1, keepdims=True)))
     unit = xp.where(identified, 1.0, xp.where(unit > 0, unit / xp.max(unit, axis=1, keepdims=True), 0.0))
-    # One spare unknown for each dropped direction keeps the rows independent, whatever the member's rank.
-    spare = xp.where(inverse[:, :, None] > 0, 0.0, identity(inverse.shape[1], inverse))
-    equations = xp.concat([vt * unit[:, None, :], spare], axis=2)
-    return minimum_norm_solution(equations, coordinates, refine=True)[:, :p, :] * unit[:, :, None]
+    return minimum_norm_solution(vt * unit[:, None, :], coordinates, refine=True) * unit[:, :, None]
 
 
 def solve(rows: Reader, system: System, factored: _Decomposed, options: Options) -> Solution:

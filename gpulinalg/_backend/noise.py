@@ -92,6 +92,11 @@ class Precision(NamedTuple):
         return max(self.column_noise)
 
     @property
+    def has_weights(self) -> bool:
+        """The caller's own, and not those that stand for gaps or padding."""
+        return self.weight_noise > 0
+
+    @property
     def least_weight(self) -> float:
         """The total that frequencies must exceed to give a variance."""
         return 1 + max(_LEAST_FREEDOM, self.weight_noise)

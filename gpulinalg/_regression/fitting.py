@@ -76,7 +76,7 @@ def _attempt(method: Method, rows: Reader, solver: Solver, above: Solvers) -> _A
 
     solved = _tallied(fits, solver.name, method)
     may_be_stiff = (
-        options.statistics and options.precision.weight_noise and rows.offers == "rows" and rows.windows is None
+        options.statistics and options.precision.has_weights and rows.offers == "rows" and rows.windows is None
     )
     if may_be_stiff and (solved.may_hold_nan or (method.is_robust and factored.scales is not None)):
         solved = _tallied(fits := beside_heavy_rows(fits, rows, factored, options.centre), solver.name, method)

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from .._backend import (
     Array,
     add,
+    as_float64,
     block_entries,
     concat_members,
     full,
+    identity,
     is_on_host,
     map_fields,
     namespace,
@@ -18,8 +20,9 @@ from .._backend import (
     take,
     take_members,
 )
+from .._backend import double_double as dd
 from .._backend.errors import OK
-from .._backend.linalg import diagonal
+from .._backend.linalg import diagonal, row_squares
 from .._backend.noise import DOUBLE, EPS, SMALLEST_NORMAL, summation_error
 from .._kernels import Block, Options, sandwich, scores
 from .._kernels.factored import Factored, Mean
@@ -29,6 +32,7 @@ from .._kernels.scores import Model, Weighing
 from .._sources import Merge, Reader, Value
 
 _MOST_TARGETS = 4  # beyond which they had better share each row's influence
+_NEWTON_STEPS = 3  # toward an inverse, which take an error of 1e-2 to rounding
 _MOST_LAGS = 2**12  # whose scores a CPU kernel holds, and a GPU's thread goes through
 
 
@@ -63,6 +67,7 @@ class Scores(NamedTuple):
     least_share: Array | None
     with_meat: bool
     high: list[tuple[Array, HighRow]]  # each with its `is_row`
+    exact_leverage: Array | None  # of a refined pass, whose basis is orthonormal only to the factor's rounding
 
     @property
     def influence(self) -> Array:
@@ -75,7 +80,7 @@ class Scores(NamedTuple):
     @property
     def leverage(self) -> Array:
         """(members, n, 1)."""
-        return namespace(self.basis).sum(self.basis * self.basis, axis=2, keepdims=True)
+        return row_squares(self.basis)[:, :, None] if self.exact_leverage is None else self.exact_leverage
 
     def sums(self, variances: Array) -> ScoreSums:
         """For independent rows with these variances, (members, n, k)."""
@@ -101,6 +106,13 @@ def add_sums(a: ScoreSums, b: ScoreSums) -> ScoreSums:
     return map_fields(add, a, b)
 
 
+class Refinement(NamedTuple):
+    """What the rounding of the factor and of the coefficients leaves in rows that are multiplied exactly."""
+
+    inverse_gram: Array  # (members, c + 1, c + 1), of the whitened rows; near the identity
+    fitted: Array  # (members, c + 1, k): what those rows fit of the residuals
+
+
 class RowPass(NamedTuple):
     rows: Reader
     factored: Factored
@@ -110,7 +122,7 @@ class RowPass(NamedTuple):
     # (members, 1, 1), if a later solver could do better: a share of the inverse below this lacks the promised digits.
     least_share: Array | None
     packed: Array | None  # as in `Factored`, if the covariance is kept
-    fitted: Array | None = None  # (members, c + 1, k): what the basis fits of the residuals, which is their rounding
+    refinement: Refinement | None = None
     high: tuple[HighRow, ...] = ()
     turn: Array | None = None  # (members, c + 1, c + 1): an orthogonal change of the basis
 
@@ -133,29 +145,54 @@ class RowPass(NamedTuple):
         """
         root, (members, p, c) = self.factored.inverse_root, self.factored.inverse_root.shape
         out = full((members, p + 1, c + 1), 0, root)
-        out[:, :p, :c], out[:, p:, :c] = root, -(self.factored.mean[:, :, :p] @ root)
+        shift, offset = self.factored.centre.shift[:, None, :p], self.factored.centre.offset[:, None, :p]
+        of_mean = dd.matmul(dd.exact_sum(shift, offset), root)[0] if self.refinement else (shift + offset) @ root
+        out[:, :p, :c], out[:, p:, :c] = root, -of_mean
         out[:, p, c] = self._root_share
         return (out if self.turn is None else out @ self.turn) / self.unit_stderr.mT
 
-    def _scored(self, summarise: Callable[[Scores], Value], to_terms: Array, block: Block) -> Value:
-        xp, factored, p = namespace(self.coef), self.factored, self.coef.shape[1]
-        block, shift, offset = in_units_of(factored, block), factored.centre.shift, factored.centre.offset
-        root = full((*block.x.shape[:2], 1), 1, shift) if block.weights is None else xp.sqrt(block.weights)[:, :, None]
+    def _whitened(self, block: Block, root: Array) -> tuple[Array, Array]:
+        """The weighted rows in the basis of the inverse's root, and their residuals."""
+        p, shift, offset = self.coef.shape[1], self.factored.centre.shift, self.factored.centre.offset
 
         def centred(values: Array, columns: slice) -> Array:
-            values = values - shift[:, None, columns]  # which is exact, where the rounded mean would add a bias
+            values = values - shift[:, None, columns]  # where the rounded mean would add a bias
             values -= offset[:, None, columns]
             return values if block.weights is None else block.zero_unused(values) * root
 
         x = centred(block.x, slice(p))
-        basis = xp.concat([x @ factored.inverse_root, root * self._root_share[:, None, None]], axis=2)
-        residual = centred(block.y, slice(p, None)) - x @ self.coef
-        residual = residual if self.fitted is None else residual - basis @ self.fitted
+        return x @ self.factored.inverse_root, centred(block.y, slice(p, None)) - x @ self.coef
+
+    def _whitened_exactly(self, block: Block, root: Array) -> tuple[Array, Array]:
+        """The same, but each entry is rounded relative to itself and not to the terms that cancel in it."""
+        p, shift, offset = self.coef.shape[1], self.factored.centre.shift, self.factored.centre.offset
+
+        def centred(values: Array, columns: slice) -> dd.Pair:
+            shifted = dd.exact_sum(as_float64(values), -shift[:, None, columns])
+            return dd.add(shifted, (-offset[:, None, columns], 0.0))
+
+        x = centred(block.x, slice(p))
+        residual = dd.add(centred(block.y, slice(p, None)), dd.matmul(x, -self.coef))[0]
+        return block.zero_unused(dd.matmul(x, self.factored.inverse_root)[0]) * root, block.zero_unused(residual) * root
+
+    def _scored(self, summarise: Callable[[Scores], Value], to_terms: Array, block: Block) -> Value:
+        xp, block, leverage = namespace(self.coef), in_units_of(self.factored, block), None
+        root = (
+            full((*block.x.shape[:2], 1), 1, self.coef) if block.weights is None else xp.sqrt(block.weights)[:, :, None]
+        )
+        basis, residual = (self._whitened_exactly if self.refinement else self._whitened)(block, root)
+        basis = xp.concat([basis, root * self._root_share[:, None, None]], axis=2)
+        if self.refinement:
+            whitened, basis = basis, basis @ self.refinement.inverse_gram
+            residual, leverage = (
+                residual - whitened @ self.refinement.fitted,
+                xp.sum(whitened * basis, axis=2, keepdims=True),
+            )
         for is_high, row in (high := [(is_row(block, each.row), each) for each in self.high]):
             residual, basis = xp.where(is_high, row.residual, residual), xp.where(is_high, row.basis, basis)
         basis = basis if self.turn is None else basis @ self.turn
         with_meat = self.packed is not None
-        return summarise(Scores(root, residual, basis, block, to_terms, self.least_share, with_meat, high))
+        return summarise(Scores(root, residual, basis, block, to_terms, self.least_share, with_meat, high, leverage))
 
     def fold(self, summarise: Callable[[Scores], Value], merge: Merge[Value]) -> Value:
         """Merge the summaries of runs of rows, in their order."""
@@ -163,9 +200,16 @@ class RowPass(NamedTuple):
         return self.rows.fold(partial(model._scored, summarise, self.to_terms), merge)
 
     def refined(self) -> "RowPass":
-        """One pass, after which each residual is rounded relative to the others, and not to the whole target."""
-        step = self.fold(lambda scores: scores.basis.mT @ scores.residual, add)
-        return self._replace(fitted=step if self.fitted is None else self.fitted + step)
+        """Two passes, after which the residuals and the influence have lost no digits to the condition number."""
+        xp, (members, _, k), side = namespace(self.coef), self.coef.shape, self.factored.inverse_root.shape[2] + 1
+        inverse = eye = identity(side, self.coef)[None, ...]
+        exact = self._replace(refinement=Refinement(eye, full((members, side, k), 0, eye)))
+        products = exact.fold(lambda each: each.basis.mT @ xp.concat([each.basis, each.residual], axis=2), add)
+        for _ in range(_NEWTON_STEPS):  # which pass over the null directions, as a factor would not
+            inverse = inverse + inverse @ (eye - products[:, :, :side] @ inverse)
+        first = Refinement(inverse, inverse @ products[:, :, side:])
+        step = self._replace(refinement=first).fold(lambda each: each.basis.mT @ each.residual, add)
+        return self._replace(refinement=first._replace(fitted=first.fitted + step))
 
     def select(self, indices: Array) -> Iterator["RowPass"]:
         done, factored = 0, self.factored
@@ -185,7 +229,7 @@ class RowPass(NamedTuple):
     @property
     def _is_altered(self) -> bool:
         """So that only `fold` gives its scores."""
-        return self.fitted is not None or bool(self.high) or self.turn is not None
+        return self.refinement is not None or bool(self.high) or self.turn is not None
 
     def by_twin(self, leverage_power: int = 0, lags: int = 0) -> ScoreSums | None:
         """From a kernel that makes the whole pass, if there is one. It sums rows that have keys by cluster."""

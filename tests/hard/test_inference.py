@@ -35,9 +35,26 @@ def condition(x, weights):
     return max(found)
 
 
+def is_within_rounding(x, y, weights, reference):
+    """Whether four roundings of the stored numbers could leave such a residual."""
+    of_x, of_y = (np.spacing(abs(each)).astype(float) if each.dtype.kind == "f" else 0 * each for each in (x, y))
+    rounding = (of_x @ abs(exact.rounded(reference.terms[:-1])) + of_y) * np.sqrt(weights)
+    lighter = np.argsort(weights)[: len(y) - x.shape[1]]  # the heaviest rows may be fitted exactly
+    return np.linalg.norm(exact.rounded(reference.residuals)) <= 4 * np.linalg.norm(rounding[lighter])
+
+
+def is_floored(fit, place, matrix):
+    """Whether some term has a larger error than its own, and no significance, as in a perfect fit."""
+    ours = np.r_[host(fit.stderr)[place], host(fit.intercept_stderr)[place]]
+    terms = np.r_[host(fit.coef)[place], host(fit.intercept)[place]]
+    return np.any((ours > 1.001 * sandwiches.errors(matrix)) & (abs(terms) <= ours))
+
+
 def misses(fit, place, reference, matrix, contrasts):
-    """The relative error of each answer."""
+    """The relative error of each answer. The tests are of the coefficients as they are returned."""
     p, errors = fit.coef.shape[-1], sandwiches.errors(matrix)
+    if host(fit.coef).dtype == "f4":
+        reference = reference._replace(terms=exact.exact(exact.rounded(reference.terms).astype("f4")))
     padded = exact.exact(np.c_[contrasts, np.zeros(len(contrasts))])
     pairs = {
         "stderr": (np.r_[host(fit.stderr)[place], host(fit.intercept_stderr)[place]], errors),
@@ -45,7 +62,7 @@ def misses(fit, place, reference, matrix, contrasts):
         "f_test": (host(fit.f_test(contrasts).fvalue)[place], sandwiches.wald(reference, matrix, padded)),
         "fvalue": (host(fit.fvalue)[place], sandwiches.wald(reference, matrix, np.eye(p, p + 1))),
     }
-    found = {name: np.max(abs(ours / expected - 1)) for name, (ours, expected) in pairs.items()}
+    found = {name: np.max(abs(ours.astype(float) / expected - 1)) for name, (ours, expected) in pairs.items()}
     covariance = host(fit.cov_params())[place] - exact.rounded(matrix)[:p, :p]
     return found | {"cov_params": np.max(abs(covariance) / np.outer(errors[:p], errors[:p]))}
 
@@ -64,6 +81,8 @@ def is_compared(seed, cov_type, on=np.asarray):
             fit, place = fitted(kind, on, x, y, weights, cov_type, keys)
             if host(fit.status)[place] != gl.Status.OK:
                 return False
+            if is_floored(fit, place, matrix) and is_within_rounding(x, y, given, reference):
+                return None
             found = misses(fit, place, reference, matrix, contrasts)
     except ZeroDivisionError:
         return None

@@ -14,7 +14,8 @@ from .sandwiches import COV_TYPES
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpulinalg.RankWarning", "ignore::gpulinalg.UndefinedWarning")
 
-SEEDS = 296, 392, 450, 524, 548, 579, 810, 831, 1161, 1252, 1486, 1497, 1666, 4475, 5106
+SEEDS = 296, 392, 450, 524, 548, 579, 810, 831, 1161, 1252, 1486, 1497, 1666, 1835, 2056, 2058, 2101, 4372, 4475, 5106
+MILDER_SEEDS = 450, 956, 1130, 1240, 1252, 1255, 1989, 2644, 3071, 3683, 3756
 
 
 def stiff_weights(span, rng, n):
@@ -24,7 +25,10 @@ def stiff_weights(span, rng, n):
     return np.where(rng.permutation(n) < rng.integers(1, 8), 10**digits, 1.0) * (kind == 1 or rng.uniform(0.5, 2, n))
 
 
-@pytest.mark.parametrize(("digits", "seed"), [*product([(10, 24)], SEEDS), *product([(6, 13)], [3071, 3683])])
+@pytest.mark.parametrize(
+    ("digits", "seed"),
+    [*product([(10, 24)], SEEDS), *product([(6, 13)], MILDER_SEEDS), *product([(14, 34)], [7700, 8204, 9818])],
+)
 def test_errors_and_tests_are_right_or_nan(monkeypatch, digits, seed):
     """Each of these seeds has a way of its own to lose every digit."""
     monkeypatch.setattr(data, "draw_weights", partial(stiff_weights, digits))

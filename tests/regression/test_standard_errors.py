@@ -126,14 +126,14 @@ def test_they_follow_the_units(on, rng, x_unit, y_unit, weight, options, members
 
 
 @pytest.mark.parametrize("options", [{}, {"cov_type": "HC0"}, {"cov_type": "HAC", "maxlags": 3}], ids=str)
-@pytest.mark.parametrize("power", [17, 19, 25, 60])
+@pytest.mark.parametrize("power", [17, 19, 25, 30, 60])
 def test_beside_rows_that_serve_as_constraints(on, rng, power, options):
     """Robust errors are right, or NaN once the heavy rows' residuals are lost."""
     x, y, root = (rng.normal(size=(40, 3)) + 100).astype("f4"), rng.normal(size=40), np.ones(40, object)
     root[[5, 9]] = 2**power
     fit = gl.ols(on(x), on(y), weights=on((root**2).astype(float)), **options)
     assert_close(
-        errors_of(fit), np.nan if options and power > 19 else exact_errors(x, y, root_weights=root, **options), 1e-7
+        errors_of(fit), np.nan if options and power > 25 else exact_errors(x, y, root_weights=root, **options), 1e-7
     )
 
 

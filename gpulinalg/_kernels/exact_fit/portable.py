@@ -1,27 +1,15 @@
 """The definition of the exact fit. Its time is all in the number of calls, so it is for NumPy alone.
 
-The residual is by Ozaki's splitting (Ozaki, Ogita, Oishi and Rump, 2012): numbers are cut into slices so short that
-BLAS multiplies and adds them without rounding.
+The residual is by Ozaki's splitting, as in `double_double.matmul`, but the data's slices serve two products.
 """
 
 import numpy as np
 
 from ..._backend import HostArray, to_host
-from ..._backend.double_double import exact_sum
+from ..._backend.double_double import bits_of_slices, exact_sum, slices
 from ..._backend.noise import EPS, is_safe_size
 from . import rules
 from .contract import Exact
-
-_Slices = tuple[HostArray, HostArray, HostArray]
-
-
-def _split(values: HostArray, above: HostArray | float, bits: int) -> _Slices:
-    """Two slices of so many bits, and the rest. `above` is at least the values' size."""
-    coarse, fine = above * 2.0 ** (54 - bits), above * 2.0 ** (54 - 2 * bits)
-    first = (values + coarse) - coarse
-    rest = values - first
-    second = (rest + fine) - fine
-    return first, second, rest - second
 
 
 def _largest(values: HostArray) -> HostArray:
@@ -32,14 +20,14 @@ def _largest(values: HostArray) -> HostArray:
 def _corrected(data: HostArray, guess: HostArray, bits: int) -> tuple[HostArray, HostArray, HostArray]:
     """For data whose last columns are the targets: the guess, shortened; its residual; and the columns times that."""
     k = guess.shape[1]
-    a1, a2, a3 = _split(data, 2.0, bits)
+    a1, a2, a3 = slices(data, 2.0, bits)
     unknowns = np.concat([guess, -np.eye(k)])
-    b1, b2, _ = _split(unknowns, _largest(unknowns), bits)
+    b1, b2, _ = slices(unknowns, _largest(unknowns), bits)
     short = b1 + b2
     high, low = exact_sum(a1 @ b1, a1 @ b2 + a2 @ b1)
     high, low = exact_sum(high, low + (a2 @ b2 + a3 @ short))
     residual = to_host(high)
-    r1, r2, r3 = _split(residual, _largest(residual), bits)
+    r1, r2, r3 = slices(residual, _largest(residual), bits)
     r3 += low
     gradient = (a1.T @ r1 + (a1.T @ r2 + a2.T @ r1)) + (a1.T @ r3 + a2.T @ (r2 + r3) + a3.T @ high)
     return short[:-k, :], -residual, -gradient[:-k, :]
@@ -76,7 +64,7 @@ def solve(x: HostArray, y: HostArray, centre: bool, noise: float, largest_error:
         coef = root @ (root.T @ gradient)
         return np.concat([coef, level - mean[None, :p] @ coef]) if centre else coef
 
-    bits = (53 - max(n, data.shape[1]).bit_length()) // 2 - 1
+    bits = bits_of_slices(max(n, data.shape[1]))
     guess, residual, gradient = _corrected(data, with_level(products[:p, q:], mean[q:]), bits)
     step = with_level(gradient[:p, :] - mean[:p, None] * gradient[p, :] if centre else gradient, gradient[-1, :] / n)
     unknowns = guess + step

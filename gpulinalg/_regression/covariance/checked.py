@@ -33,7 +33,7 @@ def _wants_root(sums: ScoreSums, rows: RowPass) -> Array:
 
 
 def _careful_sums(method: Method, fit: Callable[[Method, Reader], Fits], rows: RowPass, makes_roots: bool) -> ScoreSums:
-    sums_of, rows = method.covariance.sandwich, rows.refined().refined()  # since a far row leaves the basis inexact
+    sums_of, rows = method.covariance.sandwich, rows.refined()
     assert sums_of is not None
     if method.covariance.takes_leverage:
         rows = mended(rows, partial(fit, _for_refits(method)))

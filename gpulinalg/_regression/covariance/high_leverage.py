@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from ..._backend import Array, as_float64, full, identity, map_fields, namespace, nan_unless
+from ..._backend.double_double import slices
 from ..._backend.errors import RANK_DEFICIENT
 from ..._backend.linalg import minimum_norm_solution, row_squares
 from ..._kernels import Block
@@ -19,6 +20,7 @@ from ..row_pass import HighRow, RowPass, Scores, in_units_of, is_row
 
 Refit: TypeAlias = Callable[[Reader], Fits]  # in float64, with the inverse
 
+_SHIFT_BITS = 26  # few enough that whole numbers are shifted exactly, and keep any dependence among them
 _HIGH = 0.99  # a leverage that no rounding hides, and that at most one row for each term can have
 
 
@@ -98,7 +100,7 @@ def _from_the_others(rows: RowPass, found: _Highest, others: Fits, shift: Array)
     on_intercept = share_of_row * share - on_coef @ (mean + shift[:, :, :p]).mT
     influence = xp.concat([on_coef, on_intercept], axis=2) / rows.unit_stderr
     miss = (y - others.intercept[:, None, :] - x @ others.coef.mT) * root_weight
-    is_spanned = ((others.status <= RANK_DEFICIENT) & (others.rank >= rows.factored.rank))[:, None, None]
+    is_spanned = ((others.status <= rows.factored.status) & (others.rank >= rows.factored.rank))[:, None, None]
     basis = _basis_for(rows, found.basis, free * on_coef)
     free, residual, influence = (xp.where(is_spanned, each, 0.0) for each in (free, free * miss, free * influence))
     return HighRow(found.row, free, residual, influence, basis)
@@ -114,7 +116,8 @@ def mended(rows: RowPass, refit: Refit) -> RowPass:
         found = found._replace(row=nan_unless(wanted, found.row))
         shift = xp.zeros_like(rows.factored.centre.shift)[:, None, :]
         if rows.centre:  # by the others' mean, so that an offset costs the row's prediction no digits
-            shift = scatter_of(_without(rows, found.row, shift), True, True).mean[:, None, :]
+            mean = scatter_of(_without(rows, found.row, shift), True, True).mean[:, None, :]
+            shift = slices(mean, xp.abs(mean), _SHIFT_BITS)[0]
         high = _from_the_others(rows, found, refit(_without(rows, found.row, shift)), shift)
         rows = rows._replace(high=(*rows.high, high))
         wanted = wanted & (high.free[:, 0, 0] > 0)  # one row of leverage 1 leaves no errors

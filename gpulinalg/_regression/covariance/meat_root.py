@@ -17,7 +17,7 @@ from .estimator import Sandwich
 
 _MARGIN = 10  # over the share at which a test would give up
 _ROUNDING = 1e-30  # a share of the trace that keeps a singular meat definite, and is far below any that is used
-_ROUNDED_TERMS = 1e4 * EPS  # of scaled coefficients: a residual below this has under four digits until it is refined
+_ROUNDED_TERMS = 1e7 * EPS  # of scaled coefficients: a residual below this has under seven digits until it is refined
 _MOST_ELIMINATED = 12  # columns, up to which one step for all matrices beats a call to LAPACK for each
 _MOST_PASSES = 8  # each serves all targets that are quiet in the same directions
 
@@ -47,7 +47,7 @@ def needs_root(meat: Array, rows: RowPass) -> Array:
     """(members, k). The pass's `least_share` tells the error of a meat from the products of the scores."""
     xp, (members, k, side, _), trace = namespace(meat), meat.shape, sum_last(diagonal(meat))
     least, least_share = trace * (_MARGIN * LEAST_MEAT_SHARE), rows.least_share
-    if rows.factored.scales is not None and rows.fitted is None:  # a far row's direction may hold only its rounding
+    if rows.factored.scales is not None and rows.refinement is None:  # a far row's direction may hold only its rounding
         least = xp.maximum(least, (_ROUNDED_TERMS * xp.sum(xp.abs(rows.coef), axis=1)) ** 2)
     least = least if least_share is None else xp.maximum(least, trace * least_share[:, :, 0] / side)
     found = _has_small_direction(xp.reshape(meat, (-1, side, side)), xp.reshape(least, (-1,)))

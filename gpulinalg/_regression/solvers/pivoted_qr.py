@@ -5,6 +5,7 @@ weights cannot change the rank, so here it is that of the unweighted rows. QR th
 left is accurate row by row (Higham, Accuracy and Stability of Numerical Algorithms, theorem 20.7).
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -16,9 +17,8 @@ from ..._backend.validation import check_workspace
 from ..._kernels import Block, Options, Solution
 from ..._sources import Reader
 from ..._summaries import BEYOND_REFINEMENT, STIFF_RATIO, ScaledTriangle, unweighted_triangle_of, weight_range
-from ..heavy_rows import LEAST_LIGHT_SHARE
 from ..perturbation import has_moved
-from . import qr, triangular
+from . import precise, qr, triangular
 from .solver import Solver
 from .triangular import System, penalty_root, solution_of
 
@@ -29,10 +29,10 @@ _NEAR_NOISE = 1e3
 # Contradictions within a band of weights this wide cost at most six digits.
 _BAND_RATIO = 1e6
 # Of the scaled columns. Beyond it, as with a far row among such weights, a row's influence may have no digits.
-_LARGEST_ROBUST_CONDITION = 1e11
+_LARGEST_ROBUST_CONDITION = 1e14
 _OTHER_UNIT = 0.7  # of the rows, in which every step rounds otherwise
-# Beyond this ratio of weights, the rounding of a heavy row's residual would show in robust errors even under a decay,
-# which leaves rows of every weight between.
+# Beyond this ratio of weights, the rounding of a heavy row's residual would show in robust errors, even with rows of
+# every weight between, as under a decay.
 _RESIDUALS_LOST = 1e22
 
 
@@ -122,11 +122,12 @@ def _needs_pivoting(only_if_lost: bool, rows: Reader, system: System, ratio: Arr
     weight, size = triangle.free_weight if options.centre else triangle.weight, norms(triangle.r, -2)
     reach = xp.maximum(size, norms(unweighted.r, -2) * xp.sqrt(weight / triangle.count)[:, None])
     small = _NEAR_NOISE * options.precision.factor_noise(size, triangle.sizes_before_centring())
-    is_refined = (ratio <= BEYOND_REFINEMENT)[:, None] & (
-        only_if_lost and not options.keep_factor
-    )  # which mends no inverse
+    refines = only_if_lost and not options.keep_factor  # since refinement mends no inverse
+    is_refined = (ratio <= BEYOND_REFINEMENT)[:, None] & refines
     small = xp.where(is_refined, small, xp.maximum(small, _SMALL_PIVOT * reach))
     is_lost = xp.any(xp.abs(diagonal(triangle.r)) <= small, axis=1)
+    if options.precision.has_weights:  # the light rows' residuals may be lost where the coefficients are not
+        is_lost |= ratio > BEYOND_REFINEMENT
     has_full_rank = _has_full_rank(system, options)
     if options.rcond:  # which is relative to the weighted design
         return is_lost & has_full_rank
@@ -165,6 +166,17 @@ def _substituted(system: System, reduced: _Reduced, wanted: Array, alpha: float)
     return is_solved, in_order @ solve_upper(upper, reduced.rows[:, :, q:]), root[:, q - p :, :]
 
 
+def _residual_squares(reduced: _Reduced, unknowns: Array, options: Options) -> Array:
+    """A penalty leaves a misfit in the triangle too, of which that in the heavy rows may be only rounding."""
+    xp, q = namespace(unknowns), unknowns.shape[1]
+    if not options.alpha:
+        return reduced.leftover**2
+    design, targets = reduced.rows[:, :, :q], reduced.rows[:, :, q:]
+    misfit = xp.abs(targets - design @ unknowns)
+    is_real = misfit > DEPENDENT * (xp.abs(design) @ xp.abs(unknowns))
+    return reduced.leftover**2 + xp.sum(xp.where(is_real, misfit, 0.0) ** 2, axis=1)
+
+
 def _solve(only_if_lost: bool, rows: Reader, options: Options) -> Solution | None:
     xp, p, (least, greatest) = namespace(rows.like), rows.p, weight_range(rows)
     if not xp.any((ratio := greatest / least) > STIFF_RATIO):
@@ -174,29 +186,34 @@ def _solve(only_if_lost: bool, rows: Reader, options: Options) -> Solution | Non
         return None
     reduce = partial(_heaviest_first, rows, system, options.centre, xp.where(wanted, greatest, 0.0)[:, None])
     is_solved, unknowns, root = _substituted(system, reduced := reduce(), wanted, options.alpha)
-    again = _substituted(system, reduce(_OTHER_UNIT), wanted, options.alpha * _OTHER_UNIT**2)[1]
-    sizes = norms(rows.once(_unweighted, options).triangle.r, -2)
-    is_undetermined = has_moved(unknowns[:, -p:, :], again[:, -p:, :], sizes)
-    outcome = xp.where(is_solved, cast(is_undetermined, xp.int8) * RANK_DEFICIENT, TRY_NEXT)
+    q, shift, squares = (
+        unknowns.shape[1],
+        system.triangle.shift[:, None, :],
+        _residual_squares(reduced, unknowns, options),
+    )
+    coef, level = unknowns[:, q - p :, :], xp.sum(unknowns[:, : q - p, :], axis=1, keepdims=True)
+    terms = xp.concat([coef, shift[:, :, p:] - shift[:, :, :p] @ coef + level], axis=1)
     condition = norms(norms(root, -1) * norms(system.triangle.r, -2), -1)
-    largest_ratio = 1 / LEAST_LIGHT_SHARE if options.precision.weight_noise else _RESIDUALS_LOST
-    has_residuals = (greatest / largest_ratio <= least) & (condition <= _LARGEST_ROBUST_CONDITION)
-    factored = system.factored(outcome, options, root, has_residuals=has_residuals)
+    has_residuals = (ratio <= _RESIDUALS_LOST) & (condition <= _LARGEST_ROBUST_CONDITION)
+    factored = system.factored(cast(~is_solved, xp.int8) * TRY_NEXT, options, root, has_residuals=has_residuals)
 
-    q, shift, squares = unknowns.shape[1], system.triangle.shift[:, None, :], reduced.leftover**2
-    coef, level = unknowns[:, q - p :, :], xp.sum(unknowns[:, : q - p, :], axis=1)
-    if options.alpha:
-        design, targets = reduced.rows[:, :, :q], reduced.rows[:, :, q:]
-        misfit = xp.abs(targets - design @ unknowns)
-        squares = squares + xp.sum(
-            xp.where(misfit > DEPENDENT * (xp.abs(design) @ xp.abs(unknowns)), misfit, 0.0) ** 2, axis=1
+    is_unsure = is_solved
+    if xp.any(may_refine := is_solved & (ratio <= BEYOND_REFINEMENT)):
+        exact = precise.refined(rows, system, factored, options, terms, may_refine)
+        terms = xp.where(exact.is_settled[:, None, None], exact.terms, terms)
+        squares, is_unsure = xp.where(exact.is_settled[:, None], exact.squares, squares), is_solved & ~exact.is_settled
+    if xp.any(is_unsure):
+        again = _substituted(system, reduce(_OTHER_UNIT), wanted, options.alpha * _OTHER_UNIT**2)[1]
+        is_unsure = is_unsure & has_moved(coef, again[:, -p:, :], norms(rows.once(_unweighted, options).triangle.r, -2))
+        factored = replace(
+            factored, status=xp.where(is_unsure & (factored.status == OK), RANK_DEFICIENT, factored.status)
         )
-    intercept = (shift[:, :, p:] - shift[:, :, :p] @ coef)[:, 0, :] + level
-    fit = solution_of(rows, system, factored, options, coef, intercept, squares).fit
+
+    fit = solution_of(rows, system, factored, options, terms[:, :p, :], terms[:, p, :], squares).fit
     if options.statistics:  # the heavy rows are fitted exactly, so only the light ones' rounding is in the residual
         lightness = xp.sqrt(least * system.triangle.count / system.triangle.weight)[:, None] / system.scales.root_weight
         fit = fit._replace(residual_noise=fit.residual_noise * cast(lightness, fit.coef.dtype))
-    return Solution(fit, coef, factored)
+    return Solution(fit, terms[:, :p, :], factored)
 
 
 def _suits(rows: Reader, options: Options) -> bool:

@@ -3,18 +3,25 @@
 import math
 from dataclasses import replace
 from functools import partial, reduce
+from typing import NamedTuple
 
 from ..._backend import Array, block_entries, full, namespace, spans
 from ..._backend import double_double as dd
 from ..._backend.errors import OK, TRY_NEXT
 from ..._backend.linalg import norms
-from ..._kernels import Block, Options, Scales, Solution
+from ..._kernels import Block, Factored, Options, Scales, Solution
 from ..._kernels.careful.rules import MOST_EXACT_STEPS, is_settled
 from ..._sources import Reader
 from ..._summaries import BEYOND_REFINEMENT, weight_range
 from . import qr
 from .solver import Solver
-from .triangular import intercept_of, solution_of, summarise
+from .triangular import System, intercept_of, solution_of, summarise
+
+
+class Refined(NamedTuple):
+    terms: Array  # (members, p + 1, k), with the intercept last
+    squares: Array  # (members, k), of the residuals
+    is_settled: Array  # (members,)
 
 
 def _residual_sums(block: Block, unknowns: dd.Pair) -> tuple[dd.Pair, Array]:
@@ -39,18 +46,12 @@ def _gradient(scales: Scales, unknowns: dd.Pair, unscaled: Block) -> tuple[dd.Pa
     return reduce(_add_sums, (_residual_sums(block.rows(span), unknowns) for span in spans(block.x.shape[1], rows)))
 
 
-def solve(rows: Reader, options: Options) -> Solution | None:
-    if (factored := qr.factor(system := summarise(rows, options), options)) is None:
-        return None
+def refined(rows: Reader, system: System, factored: Factored, options: Options, start: Array, wanted: Array) -> Refined:
+    """From coefficients with the intercept last, (members, p + 1, k). Those of members not `wanted` become zero."""
     xp, p, triangle, scales = namespace(system.r), rows.p, system.triangle, system.scales
-    if rows.is_weighted:
-        least, greatest = weight_range(rows)
-        too_stiff = (greatest / BEYOND_REFINEMENT > least) & (factored.status == OK)
-        factored = replace(factored, status=xp.where(too_stiff, TRY_NEXT, factored.status))
-    coef, wanted = qr.coefficients(system, factored), factored.status == OK
     mean, scale = factored.mean[:, :, :p].mT, (scales.root_weight * scales.x)[:, :, None]
     reach = xp.concat([norms(system.r, -2), xp.sqrt(triangle.weight)[:, None]], axis=1)[:, :, None]
-    start = xp.where(wanted[:, None, None], xp.concat([coef, intercept_of(factored, coef)[:, None, :]], axis=1), 0.0)
+    start = xp.where(wanted[:, None, None], start, 0.0)
     unknowns = (start, xp.zeros_like(start))
     for _ in range(MOST_EXACT_STEPS):
         (high, low), squares = rows.fold(partial(_gradient, scales, unknowns), _add_sums)
@@ -68,7 +69,21 @@ def solve(rows: Reader, options: Options) -> Solution | None:
         settled = is_settled(xp.abs(step) * reach, effect, xp.max(effect, axis=1, keepdims=True))
         if xp.all(settled | ~wanted[:, None, None]):
             break
-    return solution_of(rows, system, factored, options, unknowns[0][:, :p, :], unknowns[0][:, p, :], squares)
+    return Refined(unknowns[0], squares, wanted & xp.all(settled, axis=(1, 2)))
+
+
+def solve(rows: Reader, options: Options) -> Solution | None:
+    if (factored := qr.factor(system := summarise(rows, options), options)) is None:
+        return None
+    xp, p = namespace(system.r), rows.p
+    if rows.is_weighted:
+        least, greatest = weight_range(rows)
+        too_stiff = (greatest / BEYOND_REFINEMENT > least) & (factored.status == OK)
+        factored = replace(factored, status=xp.where(too_stiff, TRY_NEXT, factored.status))
+    coef = qr.coefficients(system, factored)
+    start = xp.concat([coef, intercept_of(factored, coef)[:, None, :]], axis=1)
+    terms, squares, _ = refined(rows, system, factored, options, start, factored.status == OK)
+    return solution_of(rows, system, factored, options, terms[:, :p, :], terms[:, p, :], squares)
 
 
 SOLVER = Solver("precise", solve, suits=lambda rows, _: rows.offers == "rows")

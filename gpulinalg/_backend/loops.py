@@ -11,7 +11,16 @@ calls: Counter[Hashable] = Counter()
 is_in_loop = ContextVar("gpulinalg_is_in_loop", default=False)  # of the call that is running
 
 
-def count_call(kind: Hashable) -> bool:
-    """Gives whether calls of this kind, which would share their compiled code, have become a loop."""
-    calls[kind] += 1
+def kind_of_call(inputs: tuple[str, ...], shape: tuple[int, ...]) -> Hashable:
+    """Calls with these inputs, the first of this shape, share their compiled code whatever their rows."""
+    return inputs, len(shape), shape[-1:]
+
+
+def is_loop(kind: Hashable) -> bool:
     return calls[kind] > LEAST_CALLS
+
+
+def count_call(kind: Hashable) -> bool:
+    """Gives whether calls of this kind have become a loop."""
+    calls[kind] += 1
+    return is_loop(kind)

@@ -89,7 +89,7 @@ def _share_by_residuals(rows: Reader, request: Request, axes: Axes) -> HostArray
     basis, mean, deviation, shares = (to_host(each).astype(float) for each in known)
     scale = np.ones_like(mean) if axes.scale is None else to_host(axes.scale).astype(float)
     factor = to_host(request.weighted(request.unit / deviation[:, :1] / scale))
-    _, lengths, left, squares, *_ = map(to_host, _left_by(rows, request.centre, mean, factor, basis, basis[:, :1]))
+    _, lengths, left, squares, *_ = map(to_host, _left_by(rows, request.centre, mean, factor, basis, basis[:, :0]))
     is_real = (left > squares * np.square(request.precision.column_noise)).any(axis=1)
     return np.where(is_real, left.sum(axis=1) * shares[:, 0] / lengths[:, 0], 0.0)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._backend import Foreign, HostArray
 from .._backend.devices import requested_device
-from .._backend.loops import LEAST_CALLS, calls
+from .._backend.loops import is_loop, kind_of_call
 from .._backend.noise import DOUBLE, SINGLE
 from .._kernels.dispatch import twins_enabled
 from .._kernels.dual.traced import shortest_solution
@@ -15,10 +15,8 @@ from .method import FEW_TARGETS, SMALL_ENTRIES
 _NOISE = {np.dtype(np.float64): DOUBLE.noise, np.dtype(np.float32): SINGLE.noise}
 
 
-def _is_in_loop(columns: int, device: str | None) -> bool:
-    """Calls are counted as `enter` does."""
-    is_repeated = calls[("a", "b"), 2, (columns,)] > LEAST_CALLS
-    return is_repeated and requested_device(device) in (None, "cpu") and twins_enabled()
+def _is_in_loop(shape: tuple[int, ...], device: str | None) -> bool:
+    return is_loop(kind_of_call(("a", "b"), shape)) and requested_device(device) in (None, "cpu") and twins_enabled()
 
 
 def solved_directly(a: Foreign, b: Foreign, device: str | None) -> tuple[HostArray, HostArray] | None:
@@ -27,7 +25,7 @@ def solved_directly(a: Foreign, b: Foreign, device: str | None) -> tuple[HostArr
         return None
     (n, p), targets, noise = a.shape, b[:, None] if b.ndim == 1 else b, _NOISE.get(a.dtype)
     is_small = 0 < n * p <= SMALL_ENTRIES and 0 < (k := targets.shape[1]) <= FEW_TARGETS
-    if not (noise and is_small and n == len(b) and _is_in_loop(p, device)):
+    if not (noise and is_small and n == len(b) and _is_in_loop(a.shape, device)):
         return None
     if n < p:
         found = shortest_solution(a, targets, noise)

@@ -12,7 +12,7 @@ from .._backend import Array, Foreign, HostArray, to_host
 from .._backend.arrays import is_foreign_array, location, working_dtype
 from .._backend.devices import requested_device
 from .._backend.interrupts import interruptibly
-from .._backend.loops import count_call, is_in_loop
+from .._backend.loops import count_call, is_in_loop, kind_of_call
 from .._backend.placement import Placement, automatic_device, placed
 from .._backend.validation import check_flag, check_matrix, check_real, common_batch
 from .._labels import (
@@ -177,7 +177,7 @@ def enter(
         rows = (where.name, first.shape[-2]) if is_there else None
         factorized = {name: keys_beside(rows, each, name) for name, each in keys.items()}
         listed = {name: each_beside(rows, each, name) for name, each in key_lists.items()}
-        token = is_in_loop.set(count_call((tuple(inputs), first.ndim, first.shape[-1:])))
+        token = is_in_loop.set(count_call(kind_of_call(tuple(inputs), first.shape)))
         try:
             yield Call(where, tuple(values), inputs, first, labels, factorized, listed, is_flat)
         finally:

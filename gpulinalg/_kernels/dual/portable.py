@@ -50,7 +50,7 @@ def _inverse_root(summary: _Centred, options: Options) -> tuple[Array, Array] | 
     """Of the rows' products plus the penalty, (members, n, n); and for which members it will do, if any."""
     xp, n, root, squares = namespace(summary.x), summary.x.shape[1], summary.root, summary.squares
     total, of_y = xp.sum(squares, axis=1), xp.max(xp.abs(summary.y), axis=1)
-    usable = is_safe_size(xp.sqrt(total)) & xp.all((of_y == 0) | is_safe_size(of_y), axis=1)
+    usable = is_safe_size(xp.sqrt(total)) & xp.all(rules.is_in_range(of_y), axis=1)
     # Rows out of use, and the mean's direction, are null. They get a typical size instead, and solve to zero.
     of_mean = root * (root.mT * (float(options.centre) / summary.weight[:, None, None]))
     null = (identity(n, root) * as_float64(root == 0) + of_mean) * (total / summary.count)[:, None, None]

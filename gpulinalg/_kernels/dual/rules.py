@@ -4,7 +4,7 @@ import math
 
 from ..._backend import Flag, Integer, Real, namespace
 from ..._backend.errors import NO_DATA, RANK_DEFICIENT, TRY_NEXT
-from ..._backend.noise import DOUBLE, EPS, LARGEST_NOISE_SHARE
+from ..._backend.noise import DOUBLE, EPS, LARGEST_NOISE_SHARE, is_safe_size
 
 # The relative error of one solve. One correction squares it, and the rounding that is left is about the root of it
 # times epsilon, as with QR.
@@ -17,6 +17,10 @@ _MOST_UNEVEN = 1e4
 def is_constant(squares: Real, noise: Real, alpha: Real) -> Flag:
     """A ridge fit is that of the stored numbers."""
     return (squares <= noise) & (noise < math.inf) & (alpha == 0)
+
+
+def is_in_range(largest_target: Real) -> Flag:
+    return (largest_target == 0) | is_safe_size(largest_target)
 
 
 def is_usable(error: Real, trace: Real, largest: Real, smallest: Real, noise: Real, alpha: Real) -> Flag:

@@ -17,6 +17,7 @@ from ..._codegen import (
     astype,
     dot,
     each,
+    isnan,
     largest_over,
     loop,
     members,
@@ -155,8 +156,9 @@ class _Member:
         return lower, rules.needs_correction(error, trace, largest), is_usable & all_over(self.k, self._is_in_range)
 
     def _is_in_range(self, t: Value) -> Operand:
-        size = sum_over(self.n, lambda i: abs(self.y[i, t]))
-        return (size == 0) | is_safe_size(size)
+        return rules.is_in_range(
+            largest_over(self.n, lambda i: where(isnan(self.y[i, t]), math.inf, abs(self.y[i, t])))
+        )
 
 
 def _solve(lower: Lower, x: View, y: View, corrects: Operand, alpha: Value) -> tuple[View, View]:

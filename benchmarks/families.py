@@ -46,6 +46,9 @@ def run_family(name, options):
         if not tiny and _seconds(next(iter(case.baselines.values()))) < _SHORT_CALL:
             while max(calls.values(), default=0) <= LEAST_CALLS:
                 case.ours()
+        if not tiny and calls["picks"]:
+            while calls["picks"] <= LEAST_CALLS:
+                case.ours()
         ours, *others = best_times([case.ours, *case.baselines.values()], 1 if tiny else _MOST_ROUNDS)
         ratio, limit = ours / min(others), case.limit(min(others))
         cells.append((ratio / limit, ratio, limit, title))

@@ -25,6 +25,7 @@ from ._rolling.rolling import rolling_ols
 from ._scan.scan import scan_ols
 
 _ROWS, _ENTRIES = 64, 2**18  # enough for every twin to be used
+_LONG = 4  # times as many, for one problem to be summed in lanes
 _WIDEST = MOST_SUMMED_UNROLLED + 1  # wider problems share its code, and any number of targets that of two
 _Call = tuple[str, Callable[[], object]]
 
@@ -33,6 +34,7 @@ def _regressions(x: HostArray, y: HostArray) -> Iterator[_Call]:
     """For a batch, (members, n, p) and (members, n, k)."""
     yield "lstsq", partial(lstsq, x, y)
     rows = x.reshape(-1, x.shape[2]), y.reshape(-1, y.shape[2])
+    yield "ols", partial(ols, *(np.tile(each, (_LONG, 1)) for each in rows))
     for intercept, cov_type in product((True, False), ("nonrobust", "HC1")):
         options: dict[str, Foreign] = {"fit_intercept": intercept, "cov_type": cov_type}
         yield "ols", partial(ols, x, y, **options)

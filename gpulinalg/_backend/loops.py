@@ -20,7 +20,7 @@ def is_loop(kind: Hashable) -> bool:
     return calls[kind] > LEAST_CALLS
 
 
-def count_call(kind: Hashable) -> bool:
-    """Gives whether calls of this kind have become a loop."""
-    calls[kind] += 1
+def count_call(kind: Hashable, steps: int = 1) -> bool:
+    """Gives whether calls of this kind have become a loop. Each of its `steps` takes as long as a small call."""
+    calls[kind] += steps
     return is_loop(kind)

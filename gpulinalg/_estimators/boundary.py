@@ -249,7 +249,7 @@ class Incremental(Estimator):
         """Also drops the results, which the next rows outdate."""
         if "_summary" in vars(self) and self._summary is None:
             raise ValueError(
-                "The last fit kept no summary of its wide or very large data; use partial_fit from the start."
+                "The last fit kept no summary of its wide, sparse or very large data; use partial_fit from the start."
             )
         for name in self._results:
             self.__dict__.pop(name, None)

@@ -68,8 +68,11 @@ def _looked_at_again(
     xp, wanted, error = namespace(pairs[0]), request.wanted, float(judged.error[0])
     real = int(xp.count_nonzero(judged.shares[0, :kept]))
     if real < kept:
-        if not real or request.keeps_scatter or rows.sparse is not None or rows.n * rows.p < LEAST_CHECKED_ENTRIES:
+        hides_columns = request.keeps_scatter and request.column_weights is not None
+        if not real or hides_columns or rows.sparse is not None or rows.n * rows.p < LEAST_CHECKED_ENTRIES:
             return None
+        if real < xp.count_nonzero(diagonal(scatter.products)):  # so that a short factor is kept instead
+            request = request._replace(keeps_scatter=False)
         judged = axes.judge(prepared, pairs[0], pairs[1][:, :wanted, :], real, request.precision.variance_error)
     if not judged.accurate[0]:
         if not (better := judged.sound[0] and _resolved(rows, scatter, request, prepared, pairs, error, real)):

@@ -1,12 +1,15 @@
 """PCA for an estimator, which keeps a summary of its rows so that more can follow."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from .._backend import Foreign, map_fields, to_host
+from .._backend import Array, Foreign, HostArray, add, all_from_host, as_float64, map_fields, namespace, to_host
 from .._backend.interrupts import interruptibly
+from .._backend.linalg import diagonal, scaled_cholesky
 from .._backend.noise import FACTOR_NOISE
+from .._kernels import Block, Scatter
 from .._sources import Problem, Reader
 from .._summaries import (
     Kept,
@@ -23,7 +26,7 @@ from .._summaries import (
 from . import covariance, iteration
 from .fitting import fit
 from .noise import log_sums_of
-from .request import Method, Request
+from .request import Request
 from .residual import share_by_difference, with_share_left
 from .result import Axes
 from .route import LADDERS, TALL, Outcome, decompose, gathered, ladder_for
@@ -31,15 +34,40 @@ from .route import LADDERS, TALL, Outcome, decompose, gathered, ladder_for
 _LOST_SHARE = 1e-2  # a variance with a larger relative error than this is refused, and not only warned of
 
 
-def _kept_from(rows: Reader, request: Request, method: Method | None) -> Kept:
-    """From the summary that this method of the tall ladder made, if that will do.
+def _products_with_scores(scatter: Scatter, directions: HostArray, block: Block) -> Array:
+    """(1, k, k + p): of the scores along these directions, (p, k), with themselves and with the centred columns."""
+    xp, mean = namespace(block.x), map(to_host, (scatter.shift, scatter.offset))
+    shift, offset, along = all_from_host(block.x, *mean, directions)
+    rows = block.zero_unused(as_float64(block.x) - shift - offset)
+    scores = rows @ along
+    weighted = scores if block.weights is None else scores * block.weights[:, :, None]
+    return xp.concat([weighted.mT @ scores, weighted.mT @ rows], axis=2)
+
+
+def _short_factor(rows: Reader, scatter: Scatter, axes: Axes, rank: int) -> Kept:
+    """One pass, for rows of this rank: their coordinates in their scores' span. A scatter's rounding has full rank."""
+    directions = to_host(axes.components)[0, :rank] / (1 if axes.scale is None else to_host(axes.scale)[0])
+    products = to_host(rows.fold(partial(_products_with_scores, scatter, directions.T.astype(float)), add))
+    r = scaled_cholesky(products[:, :, :rank])[1].mT @ products[:, :, rank:]
+    return {"r": r, "rhs": r[:, :, :0]}
+
+
+def _kept_from(rows: Reader, request: Request, outcome: Outcome) -> Kept | None:
+    """From the summary that the outcome's method of the tall ladder made, if that will do. An iteration makes none.
 
     A scatter is known to resolve only the components that were asked for, so its "rounding" is kept too.
     """
-    precision, centre, like = request.precision, request.centre, np.empty(0, "f8")
-    if method in (covariance.ONE_PASS, covariance.IN_DOUBLE, iteration.IF_SPARSE_AND_CHEAPER):
+    precision, centre, like, method = request.precision, request.centre, np.empty(0, "f8"), outcome.method
+    if method is iteration.IF_SPARSE_AND_CHEAPER:
+        return None
+    if method in (covariance.ONE_PASS, covariance.IN_DOUBLE):
         scatter = map_fields(to_host, rows.once(scatter_of, centre, method is covariance.IN_DOUBLE))
-        return keep_scatter(rows, scatter, precision) | {"rounding": scatter.rounding[0]}
+        kept, deviation = keep_scatter(rows, scatter, precision), to_host(outcome.axes.deviation)
+        varying, rank = np.count_nonzero(to_host(diagonal(scatter.products))), np.count_nonzero(deviation)
+        if 0 < rank < min(deviation.size, int(varying)) and request.column_weights is None:
+            del kept["scatter"]
+            return kept | _short_factor(rows, scatter, outcome.axes, int(rank))
+        return kept | {"rounding": scatter.rounding[0]}
     if method is covariance.SCALED_IF_LONG:
         scatter, scales = map_fields(to_host, rows.once(covariance.scaled_scatter_of, request.standardize, centre))
         scaled = triangle_of_scatter(scatter, precision.summary_error)
@@ -67,15 +95,18 @@ def fit_and_keep(problem: Problem, request: Request) -> tuple[Outcome, Kept | No
         return fit(problem, request), None
     problem = gathered(problem, request)
     ladder, (rows,) = ladder_for(request, problem.x, may_iterate=False), problem.table().stacks()
+    with_iteration = ladder_for(request, problem.x, may_iterate=call.where.name == "cpu")
     request = request.for_data(rows.n, rows.p, problem.precision)
-    if ladder is not TALL and request.solver != "svd":
-        outcome = call.run(decompose, ladder_for(request, problem.x, call.where.name == "cpu"), request, weighted, rows)
+    is_tall = ladder.methods == TALL.methods
+    if not is_tall and request.solver != "svd":
+        outcome = call.run(decompose, with_iteration, request, weighted, rows)
         return outcome._replace(axes=call.run(with_share_left, rows, request, outcome.axes)), None
-    if ladder is TALL:
-        # Beside the eigenvalues of a large sparse matrix's scatter, the scatter itself costs little.
-        ladder = ladder_for(request, problem.x, call.where.name == "cpu") if problem.x.is_sparse else ladder
+    if is_tall:
+        ladder = with_iteration if problem.x.is_sparse else ladder
         outcome = call.run(decompose, ladder, request._replace(keeps_scatter=True), weighted, rows)
-        return outcome, call.run(_kept_from, rows, request, outcome.method)
+        if (summary := call.run(_kept_from, rows, request, outcome)) is None:
+            outcome = outcome._replace(axes=call.run(with_share_left, rows, request, outcome.axes))
+        return outcome, summary
     # Its triangle is wanted for keeping, and by Cholesky that may cost a tenth.
     kept = keep(call.run(cheapest_summary, rows, request.centre, problem.precision), rows.n, problem.precision)
     kept = call.run(with_log_sums, kept, rows) if may_hide_components(kept) else kept

@@ -65,6 +65,11 @@ class Source:
         """A design for these targets, which is lazy if they are."""
         return other
 
+    @property
+    def sums_own_rows(self) -> bool:
+        """Whether its own reader is better even for a matrix that one load would hold."""
+        return self.is_distributed
+
     def read(self) -> Array:
         """All of it, dense and in memory."""
         return self.like

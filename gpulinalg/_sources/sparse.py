@@ -1,5 +1,6 @@
 """SciPy's and CuPy's sparse matrices. Only bounded blocks of them are ever made dense."""
 
+import math
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 
@@ -7,12 +8,14 @@ from .._backend import Array, DType, Foreign, as_float64, cast, full, namespace
 from .._backend.arrays import at_home, is_foreign_array, is_sparse, move, move_sparse
 from .._backend.placement import Placement
 from .._kernels import Scatter
-from .._kernels.gram.sparse import with_values
+from .._kernels.gram.sparse import MOST_DENSITY, with_values
 from .centred_sparse import CentredSparse
 from .reader import Reader, Value
 from .source import Source
 from .stored import Stored
 from .table import Index, Streamed, Table
+
+_LEAST_KEPT_SPARSE = 2**19  # entries, below which dense products take less than the sparse ones' fixed cost
 
 
 class _SparseRows(Streamed):
@@ -53,6 +56,12 @@ class Sparse(Stored):
                 data = data.copy()
                 data.sum_duplicates()
         return cls.of(data, data.data)
+
+    @property
+    def sums_own_rows(self) -> bool:
+        entries = math.prod(self.shape)
+        is_tall = self.ndim == 2 and self.shape[0] > self.shape[1]
+        return is_tall and entries >= _LEAST_KEPT_SPARSE and self.data.nnz < MOST_DENSITY * entries
 
     def fetch(self, index: tuple[Foreign, ...]) -> Foreign:
         return self.data[index].toarray()

@@ -104,7 +104,7 @@ class Table:
         """All members, in the order of the flattened batch."""
         members = most_members or math.prod(self.batch)
         ready = not self.is_complex and all(self._ready[:2])
-        if (self.x.is_distributed and not self.batch) or (not ready and self.n > self.rows_per_load):
+        if (self.x.sums_own_rows and not self.batch) or (not ready and self.n > self.rows_per_load):
             reader = getattr(self.x, "reader", Streamed)  # a kind of input may have a better one
             return (reader(self, index) for index in tiles(self.batch, 1))
         if not ready or sum(length > 1 for length in self.batch) > 1:  # flattening two axes may copy

@@ -126,3 +126,16 @@ def test_more_components_than_a_fit_resolved_are_warned_of_or_refused(rng):
         gl.PCA(1).fit(lost[:100]).set_params(n_components=3).partial_fit(lost[100:])
     model = gl.PCA(1).partial_fit(x[:100]).set_params(n_components=3).partial_fit(x[100:])
     assert_close(model.explained_variance_, expected, 1e-8)
+
+
+@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"center": False}], ids=str)
+@pytest.mark.parametrize(("dtype", "goal"), [("f8", 1e-9), ("f4", 1e-5)])
+def test_rows_can_follow_a_fit_of_more_components_than_the_rank(on, rng, dtype, goal, options):
+    low_rank = (rng.normal(size=(1500, 4)) * [30, 9, 3, 1] @ rng.normal(size=(4, 40))).astype(dtype)
+    x, weights = np.r_[low_rank, rng.normal(size=(2, 40)).astype(dtype)], rng.integers(3, size=1502) + 1.0
+    model = gl.PCA(8, **options).fit(on(x[:1000]), sample_weight=on(weights[:1000]))
+    assert model._summary["r"].shape == (1, 4, 40)
+    for rows, rank in (slice(1000, 1500), 4), (slice(1500, 1502), 6):
+        model.partial_fit(on(x[rows]), sample_weight=on(weights[rows]))
+        expected = gl.pca(x[: rows.stop].astype(float), rank, weights=weights[: rows.stop], solver="svd", **options)
+        assert_close(model.explained_variance_, np.r_[expected.explained_variance, np.zeros(8 - rank)], 10 * goal)

@@ -131,3 +131,20 @@ def test_random_hard_tables(block, seed):
         scatter = gram.scatter(block(x, y, weights), centre=True)
     # A twin may choose its shift without the weights, and then declares more rounding, which must still cover it.
     assert_within_rounding(scatter, x, y, weights, True, 1e-14)
+
+
+@pytest.mark.parametrize("on", ["cpu"], indirect=True)
+@pytest.mark.parametrize("centre", [True, False])
+@pytest.mark.parametrize(
+    ("n", "dtype", "layout"), list(zip([5000, 4321, 3001], ["f8", "f4", "f8"], LAYOUTS, strict=False))
+)
+def test_long_and_narrow_in_lanes(block, rng, monkeypatch, n, dtype, layout, centre):
+    """Its runs drift apart, and one of them has no weight."""
+    monkeypatch.setattr("gpulinalg._kernels.gram.cpu._LEAST_LONG_ENTRIES", 10_000)
+    data = (rng.normal(size=(2, n, 4)).cumsum(axis=1) + 1e6).astype(dtype)
+    weights = 10 ** rng.uniform(-3, 3, (2, n)) * (np.arange(n) // 1000 != 1)
+    data[weights == 0] = np.nan
+    x, y = map(LAYOUTS[layout], (data[..., :3], data[..., 3:]))
+    assert_within_rounding(gram.scatter(block(x, y, weights), centre), x, y, weights, centre, 1e-14)
+    weights[1, 1500] = 1
+    assert_equal(np.isfinite(gram.scatter(block(x, y, weights), centre).rounding).all(axis=1), [True, False])

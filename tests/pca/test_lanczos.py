@@ -80,12 +80,16 @@ def test_what_it_cannot_resolve_goes_to_the_other_methods(rng, kind, monkeypatch
     assert_close(fit.explained_variance, expected.explained_variance, 1e-9)
 
 
-def test_the_estimator_goes_on_from_such_a_fit(rng, runs):
+def test_the_estimator_keeps_no_scatter_of_such_a_fit(rng, runs):
     x = counts(rng, 900, 300)
-    model = pickle.loads(pickle.dumps(gl.PCA(5).fit(sp.csr_matrix(x[:600]))))
+    model = pickle.loads(pickle.dumps(gl.PCA(5).fit(first := sp.csr_matrix(x[:600]))))
+    dense = gl.PCA(5, svd_solver="covariance_eigh").fit(first)
     assert runs[0] is not None
     assert_close(model.explained_variance_, gl.pca(x[:600], 5).explained_variance, 1e-10)
-    assert_close(model.partial_fit(x[600:]).explained_variance_, gl.pca(x, 5).explained_variance, 1e-10)
+    assert_close(model.noise_variance_, dense.noise_variance_, 1e-10)
+    with pytest.raises(ValueError, match="partial_fit from the start"):
+        model.partial_fit(x[600:])
+    assert_close(dense.partial_fit(x[600:]).explained_variance_, gl.pca(x, 5).explained_variance, 1e-10)
 
 
 @pytest.mark.parametrize("copies", [3, 7])

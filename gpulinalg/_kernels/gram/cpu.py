@@ -21,6 +21,8 @@ _LEAST_LONG_COLUMNS = 512  # whose product takes so long to write and add that a
 _TASK_ROWS, _LEAST_TASK_RUNS = 2**14, 4
 # A few columns need longer runs to repay the calls; only float64 sums can afford them.
 _RUN_ENTRIES = 2**15
+# Lanes beat BLAS on up to so many columns, and on so many entries by enough to repay loading the compiled code.
+_MOST_NARROW_COLUMNS, _LEAST_LONG_ENTRIES = 32, 2**20
 
 
 def _sum_span(
@@ -85,6 +87,10 @@ def _scatter_of_member(block: Block, centre: bool, double: bool, whitening: Whit
     return scatter_from_sums(sums, centre, blocked_summation_error(n), SMALLEST_NORMAL)
 
 
+def _is_long_and_narrow(block: Block) -> bool:
+    return block.width <= _MOST_NARROW_COLUMNS and block.x.shape[1] * block.width >= _LEAST_LONG_ENTRIES
+
+
 def scatter(block: Block, centre: bool, double: bool, whitening: Whitening | None = None) -> Scatter:
     members, n, _ = block.x.shape
     few_targets = block.y.shape[2] <= FEW_TARGETS
@@ -92,6 +98,10 @@ def scatter(block: Block, centre: bool, double: bool, whitening: Whitening | Non
         from . import cpu_lanes
 
         return cpu_lanes.scatter(block, centre)
+    if few_targets and _is_long_and_narrow(block) and not whitening:
+        from . import cpu_lanes
+
+        return concat_members([cpu_lanes.scatter_of_long(block.members(span), centre) for span in spans(members, 1)])
     if not few_targets and n * block.y.shape[2] >= cpu_targets.TILE_ENTRIES and not whitening:
         return concat_members([cpu_targets.scatter(block.members(span), centre) for span in spans(members, 1)])
     if not few_targets or (n < SINGLE_RUN_ROWS and members > 1):

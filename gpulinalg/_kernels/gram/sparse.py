@@ -7,7 +7,7 @@ from ..dispatch import use_cpu_twin
 from . import cpu_sparse
 
 # Above this share of nonzeros, BLAS on blocks made dense is faster than visiting pairs of them.
-_MOST_DENSITY = 0.1
+MOST_DENSITY = 0.1
 
 
 def with_values(matrix: Foreign, values: Array) -> Foreign:
@@ -18,7 +18,7 @@ def with_values(matrix: Foreign, values: Array) -> Foreign:
 def column_products(matrix: Foreign) -> Array:
     """`matrix.T @ matrix`, dense. CuPy's sparse product can return zeros silently, so it is not used."""
     n, p = matrix.shape
-    if use_cpu_twin(matrix.data, max(matrix.nnz // n, 1)) and matrix.nnz < _MOST_DENSITY * n * p:
+    if use_cpu_twin(matrix.data, max(matrix.nnz // n, 1)) and matrix.nnz < MOST_DENSITY * n * p:
         return cpu_sparse.column_products(matrix)
     total = full((p, p), 0, matrix.data)
     for span in spans(n, max(block_entries(total) // p, min(p, 1024))):

@@ -9,8 +9,9 @@ only where gains are equal to within rounding. `steps` are from `recomputation_s
 
 import math
 
-from ..._backend import Array, namespace, take
-from ..dispatch import use_cpu_twin, use_cuda_twin
+from ..._backend import Array, is_numpy, namespace, take
+from ..._backend.loops import count_call
+from ..dispatch import twins_enabled, use_cpu_twin, use_cuda_twin
 from . import portable, selection
 from .contract import Candidates as Candidates
 from .contract import recomputation_steps as recomputation_steps
@@ -19,22 +20,23 @@ from .contract import recomputation_steps as recomputation_steps
 _MOST_CPU_ENTRIES = 2**16
 
 
-def _version(candidates: Candidates) -> type[selection.Selection | portable.Selection]:
+def _version(candidates: Candidates, count: int) -> type[selection.Selection | portable.Selection]:
     inside = candidates.inside
-    has_twin = use_cuda_twin(inside) or (math.prod(inside.shape) <= _MOST_CPU_ENTRIES and use_cpu_twin(inside))
+    suits_cpu = is_numpy(inside) and math.prod(inside.shape) <= _MOST_CPU_ENTRIES and twins_enabled()
+    has_twin = use_cuda_twin(inside) or (suits_cpu and (use_cpu_twin(inside) or count_call("picks", count)))
     return selection.Selection if has_twin else portable.Selection
 
 
 def pivoted(candidates: Candidates, count: int, steps: set[int]) -> Array:
     """Each pick is the candidate farthest from the span of those before."""
-    return _version(candidates)(candidates, None, count, steps).picks
+    return _version(candidates, count)(candidates, None, count, steps).picks
 
 
 def greedy(candidates: Candidates, target: Array, count: int, steps: set[int], exchange: bool = True) -> Array:
     """Each pick is the candidate that captures most of the target's rows. Then any exchanges give up each pick in
     turn for the best there is, unless the picks are too nearly dependent.
     """
-    (inside, outside, noise), select = candidates, _version(candidates)
+    (inside, outside, noise), select = candidates, _version(candidates, count)
     exchange = exchange and 1 < count < inside.shape[0]
     first = select(candidates, target, count, steps, exchange)
     if not exchange:

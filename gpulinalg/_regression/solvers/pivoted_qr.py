@@ -17,6 +17,7 @@ from ..._backend.validation import check_workspace
 from ..._kernels import Block, Options, Solution
 from ..._sources import Reader
 from ..._summaries import BEYOND_REFINEMENT, STIFF_RATIO, ScaledTriangle, unweighted_triangle_of, weight_range
+from ..heavy_rows import is_overwhelmed
 from ..perturbation import has_moved
 from . import precise, qr, triangular
 from .solver import Solver
@@ -126,8 +127,8 @@ def _needs_pivoting(only_if_lost: bool, rows: Reader, system: System, ratio: Arr
     is_refined = (ratio <= BEYOND_REFINEMENT)[:, None] & refines
     small = xp.where(is_refined, small, xp.maximum(small, _SMALL_PIVOT * reach))
     is_lost = xp.any(xp.abs(diagonal(triangle.r)) <= small, axis=1)
-    if options.precision.has_weights:  # the light rows' residuals may be lost where the coefficients are not
-        is_lost |= ratio > BEYOND_REFINEMENT
+    if options.precision.has_weights and options.statistics:
+        is_lost |= is_overwhelmed(rows, options.centre)
     has_full_rank = _has_full_rank(system, options)
     if options.rcond:  # which is relative to the weighted design
         return is_lost & has_full_rank

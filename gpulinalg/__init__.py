@@ -1,4 +1,4 @@
-"""Least squares, PCA and CUR for NumPy and CUDA arrays."""
+"""Least squares, curves, PCA and CUR for NumPy and CUDA arrays."""
 
 import importlib as _importlib
 import typing as _typing
@@ -11,12 +11,15 @@ from ._backend.errors import (
     GridWarning,
     RankWarning,
     Status,
+    TracingWarning,
     UndefinedWarning,
 )
 from ._bounded.bounded import bounded_lstsq
 from ._cur.cur import cur, cur_error_curve
 from ._cur.result import CURResult
 from ._cur.scores import InfluenceScores, influence_scores
+from ._curves.curve_fit import curve_fit
+from ._curves.result import CurveResult
 from ._pca.pca import pca
 from ._pca.result import PCAResult
 from ._pca.rotated import RotatedPCAResult
@@ -45,6 +48,7 @@ __all__ = [
     "CURResult",
     "CURSelector",
     "ConvergenceWarning",
+    "CurveResult",
     "DeviceUnavailableError",
     "FTestResult",
     "GapWarning",
@@ -63,11 +67,13 @@ __all__ = [
     "ScanResult",
     "Status",
     "TTestResult",
+    "TracingWarning",
     "UndefinedWarning",
     "available_devices",
     "bounded_lstsq",
     "cur",
     "cur_error_curve",
+    "curve_fit",
     "grouped_ols",
     "influence_scores",
     "lstsq",

@@ -24,7 +24,7 @@ class Status(IntEnum):
         Too few rows were left. The result is NaN.
     FAILED
         The solver that was asked for could not do it, or an iteration did not end. The result is NaN, except that
-        `pca` gives its last step.
+        `pca` and `curve_fit` give their last step.
 
     Examples
     --------
@@ -121,6 +121,18 @@ class GridWarning(UserWarning):
     >>> with warnings.catch_warnings(action="ignore", category=gl.GridWarning):
     ...     float(gl.ridge_cv([0.0, 1.0, 2.0, 3.0], [0.0, 1.0, 2.0, 3.0], [1, 2, 3]).alpha)
     1.0
+    """
+
+
+class TracingWarning(UserWarning):
+    """The model of a large `curve_fit` cannot be compiled, so the call is slow. The message says what it does.
+
+    Examples
+    --------
+    >>> import math, warnings
+    >>> with warnings.catch_warnings(action="ignore", category=gl.TracingWarning):
+    ...     gl.curve_fit(lambda x, k: x * math.exp(k), [1.0, 2.0], [1.0, 2.0], [1.0]).params.round(6) + 0
+    array([0.])
     """
 
 

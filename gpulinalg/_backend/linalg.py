@@ -195,7 +195,7 @@ def qr(a: Array) -> tuple[Array, Array]:
     return householder_qr(a) if _library_would_loop(a) else namespace(a).linalg.qr(a)
 
 
-def _triangular_factor(a: Array) -> Array:
+def triangular_factor(a: Array) -> Array:
     """R of a reduced QR, without Q where the library can leave it out."""
     r: Array
     if is_cupy(a) and not _library_would_loop(a):
@@ -214,7 +214,7 @@ def reduce_rows(a: Array, b: Array) -> tuple[Array, Array, Array]:
         q, r = qr(a)
         rhs = q.mT @ b
         return r, rhs, norms(b - q @ rhs, 1)
-    joint = _triangular_factor(namespace(a).concat([a, b], axis=2))
+    joint = triangular_factor(namespace(a).concat([a, b], axis=2))
     top = min(p, joint.shape[1])
     return joint[:, :top, :p], joint[:, :top, p:], norms(joint[:, top:, p:], 1)
 

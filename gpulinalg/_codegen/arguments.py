@@ -16,9 +16,9 @@ LARGEST_COUNT = 2**62  # which no data reaches, so a larger limit means the same
 
 
 class Fixed(NamedTuple):
-    """An integer or a rule that the code is compiled for."""
+    """An integer, a name or a rule that the code is compiled for."""
 
-    value: int | Callable[..., Foreign]
+    value: int | str | Callable[..., Foreign]
 
 
 _KEPT_AS_THEY_ARE = bool, Fixed, type(None)

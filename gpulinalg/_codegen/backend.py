@@ -12,6 +12,23 @@ from .._backend import Foreign
 from .formulas import Formula
 
 Element: TypeAlias = type  # bool, int (64 bits) or float (64 bits)
+# Functions of the C library, which both back ends call. A CPU does so for one lane at a time.
+LIBRARY: tuple[str, ...] = (
+    "sin",
+    "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "atan2",
+    "sinh",
+    "cosh",
+    "tanh",
+    "asinh",
+    "acosh",
+    "atanh",
+)
+LIBRARY += "expm1", "pow", "erf", "erfc"
 
 
 class Term(NamedTuple):

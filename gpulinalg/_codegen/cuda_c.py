@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 
 from .._backend import Foreign
-from .backend import Backend, Element, Memory, Term
+from .backend import LIBRARY, Backend, Element, Memory, Term
 from .formulas import Formula
 from .statements import Access, Statement
 
@@ -27,7 +27,8 @@ _OF_FLAGS = {"and": "{0} && {1}", "or": "{0} || {1}"}
 _UNFUSED = {"add": "__dadd_rn({0}, {1})", "sub": "__dsub_rn({0}, {1})", "mul": "__dmul_rn({0}, {1})"}
 _FUNCTIONS = {"abs": "fabs", "bits_of": "__double_as_longlong", "from_bits": "__longlong_as_double"}
 _FUNCTIONS |= {
-    name: name for name in ["sqrt", "rsqrt", "floor", "copysign", "fma", "exp", "exp2", "log", "log1p", "hypot"]
+    name: name
+    for name in ["sqrt", "rsqrt", "floor", "copysign", "fma", "exp", "exp2", "log", "log1p", "hypot", *LIBRARY]
 }
 _OF_TEAMS = "team_sum", "team_max", "team_min"
 

@@ -1,11 +1,13 @@
 """Functions of traced values. This module is their array API namespace, with the names of the standard."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from math import inf as inf
 from math import nan as nan
 from operator import abs as abs
 
-from .backend import Element, current
+from .backend import LIBRARY, Element, current
 from .values import Operand, Value, applied, term_of
 
 int8 = int32 = int64 = int  # which differ only in memory
@@ -18,6 +20,12 @@ _EXP_RANGE = -746.0, 710.0  # beyond which the result is 0 or infinite
 # Terms of the two series. The first one left out is below a twentieth of an ulp.
 _EXP_TERMS, _LOG_TERMS = 13, 10
 _SUBNORMAL_SHIFT = 54
+
+
+def __getattr__(name: str) -> Callable[..., Value]:
+    if name not in LIBRARY:
+        raise AttributeError(f"Traced code has no function {name!r}.")
+    return partial(applied, name, least=float)
 
 
 def where(condition: Operand, a: Operand, b: Operand) -> Operand:

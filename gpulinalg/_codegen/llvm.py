@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from .._backend import Foreign
-from .backend import Backend, Element, Memory, Term
+from .backend import LIBRARY, Backend, Element, Memory, Term
 from .formulas import Formula
 
 ENTRY = "kernel"  # void (i64 first member, i64 stop, ptr scratch, ptr arguments)
@@ -117,7 +117,20 @@ class Llvm(Backend):
         flags += " reassoc" * (fuses and self.reorders and self.width == 1)
         return f"{name}{flags} {typed[0]}, {operands[1].handle}"
 
+    def _called(self, function: str, operands: Sequence[Term], varies: bool) -> Term:
+        """It is declared pure, so that a call can leave a loop."""
+        types = ", ".join(["double"] * len(operands))
+        self._after[f"declare double @{function}({types}) nounwind willreturn speculatable memory(none)"] = None
+
+        def in_lane(lane: int) -> str:
+            own = [self._emit(f"extractelement {self._typed(a)}, i32 {lane}") if varies else a.handle for a in operands]
+            return self._emit(f"call double @{function}({', '.join(f'double {each}' for each in own)})")
+
+        return Term(self._gathered("double", map(in_lane, range(self.width))) if varies else in_lane(0), float, varies)
+
     def apply(self, operation: str, operands: Sequence[Term], element: Element, varies: bool) -> Term:
+        if operation in LIBRARY:
+            return self._called(operation, operands, varies)
         kind = self._vector(_TYPES[element], varies)
         if operation not in ("splat", "from_lanes"):
             return Term(self._emit(self._instruction(operation, operands, kind)), element, varies)

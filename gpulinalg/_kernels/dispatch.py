@@ -30,8 +30,12 @@ def use_cuda_twin(array: Array) -> bool:
     return is_cupy(array) and twins_enabled()
 
 
+def worth_compiling(work: int) -> bool:
+    return work >= _LEAST_COMPILED_ENTRIES
+
+
 def repays_cpu_twin(like: Array, work: int) -> bool:
-    return is_numpy(like) and (work >= _LEAST_COMPILED_ENTRIES or is_in_loop.get()) and twins_enabled()
+    return is_numpy(like) and (worth_compiling(work) or is_in_loop.get()) and twins_enabled()
 
 
 def use_cpu_twin(array: Array, cost_per_entry: int = 1) -> bool:

@@ -7,7 +7,7 @@ from .device_keys import DeviceKeys, each_beside, keys_beside, ranks_of
 from .differences import difference, is_displaced, is_shuffled
 from .exits import Backend, as_dataset, as_frame, axis_of_groups, axis_of_names, column_axes, column_labels, some_of
 from .keys import Keys, class_labels, factorize, places_among, positions_of
-from .labelled import Labelled, Names, in_memory
+from .labelled import Axis, Labelled, Names, in_memory
 from .layout import Labels, as_given, lay_out
-from .saved import NOTHING, Saved, SavedAxis, axes_or_positions, positions, saved_axis
+from .saved import NOTHING, Saved, SavedAxis, axes_or_positions, positions, saved_axis, saved_coords
 from .times import Times, is_duration, length_of, times_of

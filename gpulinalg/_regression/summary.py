@@ -18,12 +18,24 @@ class Summary(str):
         return str(self)
 
 
-def _table(names: list[str], columns: dict[str, HostArray]) -> list[str]:
+def table_lines(names: list[str], columns: dict[str, HostArray]) -> list[str]:
     width = max(map(len, names), default=0)
     lines = [" " * width + "".join(f"{heading:>13}" for heading in columns)]
     for name, values in zip(names, zip(*columns.values(), strict=True), strict=True):
         lines.append(f"{name:<{width}}" + "".join(f"{value:>13.6g}" for value in values))
     return lines
+
+
+def count_of_each(status: HostArray) -> str:
+    return ", ".join(f"{kind.name} {np.count_nonzero(status == kind):,}" for kind in Status)
+
+
+def quartile_lines(names: list[str], values: HostArray) -> list[str]:
+    """Of (fits, names)."""
+    if not len(values):
+        return []
+    quantiles = np.quantile(values, np.linspace(0, 1, 5), axis=0)
+    return table_lines(names, dict(zip(("least", "25%", "median", "75%", "most"), quantiles, strict=True)))
 
 
 def _range(counts: HostArray) -> str:
@@ -60,11 +72,7 @@ def summarize(fit: RegressionFields) -> Summary:
         ]
         columns = {"coef": coef, "stderr": stderr, "t": t, "p": two_sided_p(t, df_resid)}
         columns |= {"2.5%": coef - margin, "97.5%": coef + margin}
-        return Summary("\n".join(lines + _key_lines(fit) + _table(names, columns)))
-    counts = ", ".join(f"{kind.name} {np.count_nonzero(status == kind):,}" for kind in Status)
-    lines, solved = [f"{status.size:,} fits, {settings}", counts, *_key_lines(fit)], status <= Status.RANK_DEFICIENT
-    if solved.any():
-        values = np.c_[by_term(fit, "coef").reshape(status.size, len(names)), np.ravel(fit.nobs)][solved]
-        quantiles = np.quantile(values, np.linspace(0, 1, 5), axis=0)
-        lines += _table([*names, "rows"], dict(zip(("least", "25%", "median", "75%", "most"), quantiles, strict=True)))
-    return Summary("\n".join(lines))
+        return Summary("\n".join(lines + _key_lines(fit) + table_lines(names, columns)))
+    values = np.c_[by_term(fit, "coef").reshape(status.size, len(names)), np.ravel(fit.nobs)]
+    lines = [f"{status.size:,} fits, {settings}", count_of_each(status), *_key_lines(fit)]
+    return Summary("\n".join(lines + quartile_lines([*names, "rows"], values[status <= Status.RANK_DEFICIENT])))

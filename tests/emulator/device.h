@@ -61,6 +61,9 @@ void call(void (*kernel)(Parameters...), void** values) {
 #define gridDim emulator::Dimension{emulator::blocks_in_grid()}
 
 extern "C" double fabs(double), sqrt(double), floor(double), exp(double), exp2(double), log(double), log1p(double),
+    sin(double), cos(double), tan(double), asin(double), acos(double), atan(double), atan2(double, double),
+    sinh(double), cosh(double), tanh(double), asinh(double), acosh(double), atanh(double), expm1(double),
+    pow(double, double), erf(double), erfc(double),
     copysign(double, double), fmax(double, double), fmin(double, double), hypot(double, double),
     fma(double, double, double);
 

@@ -1,0 +1,1 @@
+"""Nonlinear least squares of a user's function."""

@@ -1,0 +1,67 @@
+"""What every version of the curve kernel takes and gives."""
+
+from typing import NamedTuple
+
+from ..._backend import Foreign, Real
+from ..._codegen.programs import Program
+from .losses import Row
+
+
+class Curves(NamedTuple):
+    """A stack's data. Any strides will do, and a row of weight zero is left out, whatever it holds."""
+
+    x: tuple[Foreign, ...]  # each (members, n), or (n,) if all share it
+    y: Foreign  # (members, n)
+    weights: Foreign  # like one of x, or None
+
+
+class Model(NamedTuple):
+    program: Program  # gives the value, and the derivative by each parameter
+    constants: tuple[float, ...]
+
+
+class Box(NamedTuple):
+    """Each is (members, p), and float64. The start is within the bounds."""
+
+    start: Foreign
+    lower: Foreign
+    upper: Foreign
+
+
+class Settings(NamedTuple):
+    loss_scale: Real
+    dispersion: Real  # NaN to estimate it
+    tolerance: Real  # in standard errors
+    min_nobs: Foreign
+    max_iter: Foreign
+
+
+class Sums(NamedTuple):
+    """Over a member's rows, at some parameters. All but the counts are times the caller's weights."""
+
+    nobs: Real
+    cost: Real
+    residual_squares: Real
+    target_squares: Real  # times the loss's weights too
+    score_squares: Real  # of the residuals times the loss's weights
+    loss_weight: Real  # a count, like the next
+    curvature: Real
+
+
+def sums_of_row(is_used: Real, weight: Real, y: Real, residual: Real, row: Row) -> Sums:
+    """`is_used` is 0 or 1. Only a robust loss has the last three."""
+    robust = 0.0, 0.0, 0.0
+    if row.curvature is not None:
+        robust = weight * (row.weight * residual) ** 2, is_used * row.weight, is_used * row.curvature
+    return Sums(is_used, weight * row.cost, weight * residual * residual, weight * row.weight * y * y, *robust)
+
+
+class Fitted(NamedTuple):
+    status: Foreign  # (members,) int8
+    params: Foreign  # (members, p)
+    stderr: Foreign  # (members, p)
+    root: Foreign  # (members, p, p): the covariance is this times its transpose
+    residual_ss: Foreign  # (members,), like the rest, which are int64
+    nobs: Foreign
+    df_resid: Foreign
+    iterations: Foreign

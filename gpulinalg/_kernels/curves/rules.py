@@ -1,0 +1,174 @@
+"""The decisions of a Levenberg-Marquardt iteration with bounds. Each takes arrays and traced values alike.
+
+Sizes are squares, in the units of the weighted fitted values. A parameter's `column` is the squared norm of its
+derivatives, and its `gradient` their product with the residuals.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..._backend import Flag, Integer, Real, namespace
+from ..._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT
+from ..._backend.noise import EPS, FACTOR_NOISE
+from .contract import Settings, Sums
+
+
+class Control(NamedTuple):
+    """What steers a member's steps."""
+
+    damping: Real
+    growth: Real  # the factor by which a refusal raises it, which doubles with each, as in Nielsen's rule
+    predicted: Real  # the decrease, by a step that is being corrected; otherwise 0
+    progress: Real  # the decreases that were predicted for the steps taken since the last review
+    earlier_progress: Real  # and for those of the review before
+
+
+FIRST_CONTROL = Control(1e-2, 2.0, 0.0, 0.0, math.inf)
+# A fit is given up if so many steps gain under the first share of a point's cost, and over the second of what as many
+# gained before. The slowest of NIST's valleys gains ten times as much.
+_REVIEWED_STEPS, _LEAST_PROGRESS, _CONVERGING = 50, 3e-3, 0.2
+_LEAST_DAMPING, _MOST_DAMPING = 1e-30, 1e20  # beyond which steps do not change, or move nothing
+_POOR_GAIN, _GOOD_GAIN = 0.25, 0.9
+_EASING, _FAST_EASING = 0.5, 0.2  # of the damping, after a step whose gain is above those
+_CORRECTING = 100.0  # times the damping: a correction goes across the valley, and no further along it
+_LEAST_GAIN = 1e-4  # MINPACK's: the share of its predicted decrease for which a step is taken
+_RELATIVE_DAMPING = 1.0  # against a change by a parameter's own size, which could carry it onto a plateau
+_SCALE_MEMORY = 0.25  # what a step leaves of a column's earlier size, so that a wild start is forgotten
+# A difference of two costs has no digits below this many roundings of the fit. The gradients then tell the decrease.
+_COST_NOISE = 1e4 * EPS
+_FIT_NOISE = 8 * EPS  # of a model's value, relative to its terms
+_STALLED = 100.0  # times the tolerance, which will do where rounding stops all progress
+_COLLAPSED = 1e-8  # of a column's largest size: the noise of a parameter that has no size of its own
+# Of a variance, that rests on the columns' noise. Beyond it a parameter is not determined.
+LARGEST_NOISE_SHARE = 1e-4
+_HOLDING = 1e40  # a weight, relative to its column, that holds a parameter still
+# A step that would cross a bound stops this share short of it, unless it is this near already, relative to the start.
+# A model may be degenerate at a bound, as with an amplitude of zero, so one rash step must not end there.
+_SHORT_OF_BOUND, _NEAR_BOUND = 0.1, 0.02
+# Of each step, sideways. Gauss-Newton steps keep any symmetry of the start, and so could end on a saddle.
+_NUDGE = 1e-5
+TINY = 1e-290
+
+
+def nudge_of(j: int) -> float:
+    return _NUDGE * math.cos(1 + j * j)
+
+
+def reference_of(sums: Sums, first_cost: Real) -> Real:
+    """The size that rounding is relative to. Targets that are all zero have none of their own."""
+    return namespace(first_cost).where(sums.target_squares > 0, sums.target_squares, first_cost)
+
+
+def gain_of(before: Sums, after: Sums, along_gradients: Real, predicted: Real, reference: Real) -> Real:
+    """The share of the predicted decrease that came about. The step times both gradients is the trapezoidal rule's."""
+    xp, decrease = namespace(predicted), before.cost - after.cost
+    is_rounding = abs(decrease) <= _COST_NOISE * (before.cost + xp.sqrt(abs(before.cost)) * xp.sqrt(reference))
+    return xp.where(predicted > 0, xp.where(is_rounding, along_gradients, decrease) / predicted, 0.0)
+
+
+def _is_creeping(control: Control, sums: Sums) -> Flag:
+    """As along a valley that has no end. Progress that shrinks fast is that of convergence."""
+    is_slight = control.progress * sums.nobs < _LEAST_PROGRESS * sums.cost
+    return is_slight & (control.progress > _CONVERGING * control.earlier_progress)
+
+
+def judged(
+    control: Control, gain: Real, predicted: Real, is_finite: Flag, before: Sums, steps: Real, settings: Settings
+) -> tuple[Control, Flag, Flag]:
+    """With whether the step is taken; or else corrected, by one more from where it ended.
+
+    That is a second-order correction, which brings it back to the floor of a curved valley.
+    """
+    xp, (damping, growth, _, progress, earlier), was_corrected = namespace(gain), control, control.predicted > 0
+    taken = is_finite & ((gain > _POOR_GAIN) | (was_corrected & (gain > _LEAST_GAIN)))
+    is_review = xp.floor(steps / _REVIEWED_STEPS) * _REVIEWED_STEPS == steps
+    corrects = is_finite & (predicted > 0) & (steps < settings.max_iter) & ~(taken | was_corrected | is_review)
+    factor = xp.where(gain > _GOOD_GAIN, _FAST_EASING, xp.where(gain > _POOR_GAIN, _EASING, growth))
+    damping = damping * xp.where(taken, factor, xp.where(corrects, 1.0, growth))
+    damping = xp.where(damping > _LEAST_DAMPING, damping, _LEAST_DAMPING)
+    damping = xp.where(is_review & _is_creeping(control, before), math.inf, damping)
+    growth = xp.where(taken, FIRST_CONTROL.growth, xp.where(corrects, growth, 2 * growth))
+    so_far = xp.where(is_review, 0.0, progress) + xp.where(taken, predicted, 0.0)
+    following = damping, growth, xp.where(corrects, predicted, 0.0), so_far, xp.where(is_review, progress, earlier)
+    return Control(*following), taken, corrects
+
+
+def next_scale(scale: Real, column: Real) -> Real:
+    return namespace(scale).maximum(column, _SCALE_MEMORY * scale)
+
+
+def _per_size(params: Real, start: Real) -> Real:
+    """1 over a parameter's size, or 0 if it started from zero, and so tells nothing of that."""
+    xp = namespace(params)
+    return xp.where(start != 0, 1 / xp.maximum(abs(params), abs(start)), 0.0)
+
+
+def noise_of(column: Real, largest_column: Real, params: Real, start: Real, reference: Real) -> Real:
+    """The size below which a column means nothing, since a change by the parameter's own size would not show."""
+    xp, per_size = namespace(column), FACTOR_NOISE * _per_size(params, start)
+    own = xp.where(start != 0, reference * per_size * per_size, _COLLAPSED**2 * LARGEST_NOISE_SHARE * largest_column)
+    return xp.maximum(own, FACTOR_NOISE**2 * column) + TINY
+
+
+def damping_weight(control: Control, scale: Real, params: Real, start: Real, cost: Real) -> Real:
+    per_size = _per_size(params, start)
+    damping = namespace(scale).where(control.predicted > 0, _CORRECTING * control.damping, control.damping)
+    return damping * namespace(scale).maximum(scale, _RELATIVE_DAMPING * abs(cost) * per_size * per_size)
+
+
+def holding_weight(column: Real, noise: Real) -> Real:
+    return _HOLDING * (column + noise)
+
+
+def is_held(params: Real, gradient: Real, lower: Real, upper: Real) -> Flag:
+    return ((params <= lower) & (gradient <= 0)) | ((params >= upper) & (gradient >= 0))
+
+
+def within_bounds(params: Real, trial: Real, start: Real, lower: Real, upper: Real) -> Real:
+    xp = namespace(params)
+    bound = xp.where(trial < lower, lower, upper)
+    is_near = abs(params - bound) <= _NEAR_BOUND * abs(start - bound)
+    stop = xp.where(is_near, bound, bound + _SHORT_OF_BOUND * (params - bound))
+    return xp.where((trial < lower) | (trial > upper), stop, trial)
+
+
+def is_at_minimum(
+    decrement: Real, squares: Real, terms: Real, nobs: Real, is_stalled: Flag, settings: Settings
+) -> Flag:
+    """By the decrease that an undamped step predicts. `terms` adds each parameter's part to the reference."""
+    goal = settings.tolerance**2 * squares / nobs + _FIT_NOISE**2 * terms
+    return decrement <= namespace(goal).where(is_stalled, _STALLED**2 * goal, goal)
+
+
+def has_stalled(control: Control) -> Flag:
+    return control.damping > _MOST_DAMPING
+
+
+def is_vague(variance: Real, params: Real, start: Real, sums: Sums) -> Flag:
+    """Whether a parameter's standard error, from its `variance` at unit noise, is above its own size."""
+    return variance * sums.cost * _per_size(params, start) ** 2 > sums.nobs
+
+
+def status_of(nobs: Real, at_minimum: Flag, is_adrift: Flag, noise_share: Real, settings: Settings) -> Integer:
+    """A fit `is_adrift` if it has stalled with some parameter vague."""
+    xp = namespace(nobs)
+    is_undetermined = (at_minimum & ~(noise_share < LARGEST_NOISE_SHARE)) | (is_adrift & ~at_minimum)
+    found = xp.where(at_minimum | is_adrift, xp.astype(is_undetermined, xp.int8) * RANK_DEFICIENT, FAILED)
+    return xp.where(nobs >= settings.min_nobs, found, NO_DATA)
+
+
+def residual_freedom(nobs: Real, free: Real, noise_share: Real) -> Real:
+    """The shares of the variances that rest on noise add up to the number of null directions."""
+    xp = namespace(nobs)
+    left = nobs - free + xp.where(noise_share < math.inf, xp.floor(noise_share + 0.5), 0.0)
+    return xp.where(left > 0, left, 0.0)
+
+
+def dispersion_of(sums: Sums, freedom: Real, is_robust: bool, settings: Settings) -> Real:
+    """For a robust loss, Huber's: the scores' variance over the square of their mean slope, per unit of weight."""
+    xp, squares = namespace(freedom), sums.residual_squares
+    if is_robust:
+        slope = xp.where(sums.curvature > 0, sums.curvature, math.nan)
+        squares = sums.score_squares * (sums.nobs / slope) * (sums.loss_weight / slope)
+    estimate = squares / xp.where(freedom > 0, freedom, math.nan)
+    return xp.where(settings.dispersion + 0 * freedom >= 0, settings.dispersion, estimate)

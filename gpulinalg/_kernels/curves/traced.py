@@ -1,0 +1,243 @@
+"""The whole iteration as one traced kernel. A lane or a thread whose member has finished takes up the next."""
+
+import math
+from functools import reduce
+from typing import NamedTuple
+
+from ..._codegen import (
+    Operand,
+    Value,
+    Variable,
+    View,
+    any_lane,
+    astype,
+    forever,
+    from_lanes,
+    in_lane,
+    isfinite,
+    lane_count,
+    loop,
+    maximum,
+    members,
+    scratch,
+    smaller,
+    splat,
+    sqrt,
+    when,
+    where,
+)
+from . import rules
+from .contract import Box, Curves, Fitted, Settings, Sums
+from .givens import Triangle
+from .losses import ROBUST
+from .rows import Fit, linearise, rows_of, side_of
+
+
+class _Point(NamedTuple):
+    """Some parameters, and what a pass over the rows has found there. Each view has an entry for each parameter."""
+
+    triangle: Triangle
+    sums: Sums
+    params: View
+    columns: View
+    gradient: View
+    scale: View
+    largest: View  # of each column so far
+
+    @classmethod
+    def in_scratch(cls, p: int, side: Operand) -> "_Point":
+        sums = Sums._make(Variable(0.0) for _ in Sums._fields)
+        return cls(Triangle.in_scratch(p, side), sums, *(scratch(side) for _ in cls._fields[2:]))
+
+    def set_sums(self, sums: Sums) -> None:
+        for own, other in zip(self.sums, sums, strict=True):
+            own.set(other)
+
+    def copy(self, other: "_Point") -> None:
+        self.triangle.copy(other.triangle)
+        self.set_sums(other.sums)
+        for j in loop(self.triangle.side):
+            for own, given in zip(self[2:], other[2:], strict=True):
+                own[j] = given[j]
+
+
+class _Iteration:
+    """`best` is the last point that was taken. `here` is the trial, and then where the next step starts."""
+
+    def __init__(self, fit: Fit, settings: Settings) -> None:
+        self.fit, self.settings, self.p, self.side = fit, settings, fit.p, side_of(fit.p)
+        self.best, self.here = (_Point.in_scratch(self.p, self.side) for _ in range(2))
+        self.box, self.penalised = (
+            Box._make(scratch(self.side) for _ in Box._fields),
+            Triangle.in_scratch(self.p, self.side),
+        )
+        self.weights, self.aims, self.trial = (scratch(self.side) for _ in range(3))
+        self.first_cost, self.steps, self.control = (
+            Variable(0.0),
+            Variable(0.0),
+            rules.Control._make(map(Variable, rules.FIRST_CONTROL)),
+        )
+
+    def _all(self, view: View) -> list[Operand]:
+        return [view[j] for j in range(self.p)]
+
+    def start(self, box: Box, member: Operand) -> None:
+        for j in loop(self.side):
+            for own, given in zip(self.box, box, strict=True):
+                own[j] = given[member, j]
+            self.here.params[j], self.best.scale[j], self.best.largest[j] = self.box.start[j], 0.0, 0.0
+        self.steps.set(0.0)
+
+    def evaluate(self, rows: Curves) -> Operand:
+        """Gives whether all is finite."""
+        here = self.here
+        here.set_sums(linearise(self.fit, rows, self._all(here.params), here.triangle, rows.y.shape[0]))
+        for j in range(self.p):
+            here.columns[j], here.gradient[j] = here.triangle.product(j, j), here.triangle.product(j, self.p)
+        for j in loop(self.side):
+            here.scale[j] = rules.next_scale(self.best.scale[j], here.columns[j])
+            here.largest[j] = maximum(self.best.largest[j], here.columns[j])
+        return isfinite(here.sums.cost + sum(self._all(here.columns)) + here.triangle.product(self.p, self.p))
+
+    def judge(self, is_finite: Operand) -> None:
+        best, here, is_first = self.best, self.here, self.steps == 0
+        self.first_cost.set(where(is_first, here.sums.cost, self.first_cost))
+        step = [here.params[j] - best.params[j] for j in range(self.p)]
+        before, after = (sum(map(Value.__mul__, self._all(each.gradient), step)) for each in (best, here))
+        own, reference = 2 * before - best.triangle.squares_of(step), rules.reference_of(best.sums, self.first_cost)
+        predicted = where(self.control.predicted > 0, self.control.predicted, own)
+        gain = rules.gain_of(best.sums, here.sums, before + after, predicted, reference)
+        judged = rules.judged(self.control, gain, predicted, is_finite, best.sums, self.steps, self.settings)
+        taken, corrects = judged[1] | is_first, judged[2] & ~is_first
+        for variable, first, later in zip(self.control, rules.FIRST_CONTROL, judged[0], strict=True):
+            variable.set(where(is_first, first, later))
+        with when(taken):
+            best.copy(here)
+        with when(~(taken | corrects)):
+            here.copy(best)
+
+    def _noise(self, j: Operand) -> Operand:
+        here, reference = self.here, rules.reference_of(self.here.sums, self.first_cost)
+        return rules.noise_of(here.columns[j], here.largest[j], here.params[j], self.box.start[j], reference)
+
+    def _is_held(self, j: Operand) -> Operand:
+        return rules.is_held(self.here.params[j], self.here.gradient[j], self.box.lower[j], self.box.upper[j])
+
+    def _is_fixed(self, j: Operand) -> Operand:
+        return self.box.lower[j] == self.box.upper[j]
+
+    def _undamped(self, j: Operand, is_held: Operand) -> Operand:
+        noise = self._noise(j)
+        return where(is_held, rules.holding_weight(self.here.columns[j], noise), noise)
+
+    def is_at_minimum(self) -> Operand:
+        here, terms = self.here, Variable(rules.reference_of(self.here.sums, self.first_cost))
+        for j in loop(self.side):
+            self.weights[j] = self._undamped(j, self._is_held(j))
+            terms += here.columns[j] * here.params[j] ** 2
+        self.penalised.copy(here.triangle)
+        self.penalised.penalise(self.weights)
+        sizes = self.penalised.explained(), here.triangle.product(self.p, self.p), terms, here.sums.nobs
+        return (self.control.predicted == 0) & rules.is_at_minimum(
+            *sizes, rules.has_stalled(self.control), self.settings
+        )
+
+    def _within_bounds(self, j: int, wanted: Operand) -> Operand:
+        return rules.within_bounds(self.here.params[j], wanted, *(each[j] for each in self.box))
+
+    def find_trial(self) -> None:
+        """After `is_at_minimum`, whose factor it damps."""
+        here, undamped = self.here, self._all(self.weights)
+        for j in loop(self.side):
+            self.weights[j] = rules.damping_weight(
+                self.control, here.scale[j], here.params[j], self.box.start[j], here.sums.cost
+            )
+        self.penalised.penalise(self.weights)
+        explained, any_crosses = self.penalised.explained(), False
+        for j, step in enumerate(self.penalised.solution()):
+            weight, is_held = undamped[j] + self.weights[j], self._is_held(j)
+            wanted = here.params[j] + (step + rules.nudge_of(j) * sqrt(explained / (here.columns[j] + weight)))
+            self.trial[j] = trial = where(is_held, here.params[j], self._within_bounds(j, wanted))
+            any_crosses |= (crosses := (trial != wanted) & ~is_held)
+            self.weights[j] = where(crosses, rules.holding_weight(here.columns[j], weight), 0.0)
+            self.aims[j] = trial - here.params[j]
+        with when(any_crosses):
+            self.penalised.penalise(self.weights, self.aims)
+            for j, step in enumerate(self.penalised.solution()):
+                is_free = (self.weights[j] == 0) & ~self._is_held(j)
+                self.trial[j] = where(is_free, self._within_bounds(j, here.params[j] + step), self.trial[j])
+
+    def advance(self) -> None:
+        for j in loop(self.side):
+            self.here.params[j] = self.trial[j]
+        self.steps += 1
+
+    def finish(self, at_minimum: Operand, is_finite: Operand, out: Fitted, member: Operand) -> None:
+        here, sums, root, variances = self.here, self.here.sums, self.best.triangle.entries, self.aims
+        for j in loop(self.side):
+            self.weights[j], variances[j] = self._undamped(j, self._is_fixed(j)), 0.0
+        self.penalised.copy(here.triangle)
+        self.penalised.penalise(self.weights)
+        for j in loop(self.side):
+            for i, value in enumerate(self.penalised.inverse_column(j)):
+                root[i, j] = value = where(self._is_fixed(i), 0.0, value)
+                variances[i] += value * value
+        share = sum(variances[j] * self.weights[j] for j in range(self.p))
+        vague = [rules.is_vague(variances[j], here.params[j], self.box.start[j], sums) for j in range(self.p)]
+        is_adrift = reduce(Value.__or__, vague) & rules.has_stalled(self.control)
+        status = rules.status_of(sums.nobs, at_minimum, is_adrift, share, self.settings)
+        freedom = rules.residual_freedom(
+            sums.nobs, sum(where(self._is_fixed(j), 0.0, 1.0) for j in range(self.p)), share
+        )
+        deviation = sqrt(rules.dispersion_of(sums, freedom, self.fit.loss in ROBUST, self.settings))
+        has_values = is_finite & (sums.nobs >= self.settings.min_nobs)
+        for i in loop(self.side):
+            is_known = at_minimum & has_values & (variances[i] * self.weights[i] < rules.LARGEST_NOISE_SHARE)
+            unit = where(is_known, deviation, math.nan)
+            out.params[member, i] = where(has_values, here.params[i], math.nan)
+            out.stderr[member, i] = unit * sqrt(variances[i])
+            for j in loop(self.side):
+                out.root[member, i, j] = unit * root[i, j]
+        out.status[member], out.residual_ss[member] = status, where(has_values, sums.residual_squares, math.nan)
+        out.nobs[member], out.df_resid[member], out.iterations[member] = (
+            sums.nobs,
+            where(has_values, freedom, 0.0),
+            self.steps,
+        )
+
+
+def _in_lanes(integers: list[Operand]) -> Operand:
+    return from_lanes(integers) if integers[1:] else integers[0]
+
+
+def fit_curves(fit: Fit, curves: Curves, box: Box, settings: Settings, run: Value, out: Fitted) -> None:
+    """Each task is a `run` of members. The lanes of a vector share theirs, as one queue."""
+    iteration, lanes = _Iteration(fit, settings), range(lane_count())
+    for task in members():
+        first, end = in_lane(task, 0) * run, smaller((in_lane(task, lanes[-1]) + 1) * run, curves.y.shape[0])
+        member = Variable(_in_lanes([smaller(first + lane, end - 1) for lane in lanes]))
+        waiting, is_busy, is_new = Variable(first + len(lanes)), Variable(splat(True)), Variable(splat(True))
+        with forever() as leave_if:
+            with when(is_new):
+                iteration.start(box, member)
+            iteration.judge(is_finite := iteration.evaluate(rows_of(curves, member)))
+            is_finite |= iteration.steps > 0  # since a later point that is not finite is never taken
+            at_minimum = is_finite & iteration.is_at_minimum()
+            is_hopeless = (
+                ~is_finite | (iteration.here.sums.nobs < settings.min_nobs) | rules.has_stalled(iteration.control)
+            )
+            is_done = is_busy & (at_minimum | is_hopeless | (iteration.steps >= settings.max_iter))
+            with when(is_busy & ~is_done):
+                iteration.find_trial()
+                iteration.advance()
+            with when(is_done):
+                iteration.finish(at_minimum, is_finite, out, member)
+            following = []
+            for lane in lanes:
+                takes = in_lane(is_done, lane) & (waiting < end)
+                following.append(where(takes, waiting, in_lane(member, lane)))
+                waiting += astype(takes, int)
+            is_new.set((successor := _in_lanes(following)) != member)
+            is_busy.set((is_busy & ~is_done) | is_new)
+            member.set(successor)
+            leave_if(~any_lane(is_busy))

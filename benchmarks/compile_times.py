@@ -30,6 +30,10 @@ def first_calls():
     yield "`scan_ols`", lambda: gl.scan_ols(rows[:, :20], rows[:, -1])
     yield "A wide batch", lambda: gl.lstsq(x.mT, y[:, :21])
     yield "`bounded_lstsq`", lambda: gl.bounded_lstsq(x[0, :, :8], y.T)
+    yield (
+        "`curve_fit`, for each new model",
+        lambda: gl.curve_fit(lambda t, a, k: a * np.exp(k * t), y, np.exp(y), [2, 0]),
+    )
     yield "`pca` with gaps", lambda: gl.pca(with_gaps, 1, missing="fit")
 
 

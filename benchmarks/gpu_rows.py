@@ -8,7 +8,7 @@ import numpy as np
 import gpulinalg as gl
 from gpulinalg._backend.arrays import to_numpy
 
-from . import answers
+from . import answers, curve_rows
 from .case import Case, assert_near, row
 from .field_rows import with_gaps
 
@@ -183,7 +183,19 @@ def field(bench):
     return against_the_cpu(partial(gl.pca, n_components=10, missing="fit"), x, field="explained_variance")
 
 
-@row("G8", "lstsq by SVD, 1,000,000 x 100")
+@row("G8-decay", "curve_fit, C22 with 10,000,000 fits", faster=20)
+def decays(bench):
+    x, y, start = curve_rows.decays(bench, bench.few(10_000_000))
+    return against_the_cpu(partial(gl.curve_fit, curve_rows.decay, p0=start), x, y)
+
+
+@row("G8-spots", "curve_fit, C23 with 10,000,000 fits", faster=20)
+def spots(bench):
+    xy, y, start = curve_rows.spots(bench, bench.few(10_000_000))
+    return against_the_cpu(lambda u, v, y: gl.curve_fit(curve_rows.spot, (u, v), y, start), *xy, y)
+
+
+@row("G9", "lstsq by SVD, 1,000,000 x 100")
 def tall_svd(bench):
     """cuSOLVER's SVD has failed on a tenth of these rows, so ours takes that of their QR's triangle."""
     x, y = bench.regression(bench.long(1_000_000), 10 if bench.tiny else 100)

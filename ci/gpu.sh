@@ -64,7 +64,7 @@ first() {
   step kernel-times 150 bash -o pipefail -c '"$@" | tee "$0"' "$out/kernels.md" "$python" -m benchmarks.kernel_times $tiny
   benchmark G1 30
   benchmark G3 20
-  benchmark G8 15
+  benchmark G9 15
 }
 
 second() { # It may be on another machine, with nothing compiled.
@@ -76,7 +76,8 @@ second() { # It may be on another machine, with nothing compiled.
   benchmark G4 25
   benchmark G5 35
   benchmark G6 25
-  benchmark G7 105
+  benchmark G7 80
+  benchmark G8 25
 }
 
 "$run"

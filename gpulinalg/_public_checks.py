@@ -38,6 +38,7 @@ CALLS: dict[str, _Call] = {
     "rolling_ols, expanding": lambda d: gl.rolling_ols(d.x, d.gaps, None, missing="drop", min_nobs=9).coef,
     "rolling_ols, a panel": lambda d: gl.rolling_ols(d.x, d.y, 9, groups=_KEYS % 2, times=_TIMES, halflife=4).stderr,
     "bounded_lstsq": lambda d: gl.bounded_lstsq(d.batch, d.batch_y, upper=0.6, total=1).solution,
+    "curve_fit": lambda d: gl.curve_fit(lambda x, a, k: a * np.exp(k * x), d.batch[..., 0], d.growth, [1, 0]).stderr,
     "ridge_cv": lambda d: gl.ridge_cv(d.tall, d.x**2, [0.1, 10]).scores,
     "RidgeCV": lambda d: gl.RidgeCV([0.1, 10], cv=2).fit(d.tall[:30], d.y[:30]).predict(d.tall),
     "pca, tall": lambda d: gl.pca(d.tall, 3).transform(d.tall),
@@ -63,6 +64,7 @@ def _data(dtype: str) -> dict[str, HostArray]:
     arrays = {"batch": batch, "batch_y": rng.normal(size=(9, 30)), "tall": tall, "x": tall[:, :3]}
     arrays |= {"y": tall[:, 0] + rng.normal(size=600), "weights": rng.uniform(1, 2, 600)}
     arrays["singular"] = np.concatenate([batch[1:], batch[:1, :, [0, 1, 1]]])
+    arrays["growth"] = np.exp(batch[..., 0] / 2) + arrays["batch_y"] / 9
     arrays["gaps"] = np.where(rng.random((600, 2)) < 0.1, np.nan, rng.normal(size=(600, 2)))
     arrays["field"] = np.where(rng.random((30, 36)) < 0.1, np.nan, tall[:30] + np.arange(30)[:, None])
     return {name: array.astype(dtype) for name, array in arrays.items()}

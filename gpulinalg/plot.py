@@ -14,13 +14,15 @@ from ._backend import Foreign, HostArray
 from ._backend.validation import check_count, check_matrix, check_option
 from ._cur.result import CURResult
 from ._cur.scores import InfluenceScores
+from ._curves.prediction import curves_at
+from ._curves.result import CurveResult
 from ._labels import check_same_rows, factorize, labels_of
 from ._pca.result import PCAResult
 from ._sources import as_source
 
-__all__ = ["cur_error", "influence", "predictions", "scores", "scree"]
+__all__ = ["cur_error", "curve", "influence", "predictions", "scores", "scree"]
 
-_MOST_CURVES = 5
+_MOST_CURVES, _CURVE_POINTS = 5, 400
 
 
 def _values(value: Foreign, name: str) -> HostArray:
@@ -198,4 +200,59 @@ def predictions(actual: Foreign, predicted: Foreign, *, ax: Axes | None = None) 
     ax.plot(actual, "o", markersize=3, label="actual")
     ax.plot(predicted, linewidth=1, label="predicted")
     ax.legend()
+    return ax
+
+
+def curve(
+    result: CurveResult,
+    x: Foreign,
+    y: Foreign,
+    *,
+    index: int | tuple[int, ...] = (),
+    level: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot one fitted curve with its points and its confidence band, and the residuals in a panel below.
+
+    Parameters
+    ----------
+    result : CurveResult
+    x, y : array, (n,)
+        The points of that one curve.
+    index : int or tuple of int
+        Its place in a batch.
+    level : float
+        Of the band, which is for the curve itself, one x at a time.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> x, y = [1.0, 2.0, 3.0, 4.0], [2.0, 8.1, 17.9, 32.0]
+    >>> plot.curve(gl.curve_fit(lambda x, a, b: a * x**b, x, y, [1.0, 1.0]), x, y).get_legend_handles_labels()[1]
+    ['data', 'fit', '95% band']
+    """
+    check_same_rows({"x": labels_of(x, "x"), "y": labels_of(y, "y")})
+    params, root = (_values(each, "result")[index].astype(float) for each in (result.params, result._root))
+    if params.ndim != 1:
+        raise ValueError(f"result holds fits of shape {result.status.shape}; pick one with index.")
+    x, y = _values(x, "x").astype(float), _values(y, "y")
+    if result._model["is_tuple"] or x.ndim != 1 or x.shape != y.shape:
+        raise ValueError(f"x has shape {x.shape} and y {y.shape}; pass those of one curve of one predictor, both (n,).")
+    grid = x if result._model.get("arrays") else np.linspace(np.nanmin(x), np.nanmax(x), _CURVE_POINTS)
+    with np.errstate(all="ignore"):
+        values, *derivatives = map(np.asarray, curves_at(result._model, params, [grid], derivatives=True))
+        residuals = y - np.asarray(curves_at(result._model, params, [x])[0])
+    margin = result._critical(level)[index] * np.linalg.norm(np.transpose(derivatives) @ root, axis=1)
+    ax, order = _axes(ax, "x", "y", counts=False), np.argsort(grid)
+    ax.plot(x, y, "o", markersize=3, label="data")
+    ax.plot(grid[order], values[order], color="C1", label="fit")
+    ax.fill_between(
+        grid[order], *(values + [[-1], [1]] * margin)[:, order], color="C1", alpha=0.3, label=f"{100 * level:g}% band"
+    )
+    ax.legend()
+    ax.tick_params(labelbottom=False)
+    ax.xaxis.label.set_visible(False)
+    below = _axes(ax.inset_axes((0, -0.35, 1, 0.3), sharex=ax), "x", "Residual", counts=False)
+    below.plot(x, residuals, "o", markersize=3)
+    below.axhline(0, color="C1")
     return ax

@@ -16,9 +16,9 @@ LARGEST_COUNT = 2**62  # which no data reaches, so a larger limit means the same
 
 
 class Fixed(NamedTuple):
-    """An integer, a name or a rule that the code is compiled for."""
+    """An integer, a name, a rule or a program that the code is compiled for."""
 
-    value: int | str | Callable[..., Foreign]
+    value: Foreign  # which is hashable
 
 
 _KEPT_AS_THEY_ARE = bool, Fixed, type(None)

@@ -102,3 +102,12 @@ def with_derivatives(output: Expression, parameters: int) -> Program:
         )
     derivatives = (rules.zero if each is None else each for each in tangents[output.place])
     return pruned(list(recording.places), [each.place for each in (output, *derivatives)])
+
+
+def is_linear_in_each(program: Program) -> list[bool]:
+    """For a program with derivatives, by parameter: whether its derivative is free of itself."""
+    rests_on: list[set[int]] = []
+    for name, *operands in program.steps:
+        earlier = [] if name in ("literal", *INPUTS) else [rests_on[place] for place in operands]
+        rests_on.append(set(operands * (name == "parameter")).union(*earlier))
+    return [j not in rests_on[output] for j, output in enumerate(program.outputs[1:])]

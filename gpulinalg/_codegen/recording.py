@@ -1,6 +1,7 @@
 """Recording what a user's function does with NumPy's entrywise functions, by calling it on stand-ins."""
 
 import math
+import operator
 from collections.abc import Callable
 from functools import partial, reduce
 from types import ModuleType
@@ -18,6 +19,10 @@ _LARGEST_MULTIPLIED_POWER = 16
 
 class NotTraceableError(Exception):
     """Its message says what the function did."""
+
+
+def _is_flag(value: Foreign) -> bool:
+    return value.is_flag if isinstance(value, Expression) else np.asarray(to_numpy(value)).dtype == bool
 
 
 class Recording:
@@ -65,7 +70,7 @@ class Recording:
     def apply(self, name: str, *operands: Foreign) -> "Expression":
         if name == "where":
             return self.step(name, self.flag(operands[0]), *map(self.number, operands[1:]))
-        if name == "add" and all(getattr(each, "is_flag", False) for each in operands):
+        if name == "add" and all(map(_is_flag, operands)):
             name = "logical_or"  # as in NumPy
         return self.step(name, *map(self.flag if name in LOGIC else self.number, operands))
 
@@ -75,18 +80,17 @@ def _power(a: Foreign, b: Foreign) -> Foreign:
     if isinstance(a, int | float) and a > 0:
         return np.exp(b * math.log(a))
     recording = _recording_of(a, b)
-    if not (
-        isinstance(b, int | float | np.integer | np.floating) and 2 * b % 1 == 0 < abs(b) <= _LARGEST_MULTIPLIED_POWER
-    ):
+    exponent = float(b) if isinstance(b, int | float | np.integer | np.floating) else math.nan
+    if not (0 < abs(exponent) <= _LARGEST_MULTIPLIED_POWER and (2 * exponent).is_integer()):
         return recording.apply("pow", a, b)
-    factors = [recording.number(a)] * int(abs(b)) + [recording.apply("sqrt", a)] * bool(b % 1)
-    product = reduce(np.multiply, factors)
-    return product.copy() if b > 0 else recording.literal(1) / product
+    factors = [recording.number(a)] * int(abs(exponent)) + [recording.apply("sqrt", a)] * bool(exponent % 1)
+    product = reduce(operator.mul, factors)
+    return product.copy() if exponent > 0 else recording.literal(1) / product
 
 
 def _select(conditions: Foreign, choices: Foreign, default: Foreign = 0) -> Foreign:
     pairs = zip(conditions[::-1], choices[::-1], strict=True)
-    return reduce(lambda rest, pair: np.where(*pair, rest), pairs, default)
+    return reduce(lambda rest, pair: np.where(pair[0], pair[1], rest), pairs, default)
 
 
 def _clip(a: Foreign, least: Foreign = None, most: Foreign = None) -> Foreign:
@@ -143,7 +147,7 @@ def _recording_of(*operands: Foreign) -> Recording:
 
 
 def _called(name: str, *operands: Foreign, **options: Foreign) -> Foreign:
-    if name in _OF_FLAGS and all(getattr(each, "is_flag", False) for each in operands):
+    if name in _OF_FLAGS and all(map(_is_flag, operands)):
         name = _OF_FLAGS[name]
     if name in _COMPOSED:
         return _COMPOSED[name](*operands, **options)

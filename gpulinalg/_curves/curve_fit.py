@@ -3,33 +3,27 @@
 import math
 import warnings
 from collections.abc import Callable, Hashable
-from functools import partial
 
 import numpy as np
 
-from .._backend import Foreign, namespace, to_host
-from .._backend.arrays import at_home, working_dtype
+from .._backend import Foreign, namespace
+from .._backend.arrays import working_dtype
 from .._backend.errors import (
-    FAILED,
-    NO_DATA,
-    OK,
-    RANK_DEFICIENT,
-    ConvergenceWarning,
-    RankWarning,
     TracingWarning,
-    UndefinedWarning,
     UnusableValueError,
 )
+from .._backend.namespaces import NUMPY
 from .._backend.validation import Missing, check_count, check_missing, check_non_negative, check_option, common_batch
-from .._kernels.curves import Fitted, Settings
+from .._codegen.derivatives import is_linear_in_each
+from .._kernels.curves import Box, Fitted, Settings
 from .._kernels.curves.losses import LOSSES, LossName
 from .._labels import take_off
-from .._sources import Call, Source, as_source, enter, numbers_on_host
-from .._sources.bad_values import Shown, raise_for_bad_value
+from .._sources import Call, Source, enter
 from .fitting import Job, fit_all, without_members
 from .inputs import Layout, check_broadcasts, predictors, start_and_bounds
 from .model import Signature, Trace, traced
 from .prediction import stored_model
+from .reports import raise_for_bad_point, warn_of
 from .result import CurveResult
 
 _MOST_STEPS = 5000  # twice what the hardest of NIST's starts takes
@@ -45,65 +39,36 @@ def _positive(value: Foreign, name: str) -> float:
     return number
 
 
-def _raise_for_bad_value(call: Call, missing: Missing) -> None:
-    """Each input is shown with its own axes."""
-    ndim = max(each.ndim for each in call.inputs.values())
-
-    def shown(name: str, source: Source) -> Shown:
-        return Shown(
-            name, source[(None,) * (ndim - source.ndim) + (..., None)], slice(ndim - source.ndim, -1), None, True
-        )
-
-    given = {name: shown(name, source) for name, source in call.inputs.items()}
-    weights = given.pop("weights", None)
-    raise_for_bad_value(call.where, list(given.values()), weights, missing)
-    y = call.first.on_host()
-    place = np.unravel_index(np.nanargmin(y), y.shape)
-    raise ValueError(
-        f"y[{', '.join(map(str, place))}] is {y[place]}; loss='poisson' needs counts, which are not negative."
+def _settings(
+    loss: LossName, loss_scale: float, dispersion: float | None, min_nobs: int | None, max_iter: int | None
+) -> Settings:
+    check_option(loss, "loss", LOSSES)
+    return Settings(
+        _positive(loss_scale, "loss_scale"),
+        (1.0 if loss == "poisson" else math.nan) if dispersion is None else _positive(dispersion, "dispersion"),
+        _TOLERANCE,
+        1 if min_nobs is None else check_count(min_nobs, "min_nobs"),
+        _MOST_STEPS if max_iter is None else check_count(max_iter, "max_iter"),
     )
 
 
-def _warn_of(fitted: Fitted, settings: Settings) -> None:
-    xp, status, total = namespace(fitted.status), fitted.status, fitted.status.shape[0]
-    with at_home(status):
-        lacks_errors = xp.any(xp.isnan(fitted.stderr), axis=1)
-        if not xp.any(lacks_errors | (status != OK)):
-            return
-        is_failed, is_lost, ran_out = (
-            status == FAILED,
-            xp.isnan(fitted.residual_ss),
-            fitted.iterations >= settings.max_iter,
-        )
-        masks = [is_failed & is_lost, is_failed & ran_out, is_failed & ~(is_lost | ran_out), status == RANK_DEFICIENT]
-        masks += [(status == OK) & lacks_errors, status == NO_DATA]
-        *counts, without_data = to_host(xp.count_nonzero(xp.stack(masks), axis=1)).tolist()
-    causes = [
-        (ConvergenceWarning, "are NaN, since the model or a derivative is not finite at p0; start elsewhere"),
-        (
-            ConvergenceWarning,
-            f"had not ended after {settings.max_iter} steps; start nearer, set bounds, or raise max_iter",
-        ),
-        (
-            ConvergenceWarning,
-            "stalled short of a minimum, as at a kink or at the edge of the model's domain; set bounds",
-        ),
-        (
-            RankWarning,
-            "do not determine every parameter, as on blank data or a plateau; start nearer, or fix some by bounds",
-        ),
-        (UndefinedWarning, "have too few points for standard errors, or too few within loss_scale; pass dispersion"),
-    ]
-    notes: dict[type[Warning], list[str]] = {}
-    for count, (category, cause) in zip(counts, causes, strict=True):
-        if count:
-            notes.setdefault(category, []).append(f"{count} of {total} fits {cause}.")
-    if without_data == total:
-        notes[UndefinedWarning] = [
-            f"No fit has {settings.min_nobs} points (min_nobs) in use, so all are NaN, with status NO_DATA."
-        ]
-    for category, lines in notes.items():
-        warnings.warn(" ".join(lines), category, stacklevel=3)
+def _fitted(call: Call, job: Job, trace: Trace | str, box: Box, batch: tuple[int, ...], missing: Missing) -> Fitted:
+    data, weights = [each for name, each in call.inputs.items() if name != "weights"], call.inputs.get("weights")
+    is_single = working_dtype(NUMPY, *(each.like for each in data)) == np.float32
+    if is_single or isinstance(trace, str):
+        job = job._replace(settings=job.settings._replace(tolerance=_COARSE_TOLERANCE), is_single=is_single)
+    if isinstance(trace, Trace):
+        job, data = job._replace(model=trace.model), [*data, *map(Source, trace.arrays)]
+        box = box._replace(nonlinearity=1.0 - np.array(is_linear_in_each(trace.model.program)))
+    elif math.prod(batch) * call.first.shape[-1] >= _LEAST_SLOW_POINTS:
+        message = f"The model is not compiled, and is many times slower, since {trace}. Use np.where and NumPy's "
+        warnings.warn(f"{message}other entrywise functions alone.", TracingWarning, stacklevel=3)
+    if not math.prod(batch):
+        return without_members(box.start.shape[-1], np.float32 if is_single else np.float64)
+    try:
+        return call.run(fit_all, job, call.where, data if weights is None else [*data, weights], box, batch)
+    except UnusableValueError:
+        raise_for_bad_point(call, missing)
 
 
 def curve_fit(
@@ -187,69 +152,32 @@ def curve_fit(
            [3.  , 0.25]])
     """
     signature, layout = Signature.of(model), Layout(take_off(y, "y"), dim)
-    check_option(loss, "loss", LOSSES)
-    settings = Settings(
-        _positive(loss_scale, "loss_scale"),
-        (1.0 if loss == "poisson" else math.nan) if dispersion is None else _positive(dispersion, "dispersion"),
-        _TOLERANCE,
-        1 if min_nobs is None else check_count(min_nobs, "min_nobs"),
-        _MOST_STEPS if max_iter is None else check_count(max_iter, "max_iter"),
-    )
-    if not (shape := as_source(layout.y.values, "y").shape):
-        raise ValueError("y is one number; pass an array whose last axis is the points.")
-    (names, box), (columns, is_tuple) = start_and_bounds(p0, bounds, signature, layout), predictors(x, layout, shape)
+    settings, drop = _settings(loss, loss_scale, dispersion, min_nobs, max_iter), check_missing(missing) == "drop"
+    (names, box), given = start_and_bounds(p0, bounds, signature, layout), predictors(x, layout)
+    batch = common_batch(y=layout.shape[:-1], **{"p0 and bounds": box.start.shape[:-1]})
     values = {
         "y": layout.y.values,
-        **columns,
+        **given.columns,
         "weights": None if weights is None else layout.by_point(weights, "weights"),
     }
-    trace = traced(model, len(columns), is_tuple, len(names))
-    if isinstance(trace, Trace) and any(each.shape != shape[-1:] for each in trace.arrays):
-        trace = "it computes with an array of another length than the points'"
     with enter(device, values, progress=progress) as call:
         call.require_real()
         for name, source in call.inputs.items():
-            check_broadcasts(name, source.shape, shape)
-        batch = common_batch(y=shape[:-1], **{"p0 and bounds": box.start.shape[:-1]})
-        sources = [call.inputs[name] for name in ("y", *columns)]
-        dtype = working_dtype(namespace(np.empty(0)), *(each.like for each in sources))
-        if dtype == np.float32 or isinstance(trace, str):
-            settings = settings._replace(tolerance=_COARSE_TOLERANCE)
-        job = Job(
-            model,
-            is_tuple,
-            None,
-            loss,
-            settings,
-            check_missing(missing) == "drop",
-            weights is not None,
-            dtype == np.float32,
+            check_broadcasts(name, source.shape, layout.shape)
+        trace = traced(model, len(given.columns), given.is_tuple, len(names), layout.shape[-1])
+        shared_x = given.if_shared() if isinstance(trace, str) else None
+        job = Job(model, given.is_tuple, shared_x, loss, settings, drop, weights is not None)
+        warn_of(fitted := _fitted(call, job, trace, box, batch, missing), settings)
+        arrays = Fitted._make(
+            call.first.give(namespace(a).reshape(a, (*batch, *a.shape[1:]))) for a in fitted
+        )._asdict()
+        return CurveResult(
+            _root=arrays.pop("root"),
+            **arrays,
+            param_names=names,
+            loss=loss,
+            device=call.where.name,
+            _is_absolute=settings.dispersion > 0,
+            _model=stored_model(model, trace, len(given.columns), given.is_tuple),
+            _labels=layout.saved(),
         )
-        if isinstance(trace, Trace):
-            job, sources = job._replace(model=trace.model), sources + list(map(Source, trace.arrays))
-        else:
-            if all(math.prod(each.shape[:-1]) == 1 for each in sources[1:]) and layout.dims is None:
-                as_given = partial(numbers_on_host, name="x")
-                job = job._replace(
-                    shared_x=tuple(map(as_given, x)) if is_tuple and isinstance(x, tuple) else as_given(x)
-                )
-            if math.prod(batch) * shape[-1] >= _LEAST_SLOW_POINTS:
-                message = f"The model is not compiled, and is many times slower, since {trace}. Use np.where and "
-                warnings.warn(f"{message}NumPy's other entrywise functions alone.", TracingWarning, stacklevel=2)
-        sources += [call.inputs["weights"]] if job.has_weights else []
-        try:
-            fitted = (
-                call.run(fit_all, job, call.where, sources, box, batch)
-                if math.prod(batch)
-                else without_members(len(names), dtype)
-            )
-        except UnusableValueError:
-            _raise_for_bad_value(call, missing)
-        _warn_of(fitted, settings)
-        arrays = {
-            name: call.first.give(namespace(a).reshape(a, (*batch, *a.shape[1:])))
-            for name, a in fitted._asdict().items()
-        }
-        known = {"param_names": names, "loss": loss, "device": call.where.name, "_labels": layout.saved()}
-        known |= {"_model": stored_model(model, trace, len(columns), is_tuple), "_is_absolute": settings.dispersion > 0}
-        return CurveResult(_root=arrays.pop("root"), **arrays, **known)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Foreign, HostArray
+from .._backend import Foreign, HostArray, take_members
 from .._backend.arrays import to_numpy
 from .._backend.interrupts import check_wanted
 from .._backend.noise import EPS
@@ -15,6 +15,7 @@ from .._kernels.curves import Box
 # It is too short if rounding is the second share of the difference.
 _MOST_BEND, _MOST_NOISE = 1e-4, 1e-9
 _RESIZE, _MOST_RESIZES = 30.0, 8
+_LINEAR_SPAN = 0.01  # of a parameter's size: a step over which any curvature shows
 _ALIKE = 1e-12  # values that a model gives for a batch and for one member of it
 
 
@@ -43,6 +44,12 @@ class Function:
             return self._called([each if each.ndim == 1 else each[member] for each in x], params[member], (n,))
         except ArithmeticError:  # which NumPy's arithmetic would give as a value
             return np.full(n, np.nan)
+        except ValueError as error:
+            if "truth value" in str(error):
+                error.add_note(
+                    "The model is given all points at once; in place of `if`, use np.where(condition, a, b)."
+                )
+            raise
 
     def __call__(self, x: list[HostArray], params: HostArray, n: int) -> HostArray:
         """(members, n), for (members, p)."""
@@ -65,56 +72,65 @@ class _Slope(NamedTuple):
     noise: HostArray
 
 
-def _slope(
-    at: Callable[[HostArray], HostArray], value: HostArray, own: HostArray, step: HostArray, box: Box, eps: float
-) -> _Slope:
-    """From two more points, on one side where a bound is in the way."""
-    a = (own + np.where(own - step >= box.lower, -step, 2 * step) - own)[:, None]
-    b = (own + np.where(own + step <= box.upper, step, -2 * step) - own)[:, None]
-    to_a, to_b = ((at(own + each[:, 0]) - value) / each for each in (a, b))
-    derivative = (to_a * b - to_b * a) / (b - a)
-    size, bend, rounding = (
-        np.linalg.norm(np.where(np.isfinite(value), each, 0), axis=1) for each in (derivative, to_a - to_b, eps * value)
-    )
-    return _Slope(derivative, bend / size, rounding / step / size)
+class _Along:
+    """One parameter's changes from a point. `box` is of all of them."""
+
+    def __init__(
+        self, function: Function, x: list[HostArray], params: HostArray, value: HostArray, box: Box, j: int
+    ) -> None:
+        self._function, self._x, self._params, self._value, self._j = function, x, params, value, j
+        self._box = own = Box._make(each[:, j] for each in box)
+        self.size = np.maximum(abs(params[:, j]), np.where(own.start == 0, 1, abs(own.start)))
+        self.longest = np.minimum(self.size, (own.upper - own.lower) / 4)
+
+    def _at(self, some: HostArray, change: HostArray) -> HostArray:
+        moved = self._params[some]
+        moved[:, self._j] += change
+        return self._function([each if each.ndim == 1 else each[some] for each in self._x], moved, self._value.shape[1])
+
+    def slope(self, some: HostArray, step: HostArray) -> _Slope:
+        """For some members, from two more points, on one side where a bound is in the way."""
+        own, value = self._params[some, self._j], self._value[some]
+        a = own + np.where(own - step >= self._box.lower[some], -step, 2 * step) - own
+        b = own + np.where(own + step <= self._box.upper[some], step, -2 * step) - own
+        to_a, to_b = ((self._at(some, each) - value) / each[:, None] for each in (a, b))
+        derivative = (to_a * b[:, None] - to_b * a[:, None]) / (b - a)[:, None]
+        sizes = derivative, to_a - to_b, self._function.eps * value
+        size, bend, rounding = (np.linalg.norm(np.where(np.isfinite(value), each, 0), axis=1) for each in sizes)
+        return _Slope(derivative, bend / size, rounding / step / size)
+
+    def derivative(self) -> HostArray:
+        """The step follows the model's own scale, which the parameter's size need not tell."""
+        eps, derivative = self._function.eps, np.zeros(self._value.shape)
+        step, (some,) = np.minimum(eps ** (1 / 3) * self.size, self.longest), np.nonzero(self.longest > 0)
+        most_bend, most_noise = _MOST_BEND * (eps / EPS) ** (1 / 3), _MOST_NOISE * (eps / EPS) ** (2 / 3)
+        for _ in range(_MOST_RESIZES):
+            if not len(some):
+                break
+            derivative[some], bend, noise = self.slope(some, step[some])
+            is_bent = ~(bend <= np.maximum(most_bend, _RESIZE * noise)) & derivative[some].any(axis=1)
+            is_long = is_bent | (bend == np.inf)
+            may_grow = ~(bend > np.maximum(most_bend / _RESIZE, _RESIZE * noise)) & (
+                step[some] * _RESIZE <= self.longest[some]
+            )
+            step[some] *= np.where(is_long, 1 / _RESIZE, _RESIZE)
+            some = some[is_long | (may_grow & (noise > most_noise))]
+        return derivative
+
+    def nonlinearity(self) -> HostArray:
+        _, bend, noise = self.slope(np.arange(len(self.size)), _LINEAR_SPAN * self.longest)
+        return np.where(bend <= _RESIZE * noise, 0.0, 1.0)
 
 
-def _derivative(
-    function: Function, x: list[HostArray], params: HostArray, value: HostArray, box: Box, j: int
-) -> HostArray:
-    """`box` is of this parameter. The step follows the model's own scale, which the parameter's size need not tell."""
-    size = np.maximum(abs(params[:, j]), np.where(box.start == 0, 1, abs(box.start)))
-    longest, derivative = np.minimum(size, (box.upper - box.lower) / 4), np.zeros(value.shape)
-    step, (some,) = np.minimum(function.eps ** (1 / 3) * size, longest), np.nonzero(longest > 0)
-    coarseness = (function.eps / EPS) ** (1 / 3)
-
-    def at(changed: HostArray) -> HostArray:
-        moved = params[some]
-        moved[:, j] = changed
-        return function([each if each.ndim == 1 else each[some] for each in x], moved, value.shape[1])
-
-    for _ in range(_MOST_RESIZES):
-        if not len(some):
-            break
-        own = Box._make(each[some] for each in box)
-        derivative[some], bend, noise = _slope(at, value[some], params[some, j], step[some], own, function.eps)
-        is_long = ~(bend <= np.maximum(_MOST_BEND * coarseness, _RESIZE * noise)) & derivative[some].any(axis=1) | (
-            bend == np.inf
-        )
-        is_short = (
-            ~is_long
-            & (noise > _MOST_NOISE * coarseness**2)
-            & ~(bend > np.maximum(_MOST_BEND * coarseness / _RESIZE, _RESIZE * noise))
-        )
-        is_short &= step[some] * _RESIZE <= longest[some]
-        step[some] *= np.where(is_long, 1 / _RESIZE, _RESIZE)
-        some = some[is_long | is_short]
-    return derivative
+def with_nonlinearity(function: Function, x: list[HostArray], box: Box, n: int) -> Box:
+    value = function(x, box.start, n)
+    along = (_Along(function, x, box.start, value, box, j) for j in range(box.start.shape[1]))
+    return box._replace(nonlinearity=np.stack([each.nonlinearity() for each in along], axis=1))
 
 
 def evaluate(
     function: Function, box: Box, n: int, places: HostArray, params: HostArray, x: list[HostArray]
 ) -> list[HostArray]:
     """The values, and the derivative by each parameter."""
-    value, boxes = function(x, params, n), (Box._make(each[places, j] for each in box) for j in range(params.shape[1]))
-    return [value, *(_derivative(function, x, params, value, own, j) for j, own in enumerate(boxes))]
+    value, own = function(x, params, n), take_members(box, places)
+    return [value, *(_Along(function, x, params, value, own, j).derivative() for j in range(params.shape[1]))]

@@ -39,7 +39,7 @@ class Job(NamedTuple):
     settings: Settings
     drop: bool
     has_weights: bool
-    is_single: bool
+    is_single: bool = False  # the results are float32
 
 
 def _flat(array: Array, shape: tuple[int, ...], may_share: bool) -> Array:
@@ -74,9 +74,9 @@ def _by_differences(job: Job, curves: Curves, box: Box) -> Fitted:
     assert callable(job.model)
     like, n, weights = curves.y, curves.y.shape[1], None if curves.weights is None else to_host(curves.weights)
     on_host, box = Curves(tuple(map(to_host, curves.x)), to_host(like), weights), map_fields(to_host, box)
-    evaluate: Foreign = partial(
-        differences.evaluate, differences.Function(job.model, job.is_tuple, job.shared_x), box, n
-    )
+    function = differences.Function(job.model, job.is_tuple, job.shared_x)
+    box = differences.with_nonlinearity(function, list(on_host.x), box, n)
+    evaluate: Foreign = partial(differences.evaluate, function, box, n)
     found = kernel.by_definition(evaluate, on_host, box, job.loss, job.settings, n)
     return map_fields(lambda each: from_host(each, like), found)
 

@@ -1,15 +1,15 @@
 """The arguments of a curve fit, with their labels taken off and their axes lined up with y's."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Foreign, HostArray
+from .._backend import Foreign, HostArray, namespace
 from .._backend.validation import common_batch
 from .._kernels.curves import Box
-from .._labels import NOTHING, Axis, Labelled, Saved, check_same_rows, saved_axis, saved_coords, take_off
+from .._labels import NOTHING, Axis, Labelled, Saved, check_same_rows, labels_of, saved_axis, saved_coords, take_off
 from .._sources import as_source, numbers_on_host
 from .model import Signature
 
@@ -37,6 +37,9 @@ class Layout:
             raise ValueError(f"dim is {dim!r}, but {has}; name the dimension of the points, or leave it out.")
         self.dims = sorted(y.dims, key=lambda each: each == dim) if y.library == "xarray" else None
         self.y = self._by_name(y, "y")._replace(row=max(len(y.axes) - 1, 0))
+        self.shape = _shape(self.y.values, "y")
+        if not self.shape:
+            raise ValueError("y is one number; pass an array whose last axis is the points.")
 
     def _by_name(self, given: Labelled, name: str) -> Labelled:
         return given if self.dims is None or given.library != "xarray" else by_name(given, name, self.dims)
@@ -71,25 +74,37 @@ class Layout:
 class Predictors(NamedTuple):
     columns: dict[str, Foreign]  # by their names in messages
     is_tuple: bool  # so that the model takes them as one
+    grids: list[Foreign]  # the same, before any was flattened
+    is_stacked: bool = False  # they came as the rows of one array
+
+    def if_shared(self) -> Foreign:
+        """On the host and in the form that the caller gave, if every fit has the same; otherwise None."""
+        if any(math.prod(_shape(each, name)[:-1]) > 1 for name, each in self.columns.items()):
+            return None
+        own = [numbers_on_host(each, "x") for each in self.grids]
+        own = [each.reshape(-1) if 0 < each.size == each.shape[-1:][0] else each for each in map(np.atleast_1d, own)]
+        return np.stack(own) if self.is_stacked else tuple(own) if self.is_tuple else own[0]
 
 
 def _broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
     return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(shape[::-1], target[::-1], strict=False))
 
 
-def predictors(x: Foreign, layout: Layout, shape: tuple[int, ...]) -> Predictors:
+def predictors(x: Foreign, layout: Layout) -> Predictors:
     """As SciPy, it also takes several in an array (k, n), and grids that have the points' count."""
-    is_numbers = isinstance(x, tuple | list) and all(np.isscalar(each) for each in x)
-    if not (is_tuple := isinstance(x, tuple) and not is_numbers):
+    shape = layout.shape
+    if is_stacked := not isinstance(x, tuple) or all(map(np.isscalar, x)):
         own = _shape(values := layout.by_point(x, "x"), "x")
         if len(own) < 2 or _broadcasts_to(own, shape) or math.prod(own[1:]) != shape[-1]:
-            return Predictors({"x": values}, False)
-        x, is_tuple = [values[i] for i in range(own[0])], True
+            return Predictors({"x": values}, False, [values])
+        x = [values[i] for i in range(own[0])]
     columns = {f"x[{i}]": layout.by_point(each, f"x[{i}]") for i, each in enumerate(x)}
+    grids = list(columns.values())
     for name, values in columns.items():
         if not _broadcasts_to(own := _shape(values, name), shape) and math.prod(own) == shape[-1]:
-            columns[name] = as_source(values, name).read().reshape(-1)
-    return Predictors(columns, is_tuple)
+            grid = as_source(values, name).read()
+            columns[name] = namespace(grid).reshape(grid, (-1,))
+    return Predictors(columns, True, grids, is_stacked)
 
 
 def check_broadcasts(name: str, own: tuple[int, ...], shape: tuple[int, ...]) -> None:
@@ -98,43 +113,59 @@ def check_broadcasts(name: str, own: tuple[int, ...], shape: tuple[int, ...]) ->
         raise ValueError(f"{name} has shape {own} and y has shape {shape}, whose last axis is the points; {remedy}.")
 
 
+def _entries(value: Foreign, name: str, layout: Layout, names: tuple[str, ...]) -> Foreign:
+    """A tuple or a mapping with an entry for each parameter, if it has such; otherwise None."""
+    if isinstance(value, list):
+        is_uneven = len({np.shape(each) for each in value}) > 1
+        return (
+            tuple(value) if is_uneven or any(labels_of(each, name).library == "xarray" for each in value[:1]) else None
+        )
+    if isinstance(value, tuple | Mapping):
+        return value or None
+    given = labels_of(value, name)
+    if given.library == "xarray" and layout.dims and (own := [each for each in given.dims if each not in layout.dims]):
+        labels, entries = given.axes[given.dims.index(own[0])].index, tuple(value.transpose(own[0], ...))
+    elif given.library:
+        labels = given.axes[-1].index if given.axes else None
+        entries = (
+            tuple(value.iloc[:, j] for j in range(value.shape[1]))
+            if given.library == "pandas" and given.columns
+            else ()
+        )
+        entries = entries or tuple(np.moveaxis(np.atleast_1d(numbers_on_host(value, name)), -1, 0))
+    else:
+        return None
+    return dict(zip(labels, entries, strict=True)) if labels is not None and set(labels) & set(names) else entries
+
+
 def by_parameter(
-    value: Foreign, name: str, layout: Layout, names: tuple[str, ...] = (), default: float | None = None
+    value: Foreign, name: str, layout: Layout, names: tuple[str, ...], default: float | None = None
 ) -> HostArray:
-    """(..., p), or a number. A tuple has an entry for each parameter, and so has a mapping from their `names`."""
-    if hasattr(value, "keys") and getattr(value, "ndim", 1) == 1 and set(value.keys()) & set(names):
-        value = dict(value)  # as of a Series
-    if isinstance(value, Mapping):
-        if faults := [each for each in value if each not in names] or [
-            each for each in names if default is None and each not in value
-        ]:
-            raise ValueError(
-                f"{name} {'has' if faults[0] in value else 'lacks'} {faults[0]!r}, but the parameters are {names}."
-            )
-        value = tuple(value.get(each, default) for each in names)
-    is_uneven = isinstance(value, list) and len({np.shape(each) for each in value}) > 1
-    has_labels = isinstance(value, list) and any(take_off(each, name).library == "xarray" for each in value[:1])
-    if not ((isinstance(value, tuple) or is_uneven or has_labels) and value):
-        given = take_off(value, name)
-        if given.library == "xarray" and layout.dims and (own := [d for d in given.dims if d not in layout.dims]):
-            return by_parameter(tuple(value.transpose(own[0], ...)), name, layout)
-        if given.library == "pandas" and len(given.axes) > 1 and set(given.column_names or ()) & set(names):
-            return by_parameter(dict(value), name, layout, names, default)
+    """(..., p), or a number. Entries that have the parameters' `names` go by those, and others may take a `default`."""
+    if (entries := _entries(value, name, layout, names)) is None:
         return numbers_on_host(value, name)
-    entries = {f"{name}[{j}]": layout.by_fit(each, f"{name}[{j}]") for j, each in enumerate(value)}
-    common_batch(**{key: each.shape for key, each in entries.items()})
-    return np.stack(np.broadcast_arrays(*entries.values()), axis=-1)
+    if isinstance(entries, Mapping):
+        names = names if default is not None else names[: len(entries)]
+        lacking = [each for each in names if default is None and each not in entries]
+        if faults := lacking or [each for each in entries if each not in names]:
+            raise ValueError(f"{name} {'lacks' if lacking else 'has'} {faults[0]!r}; name only the model's parameters.")
+        entries = tuple(entries.get(each, default) for each in names)
+    arrays = {f"{name}[{j}]": layout.by_fit(each, f"{name}[{j}]") for j, each in enumerate(entries)}
+    common_batch(**{key: each.shape for key, each in arrays.items()})
+    return np.stack(np.broadcast_arrays(*arrays.values()), axis=-1)
 
 
 def start_and_bounds(p0: Foreign, bounds: Foreign, signature: Signature, layout: Layout) -> tuple[tuple[str, ...], Box]:
     """The parameters' names, and arrays (..., p) on the host. A start outside its bounds is moved onto them."""
     if p0 is None:
         raise TypeError("p0 is None; pass a start for each parameter, or 1 for SciPy's default.")
-    count = max(len(p0), signature.required) if isinstance(p0, Mapping) else len(signature.names)
-    start = by_parameter(p0, "p0", layout, signature.names[:count])
+    start = by_parameter(p0, "p0", layout, signature.names)
     start = start if start.ndim else np.full(signature.required, start)
-    names, pair = signature.names_for(start.shape[-1]), (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
-    if isinstance(pair, Mapping) or not hasattr(pair, "__len__") or len(pair) != 2:
+    names, pair = signature.names_for(start.shape[-1]), bounds
+    match bounds:
+        case object(lb=lower, ub=upper):  # SciPy's `Bounds`
+            pair = lower, upper
+    if isinstance(pair, Mapping) or not isinstance(pair, Collection) or len(pair) != 2:
         raise ValueError("bounds must be a pair, (lower, upper), each a number or with an entry for each parameter.")
     limits = {}
     for side, (value, default) in enumerate(zip(pair, (-math.inf, math.inf), strict=True)):
@@ -151,4 +182,4 @@ def start_and_bounds(p0: Foreign, bounds: Foreign, signature: Signature, layout:
             f"The bounds of {names[j]!r}{f' in fit {fit}' * bool(fit)} are {low} and {high}, which leave no value; "
             "put the lower one first, and use -inf or inf for none."
         )
-    return names, Box(np.clip(start, lower, upper), lower, upper)
+    return names, Box(np.clip(start, lower, upper), lower, upper, np.ones(len(names)))

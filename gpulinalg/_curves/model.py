@@ -46,7 +46,7 @@ class Trace(NamedTuple):
     arrays: list[HostArray]  # the function's own, which are more columns of x
 
 
-def traced(model: Callable[..., Foreign], columns: int, is_tuple: bool, p: int) -> Trace | str:
+def traced(model: Callable[..., Foreign], columns: int, is_tuple: bool, p: int, n: int) -> Trace | str:
     """Afresh in every call, since its globals may have changed; or else what stands in the way."""
     recording = Recording(columns)
     x, params = (
@@ -61,4 +61,6 @@ def traced(model: Callable[..., Foreign], columns: int, is_tuple: bool, p: int) 
     except Exception as error:  # a real fault of the model shows again when it is called on numbers
         cause = error.__cause__ if isinstance(error.__cause__, NotTraceableError) else error
         return str(cause) if str(cause).startswith("it ") else f"it needs real arrays ({type(error).__name__}: {error})"
+    if any(each.shape != (n,) for each in recording.arrays):
+        return "it computes with an array of another length than the points'"
     return Trace(Model(with_derivatives(output, p), tuple(recording.constants)), recording.arrays)

@@ -1,7 +1,7 @@
 """What a result keeps of its model, and the curves that it gives."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import TypedDict
 
 import numpy as np
@@ -41,7 +41,7 @@ def stored_model(model: Callable[..., Foreign], trace: Trace | str, columns: int
 
 def _columns(stored: StoredModel, labels: Saved | None, x: Foreign) -> dict[str, Foreign]:
     """DataArrays line up with the fit's by name, and their one other dimension is the points'."""
-    if stored["is_tuple"] and (not hasattr(x, "__len__") or len(x) != stored["columns"]):
+    if stored["is_tuple"] and (not isinstance(x, Sized) or len(x) != stored["columns"]):
         raise ValueError(f"The fit had {stored['columns']} arrays as x; pass a tuple of as many.")
     columns = {f"x[{i}]": x[i] for i in range(len(x))} if stored["is_tuple"] else {"x": x}
     for name, value in columns.items():
@@ -63,7 +63,9 @@ def _of_function(
     function, unbounded = differences.Function(stored["function"], stored["is_tuple"]), np.full(params.shape, np.inf)
     if not derivatives:
         return [function(x, params, n).reshape(shape)]
-    found = differences.evaluate(function, kernel.Box(params, -unbounded, unbounded), n, np.arange(members), params, x)
+    found = differences.evaluate(
+        function, kernel.Box(params, -unbounded, unbounded, np.ones(params.shape)), n, np.arange(members), params, x
+    )
     return [each.reshape(shape) for each in found]
 
 

@@ -86,6 +86,7 @@ BUDGETS = {
     "gl.scan_ols(V, v, V[:, :3] ** 2).pvalues": (40, 3),
     "gl.bounded_lstsq(B, b, upper=0.3, total=1).solution": (40, 3),
     "gl.bounded_lstsq(T, targets).solution": (40, 3),
+    "gl.curve_fit(lambda x, a, k: a * np.exp(k * x), B[..., 0], np.exp(B[..., 0]) + b / 9, [1, 0]).stderr": (40, 3),
     "gl.ridge_cv(T, targets, [1, 100]).coef": (40, 3),
     "gl.ridge_cv(T.T, T[:9].T, [1, 100]).coef": (40, 3),
     "gl.ols(T, targets, alpha=np.arange(1, 21)).coef": (40, 3),

@@ -16,8 +16,8 @@ _SAME_AS_NUMPYS = (
     "uint64", "uint8",
 )
 _ELEMENTWISE = (
-    "abs", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "conj", "copysign", "exp",
-    "floor",
+    "abs", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "conj", "copysign", "cos",
+    "cosh", "exp", "expm1", "floor", "log", "log1p", "sin", "sinh", "tan", "tanh",
     "hypot", "invert", "isfinite", "isnan", "left_shift", "log2", "maximum", "minimum", "power",
     "right_shift", "sqrt",
 )

@@ -26,6 +26,7 @@ class Box(NamedTuple):
     start: Foreign
     lower: Foreign
     upper: Foreign
+    nonlinearity: Foreign  # 0 for a parameter in which the model is linear, and otherwise 1
 
 
 class Settings(NamedTuple):

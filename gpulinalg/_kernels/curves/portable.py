@@ -6,8 +6,11 @@ from typing import NamedTuple, TypeAlias
 
 from ..._backend import (
     Array,
+    Flag,
     Foreign,
+    Real,
     Record,
+    add,
     as_float64,
     block_entries,
     cast,
@@ -23,7 +26,7 @@ from ..._backend import (
 )
 from ..._backend.errors import RANK_DEFICIENT
 from ..._backend.interrupts import check_wanted
-from ..._backend.linalg import invert_upper, row_squares, solve_upper, triangular_factor
+from ..._backend.linalg import diagonal, invert_upper, row_squares, solve_upper, triangular_factor
 from . import rules
 from .contract import Box, Curves, Fitted, Settings, Sums, sums_of_row
 from .losses import Loss
@@ -70,13 +73,13 @@ def linearised(
         upper = merged(upper, xp.stack([*derivatives, y - fitted], axis=2) * root)
         sums = sums_of_row(as_float64(is_used), weight, y, y - fitted, row)
         parts.append(
-            Sums._make(xp.zeros_like(y[:, 0]) if type(each) is float else xp.sum(each, axis=1) for each in sums)
+            Sums._make(full((members,), 0, y) if type(each) is float else xp.sum(each, axis=1) for each in sums)
         )
-    return Linearised(upper, reduce(partial(map_fields, xp.add), parts))
+    return Linearised(upper, reduce(partial(map_fields, add), parts))
 
 
 def rows_at_a_time(curves: Curves, p: int) -> int:
-    return block_entries(curves.y) // (curves.y.shape[0] * (p + 1)) + p
+    return block_entries(curves.y) // (int(curves.y.shape[0]) * (p + 1)) + p
 
 
 class _State(NamedTuple):
@@ -100,7 +103,7 @@ def _gradient(point: Linearised) -> Array:
     return (point.upper[:, :, -1:].mT @ point.upper[:, :, :-1])[:, 0, :]
 
 
-def _noise(state: _State) -> Array:
+def _noise(state: _State) -> Real:
     reference = rules.reference_of(state.point.sums, state.first_cost)[:, None]
     return rules.noise_of(_columns(state.point), state.largest, state.params, state.box.start, reference)
 
@@ -122,37 +125,52 @@ def _is_finite(point: Linearised) -> Array:
     return xp.isfinite(point.sums.cost + xp.sum(point.upper * point.upper, axis=(1, 2)))
 
 
+def _is_held(state: _State) -> Flag:
+    return rules.is_held(state.params, _gradient(state.point), state.box.lower, state.box.upper)
+
+
 def _undamped(state: _State) -> Array:
     """The weights that every step has: each column's noise, and what holds a parameter at its bound."""
     xp, noise = namespace(state.params), _noise(state)
-    is_held = rules.is_held(state.params, _gradient(state.point), state.box.lower, state.box.upper)
-    return xp.where(is_held, rules.holding_weight(_columns(state.point), noise), noise)
+    return xp.where(_is_held(state), rules.holding_weight(_columns(state.point), noise), noise)
 
 
-def _is_at_minimum(state: _State, weights: Array, settings: Settings) -> Array:
+def _is_at_minimum(state: _State, weights: Array, settings: Settings) -> Flag:
     xp, (upper, sums) = namespace(weights), state.point
     terms = rules.reference_of(sums, state.first_cost) + xp.sum(_columns(state.point) * state.params**2, axis=1)
-    sizes = row_squares(_penalised(state.point, weights)[:, :, -1]), row_squares(upper[:, :, -1]), terms, sums.nobs
+    factor, by_gradient = (
+        _penalised(state.point, weights),
+        _gradient(state.point) ** 2 / (_columns(state.point) + weights),
+    )
+    has_null = xp.any(rules.is_null(diagonal(factor) ** 2, weights, _is_held(state)), axis=1)
+    sizes = (
+        xp.where(has_null, xp.sum(by_gradient, axis=1), row_squares(factor[:, :, -1])),
+        row_squares(upper[:, :, -1]),
+        terms,
+        sums.nobs,
+    )
     return _is_finite(state.point) & rules.is_at_minimum(*sizes, rules.has_stalled(state.control), settings)
 
 
 def _trial(state: _State, undamped: Array) -> Array:
-    xp, params, (start, lower, upper) = namespace(undamped), state.params, state.box
+    xp, params = namespace(undamped), state.params
     cost, columns = state.point.sums.cost[:, None], _columns(state.point)
+    reach = rules.reach_of(state.scale, params, state.box.start)
+    reaches = xp.sum(reach * state.box.nonlinearity, axis=1, keepdims=True), xp.sum(reach, axis=1, keepdims=True)
     control = map_fields(lambda each: each[:, None], state.control)
-    weights = undamped + rules.damping_weight(control, state.scale, params, start, cost)
+    weights = undamped + rules.damping_weight(control, state.scale, params, state.box, cost, reaches)
     step = _solved(factor := _penalised(state.point, weights))
     nudges = xp.asarray([rules.nudge_of(j) for j in range(params.shape[1])], dtype=xp.float64, device=params.device)
     wanted = params + (step + nudges * xp.sqrt(row_squares(factor[:, :, -1])[:, None] / (columns + weights)))
-    trial = rules.within_bounds(params, wanted, *state.box)
-    is_held = rules.is_held(params, _gradient(state.point), lower, upper)
+    trial = rules.within_bounds(params, wanted, state.box)
+    is_held = _is_held(state)
     trial = xp.where(is_held, params, trial)
     if not xp.any(crosses := (trial != wanted) & ~is_held):
         return trial
     weights = xp.where(crosses, rules.holding_weight(columns, weights), weights)
     step = _solved(_penalised(state.point, weights, xp.where(crosses, trial - params, 0.0)))
     is_free = xp.any(crosses, axis=1, keepdims=True) & ~(crosses | is_held)
-    return xp.where(is_free, rules.within_bounds(params, params + step, *state.box), trial)
+    return xp.where(is_free, rules.within_bounds(params, params + step, state.box), trial)
 
 
 def _chosen(mask: Array, a: Record, b: Record) -> Record:

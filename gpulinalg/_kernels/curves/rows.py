@@ -44,7 +44,7 @@ def side_of(p: int) -> Operand:
 
 def rows_of(curves: Curves, member: Operand, first: Operand = 0) -> Curves:
     def own(view: View) -> View:
-        return (view if len(view.shape) == 1 else view[member]).at(first)  # type: ignore[no-any-return]
+        return (view if len(view.shape) == 1 else view[member]).at(first)
 
     return Curves(tuple(map(own, curves.x)), own(curves.y), curves.weights and own(curves.weights))
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..._backend import Flag, Integer, Real, namespace
 from ..._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT
 from ..._backend.noise import EPS, FACTOR_NOISE
-from .contract import Settings, Sums
+from .contract import Box, Settings, Sums
 
 
 class Control(NamedTuple):
@@ -32,7 +32,6 @@ _POOR_GAIN, _GOOD_GAIN = 0.25, 0.9
 _EASING, _FAST_EASING = 0.5, 0.2  # of the damping, after a step whose gain is above those
 _CORRECTING = 100.0  # times the damping: a correction goes across the valley, and no further along it
 _LEAST_GAIN = 1e-4  # MINPACK's: the share of its predicted decrease for which a step is taken
-_RELATIVE_DAMPING = 1.0  # against a change by a parameter's own size, which could carry it onto a plateau
 _SCALE_MEMORY = 0.25  # what a step leaves of a column's earlier size, so that a wild start is forgotten
 # A difference of two costs has no digits below this many roundings of the fit. The gradients then tell the decrease.
 _COST_NOISE = 1e4 * EPS
@@ -110,10 +109,22 @@ def noise_of(column: Real, largest_column: Real, params: Real, start: Real, refe
     return xp.maximum(own, FACTOR_NOISE**2 * column) + TINY
 
 
-def damping_weight(control: Control, scale: Real, params: Real, start: Real, cost: Real) -> Real:
-    per_size = _per_size(params, start)
-    damping = namespace(scale).where(control.predicted > 0, _CORRECTING * control.damping, control.damping)
-    return damping * namespace(scale).maximum(scale, _RELATIVE_DAMPING * abs(cost) * per_size * per_size)
+def reach_of(column: Real, params: Real, start: Real) -> Real:
+    """What a change by the parameter's own size does to the fit."""
+    return namespace(column).where(start != 0, column / _per_size(params, start) ** 2, 0.0)
+
+
+def damping_weight(
+    control: Control, scale: Real, params: Real, box: Box, cost: Real, reaches: tuple[Real, Real]
+) -> Real:
+    """Marquardt's, and at least enough to hold back a change by a parameter's own size, which could carry it onto a
+    plateau. A linear one has none to fear. One with no size is taken to reach as far as the others: the `reaches` are
+    the sums over the nonlinear parameters and over all.
+    """
+    xp, reach = namespace(scale), namespace(scale).where(reaches[0] > 0, *reaches)
+    per_square = xp.where(box.start != 0, _per_size(params, box.start) ** 2, xp.where(reach > 0, scale / reach, 0.0))
+    damping = xp.where(control.predicted > 0, _CORRECTING * control.damping, control.damping)
+    return damping * xp.maximum(scale, box.nonlinearity * abs(cost) * per_square)
 
 
 def holding_weight(column: Real, noise: Real) -> Real:
@@ -124,12 +135,17 @@ def is_held(params: Real, gradient: Real, lower: Real, upper: Real) -> Flag:
     return ((params <= lower) & (gradient <= 0)) | ((params >= upper) & (gradient >= 0))
 
 
-def within_bounds(params: Real, trial: Real, start: Real, lower: Real, upper: Real) -> Real:
-    xp = namespace(params)
+def within_bounds(params: Real, trial: Real, box: Box) -> Real:
+    xp, (start, lower, upper, _) = namespace(params), box
     bound = xp.where(trial < lower, lower, upper)
     is_near = abs(params - bound) <= _NEAR_BOUND * abs(start - bound)
     stop = xp.where(is_near, bound, bound + _SHORT_OF_BOUND * (params - bound))
     return xp.where((trial < lower) | (trial > upper), stop, trial)
+
+
+def is_null(pivot: Real, weight: Real, is_held: Flag) -> Flag:
+    """By its squared pivot and its noise's weight. The undamped step is then rounding, so the gradient must judge."""
+    return ~is_held & (weight >= LARGEST_NOISE_SHARE * pivot)
 
 
 def is_at_minimum(

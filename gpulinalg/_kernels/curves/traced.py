@@ -1,6 +1,7 @@
 """The whole iteration as one traced kernel. A lane or a thread whose member has finished takes up the next."""
 
 import math
+import operator
 from functools import reduce
 from typing import NamedTuple
 
@@ -81,6 +82,9 @@ class _Iteration:
     def _all(self, view: View) -> list[Operand]:
         return [view[j] for j in range(self.p)]
 
+    def _box_of(self, j: Operand) -> Box:
+        return Box._make(each[j] for each in self.box)
+
     def start(self, box: Box, member: Operand) -> None:
         for j in loop(self.side):
             for own, given in zip(self.box, box, strict=True):
@@ -103,7 +107,7 @@ class _Iteration:
         best, here, is_first = self.best, self.here, self.steps == 0
         self.first_cost.set(where(is_first, here.sums.cost, self.first_cost))
         step = [here.params[j] - best.params[j] for j in range(self.p)]
-        before, after = (sum(map(Value.__mul__, self._all(each.gradient), step)) for each in (best, here))
+        before, after = (sum(map(operator.mul, self._all(each.gradient), step)) for each in (best, here))
         own, reference = 2 * before - best.triangle.squares_of(step), rules.reference_of(best.sums, self.first_cost)
         predicted = where(self.control.predicted > 0, self.control.predicted, own)
         gain = rules.gain_of(best.sums, here.sums, before + after, predicted, reference)
@@ -137,20 +141,31 @@ class _Iteration:
             terms += here.columns[j] * here.params[j] ** 2
         self.penalised.copy(here.triangle)
         self.penalised.penalise(self.weights)
-        sizes = self.penalised.explained(), here.triangle.product(self.p, self.p), terms, here.sums.nobs
+        has_null, by_gradient = Variable(splat(False)), Variable(0.0)
+        for j in loop(self.side):
+            has_null |= rules.is_null(self.penalised.entries[j, j], self.weights[j], self._is_held(j))
+            by_gradient += here.gradient[j] ** 2 / (here.columns[j] + self.weights[j])
+        sizes = (
+            where(has_null, by_gradient, self.penalised.explained()),
+            here.triangle.product(self.p, self.p),
+            terms,
+            here.sums.nobs,
+        )
         return (self.control.predicted == 0) & rules.is_at_minimum(
             *sizes, rules.has_stalled(self.control), self.settings
         )
 
     def _within_bounds(self, j: int, wanted: Operand) -> Operand:
-        return rules.within_bounds(self.here.params[j], wanted, *(each[j] for each in self.box))
+        return rules.within_bounds(self.here.params[j], wanted, self._box_of(j))
 
     def find_trial(self) -> None:
         """After `is_at_minimum`, whose factor it damps."""
         here, undamped = self.here, self._all(self.weights)
+        reach = [rules.reach_of(here.scale[j], here.params[j], self.box.start[j]) for j in range(self.p)]
+        reaches = sum(map(operator.mul, reach, self._all(self.box.nonlinearity))), sum(reach)
         for j in loop(self.side):
             self.weights[j] = rules.damping_weight(
-                self.control, here.scale[j], here.params[j], self.box.start[j], here.sums.cost
+                self.control, here.scale[j], here.params[j], self._box_of(j), here.sums.cost, reaches
             )
         self.penalised.penalise(self.weights)
         explained, any_crosses = self.penalised.explained(), False
@@ -184,7 +199,7 @@ class _Iteration:
                 variances[i] += value * value
         share = sum(variances[j] * self.weights[j] for j in range(self.p))
         vague = [rules.is_vague(variances[j], here.params[j], self.box.start[j], sums) for j in range(self.p)]
-        is_adrift = reduce(Value.__or__, vague) & rules.has_stalled(self.control)
+        is_adrift = reduce(operator.or_, vague) & rules.has_stalled(self.control)
         status = rules.status_of(sums.nobs, at_minimum, is_adrift, share, self.settings)
         freedom = rules.residual_freedom(
             sums.nobs, sum(where(self._is_fixed(j), 0.0, 1.0) for j in range(self.p)), share

@@ -1,0 +1,83 @@
+"""Telling the caller of a bad value, and of the fits that are not OK."""
+
+import warnings
+from typing import NoReturn
+
+import numpy as np
+
+from .._backend import namespace, to_host
+from .._backend.arrays import at_home
+from .._backend.errors import (
+    FAILED,
+    NO_DATA,
+    OK,
+    RANK_DEFICIENT,
+    ConvergenceWarning,
+    RankWarning,
+    UndefinedWarning,
+)
+from .._backend.validation import Missing
+from .._kernels.curves import Fitted, Settings
+from .._sources import Call, Source
+from .._sources.bad_values import Shown, raise_for_bad_value
+
+
+def raise_for_bad_point(call: Call, missing: Missing) -> NoReturn:
+    """Each input is shown with its own axes."""
+    ndim = max(each.ndim for each in call.inputs.values())
+
+    def shown(name: str, source: Source) -> Shown:
+        return Shown(
+            name, source[(None,) * (ndim - source.ndim) + (..., None)], slice(ndim - source.ndim, -1), None, True
+        )
+
+    given = {name: shown(name, source) for name, source in call.inputs.items()}
+    weights = given.pop("weights", None)
+    raise_for_bad_value(call.where, list(given.values()), weights, missing)
+    y = call.first.on_host()
+    place = np.unravel_index(np.nanargmin(y), y.shape)
+    raise ValueError(
+        f"y[{', '.join(map(str, place))}] is {y[place]}; loss='poisson' needs counts, which are not negative."
+    )
+
+
+def warn_of(fitted: Fitted, settings: Settings) -> None:
+    xp, status, total = namespace(fitted.status), fitted.status, fitted.status.shape[0]
+    with at_home(status):
+        lacks_errors = xp.any(xp.isnan(fitted.stderr), axis=1)
+        if not xp.any(lacks_errors | (status != OK)):
+            return
+        is_failed, is_lost, ran_out = (
+            status == FAILED,
+            xp.isnan(fitted.residual_ss),
+            fitted.iterations >= settings.max_iter,
+        )
+        masks = [is_failed & is_lost, is_failed & ran_out, is_failed & ~(is_lost | ran_out), status == RANK_DEFICIENT]
+        masks += [(status == OK) & lacks_errors, status == NO_DATA]
+        *counts, without_data = to_host(xp.count_nonzero(xp.stack(masks), axis=1)).tolist()
+    causes: list[tuple[type[UserWarning], str]] = [
+        (ConvergenceWarning, "are NaN, since the model or a derivative is not finite at p0; start elsewhere"),
+        (
+            ConvergenceWarning,
+            f"had not ended after {settings.max_iter} steps; start nearer, set bounds, or raise max_iter",
+        ),
+        (
+            ConvergenceWarning,
+            "stalled short of a minimum, as at a kink or at the edge of the model's domain; set bounds",
+        ),
+        (
+            RankWarning,
+            "do not determine every parameter, as on blank data or a plateau; start nearer, or fix some by bounds",
+        ),
+        (UndefinedWarning, "have too few points for standard errors, or too few within loss_scale; pass dispersion"),
+    ]
+    notes: dict[type[UserWarning], list[str]] = {}
+    for count, (category, cause) in zip(counts, causes, strict=True):
+        if count:
+            notes.setdefault(category, []).append(f"{count} of {total} fits {cause}.")
+    if without_data == total:
+        notes[UndefinedWarning] = [
+            f"No fit has {settings.min_nobs} points (min_nobs) in use, so all are NaN, with status NO_DATA."
+        ]
+    for category, lines in notes.items():
+        warnings.warn(" ".join(lines), category, stacklevel=3)

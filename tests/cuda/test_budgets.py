@@ -156,3 +156,14 @@ def test_a_fit_with_gaps_takes_six_launches_and_a_wait_a_step(size, given, monke
     assert_close(found, expected, 0, 1e-7)
     assert counts.launches <= 40 + 6 * (start.PASSES + sum(steps))
     assert counts.waits <= 8 + start.PASSES + sum(steps)
+
+
+def test_a_long_curve_takes_a_few_launches_for_each_step(rng):
+    import cupy
+
+    t = np.linspace(0, 1, 5000)
+    x, y = cupy.asarray(t), cupy.asarray(np.exp(t) + rng.normal(size=5000) / 9)
+    with counting() as counts:
+        fit = gl.curve_fit(lambda x, a, k: a * np.exp(k * x), x, y, [2, 0])
+    assert counts.launches <= 40 + 6 * int(fit.iterations)
+    assert counts.waits <= 12 + int(fit.iterations)

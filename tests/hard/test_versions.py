@@ -100,6 +100,10 @@ CALLS = {
         lambda d: gl.PCRClassifier(n_splits=2, random_state=0).fit(d.long, d.periods % 2).decision_function(d.x),
         as_it_is,
     ),
+    "curve_fit": (
+        lambda d: gl.curve_fit(lambda x, a, b: a + b * x, d.batch[..., 0], d.batch_y, [0, 0]).residual_ss,
+        as_it_is,
+    ),
 }
 
 

@@ -1,9 +1,8 @@
 """A QR factor that takes one row at a time, by Gentleman's rotations, which need no square roots (Gentleman, 1973)."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..._codegen import Operand, View, loop, scratch, sqrt, where
+from ..._codegen import Operand, Variable, View, loop, scratch, sqrt, sum_over, where
 from .rules import TINY
 
 
@@ -11,77 +10,82 @@ class Triangle(NamedTuple):
     """Of p columns and a target. The diagonal holds the rows' squared sizes, and the rest is relative to those."""
 
     entries: View
-    p: int
-    side: Operand  # p again, which loops are unrolled for only if it is Python's
+    row: View  # the next one, which is used up
+    p: Operand  # if it is Python's, loops are unrolled and the entries are registers
 
     @classmethod
-    def in_scratch(cls, p: int, side: Operand) -> "Triangle":
-        return cls(scratch(side + 1, side + 1), p, side)
-
-    def _places(self) -> list[tuple[int, int]]:
-        return [(i, j) for i in range(self.p + 1) for j in range(i, self.p + 1)]
+    def in_scratch(cls, p: Operand) -> "Triangle":
+        return cls(scratch(p + 1, p + 1), scratch(p + 1), p)
 
     def clear(self) -> None:
-        for i, j in self._places():
-            self.entries[i, j] = TINY * (i == j)
+        for i in loop(self.p + 1):
+            for j in loop(i, self.p + 1):
+                self.entries[i, j] = where(i == j, TINY, 0.0)
 
     def copy(self, other: "Triangle") -> None:
-        for i in loop(self.side + 1):
-            for j in loop(i, self.side + 1):
+        for i in loop(other.p + 1):
+            for j in loop(i, other.p + 1):
                 self.entries[i, j] = other.entries[i, j]
 
-    def add_row(self, values: Sequence[Operand], weight: Operand, first: int = 0) -> None:
-        """Its entries before the `first` are zero."""
-        row, entries = list(values), self.entries
-        for i in range(first, self.p):
-            weighted, before = weight * row[i], entries[i, i]
-            entries[i, i] = after = before + weighted * row[i]
+    def add_row(self, weight: Operand, first: Operand = 0) -> None:
+        """Its entries before the `first` count as zero."""
+        entries, row, weight = self.entries, self.row, Variable(weight)
+        for i in loop(first, self.p):
+            weighted, before = weight * (leading := row[i]), entries[i, i]
+            entries[i, i] = after = before + weighted * leading
             reciprocal = 1 / after
             cosine, sine = before * reciprocal, weighted * reciprocal
-            weight = weight * cosine
-            for j in range(i + 1, self.p + 1):
-                old = entries[i, j]
-                entries[i, j], row[j] = cosine * old + sine * row[j], row[j] - row[i] * old
+            weight *= cosine
+            for j in loop(i + 1, self.p + 1):
+                old, new = entries[i, j], row[j]
+                entries[i, j], row[j] = cosine * old + sine * new, new - leading * old
         entries[self.p, self.p] += weight * row[self.p] * row[self.p]
 
     def penalise(self, weights: View, aims: View | None = None) -> None:
         """Adds a row for each unknown, which draws it toward its aim."""
-        for j in loop(self.side):
-            row = [*(where(j == k, 1.0, 0.0) for k in range(self.p)), 0.0 if aims is None else aims[j]]
-            self.add_row(row, weights[j], j if isinstance(j, int) else 0)
+        for j in loop(self.p):
+            for k in loop(j, self.p):
+                self.row[k] = where(j == k, 1.0, 0.0)
+            self.row[self.p] = 0.0 if aims is None else aims[j]
+            self.add_row(weights[j], j)
 
-    def _entry(self, i: int, j: int) -> Operand:
-        return 1.0 if i == j else self.entries[i, j]
+    def _entry(self, i: Operand, j: Operand) -> Operand:
+        return where(i == j, 1.0, self.entries[i, j])
 
-    def product(self, a: int, b: int) -> Operand:
+    def product(self, a: Operand, b: Operand) -> Operand:
         """Of two of the columns, `a <= b`."""
-        return sum(self.entries[i, i] * self._entry(i, a) * self._entry(i, b) for i in range(a + 1))
+        return sum_over(a + 1, lambda i: self.entries[i, i] * self._entry(i, a) * self._entry(i, b))
 
     def explained(self) -> Operand:
         """The target's squares that the columns can fit."""
-        return sum(self.entries[i, i] * self.entries[i, self.p] * self.entries[i, self.p] for i in range(self.p))
+        return sum_over(self.p, lambda i: self.entries[i, i] * self.entries[i, self.p] * self.entries[i, self.p])
 
-    def squares_of(self, x: Sequence[Operand]) -> Operand:
+    def _beyond(self, i: Operand, x: View) -> Operand:
+        return sum_over(self.p, lambda j: self.entries[i, j] * x[j], start=i + 1)
+
+    def squares_of(self, x: View) -> Operand:
         """Of this combination of the columns."""
-        rows = (sum(self._entry(i, j) * x[j] for j in range(i, self.p)) for i in range(self.p))
-        return sum(self.entries[i, i] * row * row for i, row in enumerate(rows))
+        return sum_over(self.p, lambda i: self.entries[i, i] * (own := x[i] + self._beyond(i, x)) * own)
 
-    def _substituted(self, x: list[Operand]) -> list[Operand]:
-        for i in reversed(range(self.p - 1)):
-            x[i] = x[i] - sum(self.entries[i, j] * x[j] for j in range(i + 1, self.p))
-        return x
+    def _substitute(self, x: View) -> None:
+        for i in loop(self.p - 1, -1, step=-1):
+            x[i] -= self._beyond(i, x)
 
-    def solution(self) -> list[Operand]:
-        return self._substituted([self.entries[i, self.p] for i in range(self.p)])
+    def solve(self, out: View) -> None:
+        for i in loop(self.p):
+            out[i] = self.entries[i, self.p]
+        self._substitute(out)
 
-    def inverse_column(self, j: Operand) -> list[Operand]:
+    def invert_column(self, j: Operand, out: View) -> None:
         """Of the usual factor, without the target."""
         size = 1 / sqrt(self.entries[j, j])
-        return self._substituted([where(j == i, size, 0.0) for i in range(self.p)])
+        for i in loop(self.p):
+            out[i] = where(i == j, size, 0.0)
+        self._substitute(out)
 
     def write(self, out: View) -> None:
         """The usual factor, (p + 1, p + 1)."""
-        for i in range(self.p + 1):
+        for i in loop(self.p + 1):
             size = sqrt(self.entries[i, i])
-            for j in range(self.p + 1):
-                out[i, j] = size * self._entry(i, j) if j >= i else 0.0
+            for j in loop(self.p + 1):
+                out[i, j] = where(j >= i, size * self._entry(i, j), 0.0)

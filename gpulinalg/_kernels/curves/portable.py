@@ -160,7 +160,7 @@ def _trial(state: _State, undamped: Array) -> Array:
     control = map_fields(lambda each: each[:, None], state.control)
     weights = undamped + rules.damping_weight(control, state.scale, params, state.box, cost, reaches)
     step = _solved(factor := _penalised(state.point, weights))
-    nudges = xp.asarray([rules.nudge_of(j) for j in range(params.shape[1])], dtype=xp.float64, device=params.device)
+    nudges = rules.nudge_of(xp.arange(params.shape[1], dtype=xp.float64, device=params.device))
     wanted = params + (step + nudges * xp.sqrt(row_squares(factor[:, :, -1])[:, None] / (columns + weights)))
     trial = rules.within_bounds(params, wanted, state.box)
     is_held = _is_held(state)
@@ -184,7 +184,7 @@ def _advanced(state: _State, trial: Array, new: Linearised, steps: int, settings
     predicted = xp.where(state.control.predicted > 0, state.control.predicted, own)
     along = xp.sum((gradient + _gradient(new)) * step, axis=1)
     gain = rules.gain_of(old.sums, new.sums, along, predicted, rules.reference_of(old.sums, state.first_cost))
-    steps_taken = xp.full_like(gain, steps)
+    steps_taken = full(gain.shape, steps, gain)
     control, taken, corrects = rules.judged(
         state.control, gain, predicted, _is_finite(new), old.sums, steps_taken, settings
     )

@@ -22,7 +22,7 @@ from .contract import Curves, Sums, sums_of_row
 from .givens import Triangle
 from .losses import LOSSES
 
-MOST_UNROLLED = 6  # parameters, whose state a GPU's thread can hold in its registers
+MOST_UNROLLED = 6  # parameters, whose factor a GPU's registers hold, and whose steps compile in a second
 
 
 class Fit(NamedTuple):
@@ -38,8 +38,9 @@ class Fit(NamedTuple):
         return len(self.program.outputs) - 1
 
 
-def side_of(p: int) -> Operand:
-    return p if p <= MOST_UNROLLED else at_run_time(p)
+def for_rows(p: int) -> Triangle:
+    """What a CPU's registers cannot hold of it, its cache does."""
+    return Triangle.in_scratch(p if p <= MOST_UNROLLED or lane_count() > 1 else at_run_time(p))
 
 
 def rows_of(curves: Curves, member: Operand, first: Operand = 0) -> Curves:
@@ -69,17 +70,18 @@ def linearise(
         found = rows.y[i], *fit.program(functions, lambda value: astype(value, float), **inputs)
         y, fitted, *derivatives = (where(weight != 0, each, 0.0) for each in found)
         row = LOSSES[fit.loss](y, fitted, fit.loss_scale)
-        out.add_row([*derivatives, y - fitted], weight * row.weight)
-        for total, term in zip(
-            totals, sums_of_row(where(weight != 0, 1.0, 0.0), weight, y, y - fitted, row), strict=True
-        ):
+        for j, value in enumerate([*derivatives, y - fitted]):
+            out.row[j] = value
+        out.add_row(weight * row.weight)
+        terms = sums_of_row(where(weight != 0, 1.0, 0.0), weight, y, y - fitted, row)
+        for total, term in zip(totals, terms, strict=True):
             total += term
     return totals
 
 
 def linearise_parts(fit: Fit, curves: Curves, places: View, params: View, factors: View, sums: View) -> None:
     """A CPU's lanes take runs of rows, of which the last steps back to fit. A GPU's threads take the rows in turn."""
-    parts, n, triangle = factors.shape[1], curves.y.shape[1], Triangle.in_scratch(fit.p, side_of(fit.p))
+    parts, n, triangle = factors.shape[1], curves.y.shape[1], for_rows(fit.p)
     for job in members():
         place, part = job // parts, job % parts
         given = [params[place, j] for j in range(fit.p)]
@@ -98,10 +100,12 @@ def linearise_parts(fit: Fit, curves: Curves, places: View, params: View, factor
 
 def merge_factors(p: int, rows: View, each_takes: Value, factors: View) -> None:
     """Of (members, any, p + 1), so many rows at a time."""
-    groups, triangle = factors.shape[1], Triangle.in_scratch(p, side_of(p))
+    groups, triangle = factors.shape[1], for_rows(p)
     for job in members():
         own = rows[job // groups].at(job % groups * each_takes)
         triangle.clear()
         for i in loop(each_takes):
-            triangle.add_row([own[i, j] for j in range(p + 1)], 1.0)
+            for j in loop(triangle.p + 1):
+                triangle.row[j] = own[i, j]
+            triangle.add_row(1.0)
         triangle.write(factors[job // groups, job % groups])

@@ -45,12 +45,13 @@ _HOLDING = 1e40  # a weight, relative to its column, that holds a parameter stil
 # A model may be degenerate at a bound, as with an amplitude of zero, so one rash step must not end there.
 _SHORT_OF_BOUND, _NEAR_BOUND = 0.1, 0.02
 # Of each step, sideways. Gauss-Newton steps keep any symmetry of the start, and so could end on a saddle.
-_NUDGE = 1e-5
+_NUDGE, _GOLDEN_RATIO = 1e-5, (1 + 5**0.5) / 2
 TINY = 1e-290
 
 
-def nudge_of(j: int) -> float:
-    return _NUDGE * math.cos(1 + j * j)
+def nudge_of(place: Real) -> Real:
+    """Multiples of the golden ratio, less their whole parts, are all unlike."""
+    return _NUDGE * ((multiple := (place + 1) * _GOLDEN_RATIO) - namespace(place).floor(multiple))
 
 
 def reference_of(sums: Sums, first_cost: Real) -> Real:

@@ -1,8 +1,6 @@
 """The whole iteration as one traced kernel. A lane or a thread whose member has finished takes up the next."""
 
 import math
-import operator
-from functools import reduce
 from typing import NamedTuple
 
 from ..._codegen import (
@@ -11,7 +9,10 @@ from ..._codegen import (
     Variable,
     View,
     any_lane,
+    any_over,
     astype,
+    at_run_time,
+    dot,
     forever,
     from_lanes,
     in_lane,
@@ -24,6 +25,7 @@ from ..._codegen import (
     smaller,
     splat,
     sqrt,
+    sum_over,
     when,
     where,
 )
@@ -31,7 +33,7 @@ from . import rules
 from .contract import Box, Curves, Fitted, Settings, Sums
 from .givens import Triangle
 from .losses import ROBUST
-from .rows import Fit, linearise, rows_of, side_of
+from .rows import MOST_UNROLLED, Fit, for_rows, linearise, rows_of
 
 
 class _Point(NamedTuple):
@@ -46,9 +48,9 @@ class _Point(NamedTuple):
     largest: View  # of each column so far
 
     @classmethod
-    def in_scratch(cls, p: int, side: Operand) -> "_Point":
+    def in_scratch(cls, p: Operand) -> "_Point":
         sums = Sums._make(Variable(0.0) for _ in Sums._fields)
-        return cls(Triangle.in_scratch(p, side), sums, *(scratch(side) for _ in cls._fields[2:]))
+        return cls(Triangle.in_scratch(p), sums, *(scratch(p) for _ in cls._fields[2:]))
 
     def set_sums(self, sums: Sums) -> None:
         for own, other in zip(self.sums, sums, strict=True):
@@ -57,7 +59,7 @@ class _Point(NamedTuple):
     def copy(self, other: "_Point") -> None:
         self.triangle.copy(other.triangle)
         self.set_sums(other.sums)
-        for j in loop(self.triangle.side):
+        for j in loop(self.triangle.p):
             for own, given in zip(self[2:], other[2:], strict=True):
                 own[j] = given[j]
 
@@ -66,27 +68,20 @@ class _Iteration:
     """`best` is the last point that was taken. `here` is the trial, and then where the next step starts."""
 
     def __init__(self, fit: Fit, settings: Settings) -> None:
-        self.fit, self.settings, self.p, self.side = fit, settings, fit.p, side_of(fit.p)
-        self.best, self.here = (_Point.in_scratch(self.p, self.side) for _ in range(2))
-        self.box, self.penalised = (
-            Box._make(scratch(self.side) for _ in Box._fields),
-            Triangle.in_scratch(self.p, self.side),
-        )
-        self.weights, self.aims, self.trial = (scratch(self.side) for _ in range(3))
-        self.first_cost, self.steps, self.control = (
-            Variable(0.0),
-            Variable(0.0),
-            rules.Control._make(map(Variable, rules.FIRST_CONTROL)),
-        )
-
-    def _all(self, view: View) -> list[Operand]:
-        return [view[j] for j in range(self.p)]
+        # A GPU's registers are left to the pass over the rows.
+        self.p = p = fit.p if fit.p <= MOST_UNROLLED and lane_count() > 1 else at_run_time(fit.p)
+        self.fit, self.settings, self.of_rows, self.penalised = fit, settings, for_rows(fit.p), Triangle.in_scratch(p)
+        self.best, self.here = (_Point.in_scratch(p) for _ in range(2))
+        self.box = Box._make(scratch(p) for _ in Box._fields)
+        self.undamped, self.weights, self.step, self.aims, self.trial = (scratch(p) for _ in range(5))
+        self.first_cost, self.steps = Variable(0.0), Variable(0.0)
+        self.control = rules.Control._make(map(Variable, rules.FIRST_CONTROL))
 
     def _box_of(self, j: Operand) -> Box:
         return Box._make(each[j] for each in self.box)
 
     def start(self, box: Box, member: Operand) -> None:
-        for j in loop(self.side):
+        for j in loop(self.p):
             for own, given in zip(self.box, box, strict=True):
                 own[j] = given[member, j]
             self.here.params[j], self.best.scale[j], self.best.largest[j] = self.box.start[j], 0.0, 0.0
@@ -94,21 +89,27 @@ class _Iteration:
 
     def evaluate(self, rows: Curves) -> Operand:
         """Gives whether all is finite."""
-        here = self.here
-        here.set_sums(linearise(self.fit, rows, self._all(here.params), here.triangle, rows.y.shape[0]))
-        for j in range(self.p):
+        here, params = self.here, [self.here.params[j] for j in range(self.fit.p)]
+        here.set_sums(linearise(self.fit, rows, params, self.of_rows, rows.y.shape[0]))
+        here.triangle.copy(self.of_rows)
+        for j in loop(self.p):
             here.columns[j], here.gradient[j] = here.triangle.product(j, j), here.triangle.product(j, self.p)
-        for j in loop(self.side):
             here.scale[j] = rules.next_scale(self.best.scale[j], here.columns[j])
             here.largest[j] = maximum(self.best.largest[j], here.columns[j])
-        return isfinite(here.sums.cost + sum(self._all(here.columns)) + here.triangle.product(self.p, self.p))
+        return isfinite(
+            here.sums.cost + sum_over(self.p, here.columns.__getitem__) + here.triangle.product(self.p, self.p)
+        )
 
     def judge(self, is_finite: Operand) -> None:
         best, here, is_first = self.best, self.here, self.steps == 0
         self.first_cost.set(where(is_first, here.sums.cost, self.first_cost))
-        step = [here.params[j] - best.params[j] for j in range(self.p)]
-        before, after = (sum(map(operator.mul, self._all(each.gradient), step)) for each in (best, here))
-        own, reference = 2 * before - best.triangle.squares_of(step), rules.reference_of(best.sums, self.first_cost)
+        for j in loop(self.p):
+            self.step[j] = here.params[j] - best.params[j]
+        before, after = (dot(each.gradient, self.step) for each in (best, here))
+        own, reference = (
+            2 * before - best.triangle.squares_of(self.step),
+            rules.reference_of(best.sums, self.first_cost),
+        )
         predicted = where(self.control.predicted > 0, self.control.predicted, own)
         gain = rules.gain_of(best.sums, here.sums, before + after, predicted, reference)
         judged = rules.judged(self.control, gain, predicted, is_finite, best.sums, self.steps, self.settings)
@@ -135,90 +136,87 @@ class _Iteration:
         return where(is_held, rules.holding_weight(self.here.columns[j], noise), noise)
 
     def is_at_minimum(self) -> Operand:
-        here, terms = self.here, Variable(rules.reference_of(self.here.sums, self.first_cost))
-        for j in loop(self.side):
-            self.weights[j] = self._undamped(j, self._is_held(j))
-            terms += here.columns[j] * here.params[j] ** 2
+        here, p, undamped, entries = self.here, self.p, self.undamped, self.penalised.entries
+        for j in loop(p):
+            undamped[j] = self._undamped(j, self._is_held(j))
         self.penalised.copy(here.triangle)
-        self.penalised.penalise(self.weights)
-        has_null, by_gradient = Variable(splat(False)), Variable(0.0)
-        for j in loop(self.side):
-            has_null |= rules.is_null(self.penalised.entries[j, j], self.weights[j], self._is_held(j))
-            by_gradient += here.gradient[j] ** 2 / (here.columns[j] + self.weights[j])
-        sizes = (
-            where(has_null, by_gradient, self.penalised.explained()),
-            here.triangle.product(self.p, self.p),
-            terms,
-            here.sums.nobs,
+        self.penalised.penalise(undamped)
+        has_null = any_over(p, lambda j: rules.is_null(entries[j, j], undamped[j], self._is_held(j)))
+        by_gradient = sum_over(p, lambda j: here.gradient[j] ** 2 / (here.columns[j] + undamped[j]))
+        terms = rules.reference_of(here.sums, self.first_cost) + sum_over(
+            p, lambda j: here.columns[j] * here.params[j] ** 2
         )
-        return (self.control.predicted == 0) & rules.is_at_minimum(
-            *sizes, rules.has_stalled(self.control), self.settings
-        )
+        sizes = where(has_null, by_gradient, self.penalised.explained()), here.triangle.product(p, p), terms
+        is_minimum = rules.is_at_minimum(*sizes, here.sums.nobs, rules.has_stalled(self.control), self.settings)
+        return is_minimum & (self.control.predicted == 0)
 
-    def _within_bounds(self, j: int, wanted: Operand) -> Operand:
-        return rules.within_bounds(self.here.params[j], wanted, self._box_of(j))
+    def _within_bounds(self, j: Operand, step: Operand) -> Operand:
+        return rules.within_bounds(self.here.params[j], self.here.params[j] + step, self._box_of(j))
 
     def find_trial(self) -> None:
         """After `is_at_minimum`, whose factor it damps."""
-        here, undamped = self.here, self._all(self.weights)
-        reach = [rules.reach_of(here.scale[j], here.params[j], self.box.start[j]) for j in range(self.p)]
-        reaches = sum(map(operator.mul, reach, self._all(self.box.nonlinearity))), sum(reach)
-        for j in loop(self.side):
-            self.weights[j] = rules.damping_weight(
+        here, weights, reaches = self.here, self.weights, (Variable(0.0), Variable(0.0))
+        for j in loop(self.p):
+            reach = rules.reach_of(here.scale[j], here.params[j], self.box.start[j])
+            reaches[0].set(reaches[0] + reach * self.box.nonlinearity[j])
+            reaches[1].set(reaches[1] + reach)
+        for j in loop(self.p):
+            weights[j] = rules.damping_weight(
                 self.control, here.scale[j], here.params[j], self._box_of(j), here.sums.cost, reaches
             )
-        self.penalised.penalise(self.weights)
-        explained, any_crosses = self.penalised.explained(), False
-        for j, step in enumerate(self.penalised.solution()):
-            weight, is_held = undamped[j] + self.weights[j], self._is_held(j)
-            wanted = here.params[j] + (step + rules.nudge_of(j) * sqrt(explained / (here.columns[j] + weight)))
-            self.trial[j] = trial = where(is_held, here.params[j], self._within_bounds(j, wanted))
-            any_crosses |= (crosses := (trial != wanted) & ~is_held)
-            self.weights[j] = where(crosses, rules.holding_weight(here.columns[j], weight), 0.0)
-            self.aims[j] = trial - here.params[j]
-        with when(any_crosses):
-            self.penalised.penalise(self.weights, self.aims)
-            for j, step in enumerate(self.penalised.solution()):
-                is_free = (self.weights[j] == 0) & ~self._is_held(j)
-                self.trial[j] = where(is_free, self._within_bounds(j, here.params[j] + step), self.trial[j])
+        self.penalised.penalise(weights)
+        self.penalised.solve(self.step)
+        explained = self.penalised.explained()
+        for j in loop(self.p):
+            weight, is_held = self.undamped[j] + weights[j], self._is_held(j)
+            step = self.step[j] + rules.nudge_of(astype(j, float)) * sqrt(explained / (here.columns[j] + weight))
+            self.trial[j] = trial = where(is_held, here.params[j], self._within_bounds(j, step))
+            crosses = (trial != here.params[j] + step) & ~is_held
+            weights[j], self.aims[j] = (
+                where(crosses, rules.holding_weight(here.columns[j], weight), 0.0),
+                trial - here.params[j],
+            )
+        with when(any_over(self.p, lambda j: weights[j] != 0)):
+            self.penalised.penalise(weights, self.aims)
+            self.penalised.solve(self.step)
+            for j in loop(self.p):
+                is_free = (weights[j] == 0) & ~self._is_held(j)
+                self.trial[j] = where(is_free, self._within_bounds(j, self.step[j]), self.trial[j])
 
     def advance(self) -> None:
-        for j in loop(self.side):
+        for j in loop(self.p):
             self.here.params[j] = self.trial[j]
         self.steps += 1
 
     def finish(self, at_minimum: Operand, is_finite: Operand, out: Fitted, member: Operand) -> None:
         here, sums, root, variances = self.here, self.here.sums, self.best.triangle.entries, self.aims
-        for j in loop(self.side):
+        for j in loop(self.p):
             self.weights[j], variances[j] = self._undamped(j, self._is_fixed(j)), 0.0
         self.penalised.copy(here.triangle)
         self.penalised.penalise(self.weights)
-        for j in loop(self.side):
-            for i, value in enumerate(self.penalised.inverse_column(j)):
-                root[i, j] = value = where(self._is_fixed(i), 0.0, value)
+        for j in loop(self.p):
+            self.penalised.invert_column(j, self.step)
+            for i in loop(self.p):
+                root[i, j] = value = where(self._is_fixed(i), 0.0, self.step[i])
                 variances[i] += value * value
-        share = sum(variances[j] * self.weights[j] for j in range(self.p))
-        vague = [rules.is_vague(variances[j], here.params[j], self.box.start[j], sums) for j in range(self.p)]
-        is_adrift = reduce(operator.or_, vague) & rules.has_stalled(self.control)
-        status = rules.status_of(sums.nobs, at_minimum, is_adrift, share, self.settings)
-        freedom = rules.residual_freedom(
-            sums.nobs, sum(where(self._is_fixed(j), 0.0, 1.0) for j in range(self.p)), share
+        is_vague = any_over(self.p, lambda j: rules.is_vague(variances[j], here.params[j], self.box.start[j], sums))
+        share, free = dot(variances, self.weights), sum_over(self.p, lambda j: where(self._is_fixed(j), 0.0, 1.0))
+        status = rules.status_of(
+            sums.nobs, at_minimum, is_vague & rules.has_stalled(self.control), share, self.settings
         )
+        freedom = rules.residual_freedom(sums.nobs, free, share)
         deviation = sqrt(rules.dispersion_of(sums, freedom, self.fit.loss in ROBUST, self.settings))
         has_values = is_finite & (sums.nobs >= self.settings.min_nobs)
-        for i in loop(self.side):
+        for i in loop(self.p):
             is_known = at_minimum & has_values & (variances[i] * self.weights[i] < rules.LARGEST_NOISE_SHARE)
             unit = where(is_known, deviation, math.nan)
             out.params[member, i] = where(has_values, here.params[i], math.nan)
             out.stderr[member, i] = unit * sqrt(variances[i])
-            for j in loop(self.side):
+            for j in loop(self.p):
                 out.root[member, i, j] = unit * root[i, j]
         out.status[member], out.residual_ss[member] = status, where(has_values, sums.residual_squares, math.nan)
-        out.nobs[member], out.df_resid[member], out.iterations[member] = (
-            sums.nobs,
-            where(has_values, freedom, 0.0),
-            self.steps,
-        )
+        out.nobs[member], out.iterations[member] = sums.nobs, self.steps
+        out.df_resid[member] = where(has_values, freedom, 0.0)
 
 
 def _in_lanes(integers: list[Operand]) -> Operand:

@@ -20,6 +20,7 @@ class Case:
     check: Callable
     baselines: dict[str, Callable]
     others: dict[str, Callable] = field(default_factory=dict)
+    peers_take_one_in: int = 1  # of the problems, where a peer would take minutes; their times are multiplied by it
     inputs: tuple = ()  # given where the row has the usual memory limit
     memory_limit: float | None = None  # in bytes, where it has another
     limit: Callable = lambda seconds: 1  # in a family: the most for our time over the baseline's, given the latter

@@ -12,7 +12,7 @@ from gpulinalg._backend.arrays import to_numpy
 
 from .case import Case, assert_near, row
 
-_AT_A_TIME = 2000  # fits for optimistix, all of which wait for the slowest
+_SAMPLED = 4000  # fits that the peers are timed on
 _JITTED = {}
 
 
@@ -53,7 +53,7 @@ def _by_optimistix(model, x, y, start):
 
     with jax.enable_x64():
         fit = _JITTED.setdefault(model, jax.jit(jax.vmap(one)))
-        return [fit(part).block_until_ready() for part in np.array_split(y, max(len(y) // _AT_A_TIME, 1))]
+        return fit(y).block_until_ready()
 
 
 def _beside_scipy(model, x, y, start):
@@ -66,11 +66,15 @@ def _beside_scipy(model, x, y, start):
             assert_near(fit.params[member], params, 1e-6)
             assert_near(fit.stderr[member], np.sqrt(covariance.diagonal()), 1e-4)
 
-    def loop():
-        return [scipy.optimize.curve_fit(model, x, own, start) for own in y]
+    step = max(len(y) // _SAMPLED, 1)
 
-    others = {"optimistix, without errors": partial(_by_optimistix, model, x, y, start)}
-    return Case(partial(gl.curve_fit, model, x, y, start), check, {"a loop of SciPy's": loop}, others, inputs=(y,))
+    def loop():
+        return [scipy.optimize.curve_fit(model, x, own, start) for own in y[::step]]
+
+    others = {"optimistix, without errors": partial(_by_optimistix, model, x, y[::step], start)}
+    return Case(
+        partial(gl.curve_fit, model, x, y, start), check, {"a loop of SciPy's": loop}, others, step, inputs=(y,)
+    )
 
 
 @row("C22", "curve_fit, a decay and a background on 32 points, 200,000 fits", faster=150)

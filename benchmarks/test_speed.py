@@ -91,7 +91,7 @@ def test_speed(workload, position, benchmark, request):
         if (case.inputs or case.memory_limit) and bench.device == "cpu":
             record["memory"] = extra_memory(case)
     try:
-        record["times"][name] = best_time(benchmark, bench, call)
+        record["times"][name] = best_time(benchmark, bench, call) * (case.peers_take_one_in if position else 1)
     except Exception:
         record["failed"].append(name)
         raise

@@ -232,6 +232,8 @@ def curve(
     ['data', 'fit', '95% band']
     """
     check_same_rows({"x": labels_of(x, "x"), "y": labels_of(y, "y")})
+    if not all(isinstance(each, int | np.integer) for each in (index if isinstance(index, tuple) else [index])):
+        raise TypeError(f"index is {index!r}; pass the fit's position in the batch.")
     params, root = (_values(each, "result")[index].astype(float) for each in (result.params, result._root))
     if params.ndim != 1:
         raise ValueError(f"result holds fits of shape {result.status.shape}; pick one with index.")

@@ -13,9 +13,6 @@ from .recording import Expression, Recording
 
 _Tangent: TypeAlias = Foreign  # an `Expression`, or None for zero
 
-# Beyond this a divisor's own derivative may overflow first, as in a steep logistic curve, and the quotient is flat.
-_LARGEST_DIVISOR = 1e290
-
 # Of a function's value and its operands, and a maker of literals: the derivative by each operand.
 _PARTIALS: dict[str, Callable[..., list[Foreign]]] = {
     "abs": lambda c, v, a: [np.where(a < c(0), c(-1), c(1))],
@@ -51,9 +48,12 @@ class _Rules:
     def _times(self, factor: Foreign, tangent: _Tangent) -> _Tangent:
         return None if tangent is None else factor if tangent.place == self.one.place else factor * tangent
 
-    def _unless_nan(self, tangent: _Tangent) -> _Tangent:
-        """Zero times infinity, as in `x**p` at 0, is where a function is flat. A value that is NaN shows by itself."""
-        return None if tangent is None else np.where(tangent == tangent, tangent, self.zero)
+    def _if_finite(self, tangent: _Tangent) -> _Tangent:
+        """Zero times infinity, as in `x**p` at 0, is where a function is flat; and a root's cusp counts as flat too.
+
+        A value that is not finite shows by itself.
+        """
+        return None if tangent is None else np.where(abs(tangent) < self._literal(math.inf), tangent, self.zero)
 
     @staticmethod
     def _sum(*tangents: _Tangent) -> _Tangent:
@@ -71,13 +71,11 @@ class _Rules:
                 return self._sum(*map(self._times, operands[::-1], tangents))
             case "divide":
                 above = self._sum(tangents[0], self._times(-value, tangents[1]))
-                found = self._unless_nan(self._times(self.one / operands[1], above))
-                is_moderate = abs(operands[1]) < self._literal(_LARGEST_DIVISOR)
-                return np.where(is_moderate, found, self.zero) if operands[1].is_array else found
+                return self._if_finite(self._times(self.one / operands[1], above))
             case "where":
                 return np.where(operands[0], *(self.zero if each is None else each for each in tangents[1:]))
         partials = _PARTIALS[name](self._literal, value, *operands)
-        return self._sum(*map(self._unless_nan, map(self._times, partials, tangents)))
+        return self._sum(*map(self._if_finite, map(self._times, partials, tangents)))
 
 
 def with_derivatives(output: Expression, parameters: int) -> Program:

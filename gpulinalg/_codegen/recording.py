@@ -70,8 +70,8 @@ class Recording:
     def apply(self, name: str, *operands: Foreign) -> "Expression":
         if name == "where":
             return self.step(name, self.flag(operands[0]), *map(self.number, operands[1:]))
-        if name == "add" and all(map(_is_flag, operands)):
-            name = "logical_or"  # as in NumPy
+        if all(map(_is_flag, operands)):  # as in NumPy
+            name = {"add": "logical_or", "multiply": "logical_and"}.get(name, name)
         return self.step(name, *map(self.flag if name in LOGIC else self.number, operands))
 
 

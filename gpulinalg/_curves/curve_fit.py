@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from .._backend import Foreign, namespace
+from .._backend import Foreign, all_to_host, namespace
 from .._backend.arrays import working_dtype
 from .._backend.errors import (
     TracingWarning,
@@ -19,9 +19,9 @@ from .._kernels.curves import Box, Fitted, Settings
 from .._kernels.curves.losses import LOSSES, LossName
 from .._labels import take_off
 from .._sources import Call, Source, enter
-from .fitting import Job, fit_all, without_members
-from .inputs import Layout, check_broadcasts, predictors, start_and_bounds
-from .model import Signature, Trace, traced
+from .fitting import Job, fit_all, with_counts, without_members
+from .inputs import Layout, check_shapes, predictors, start_and_bounds
+from .model import Form, Signature, Trace, is_faithful, traced
 from .prediction import stored_model
 from .reports import raise_for_bad_point, warn_of
 from .result import CurveResult
@@ -30,6 +30,7 @@ _MOST_STEPS = 5000  # twice what the hardest of NIST's starts takes
 # How far from its minimum a fit may stop, in standard errors. Slow convergence can leave fifty times that. Float32
 # results and finite differences have the second.
 _TOLERANCE, _COARSE_TOLERANCE = 2e-8, 1e-6
+_CHECKED_POINTS = 256  # on which a trace is compared with its model
 _LEAST_SLOW_POINTS = 2**16  # from which a model that is not compiled costs more than a second
 
 
@@ -52,6 +53,18 @@ def _settings(
     )
 
 
+def _checked_trace(call: Call, model: Callable[..., Foreign], form: Form, box: Box) -> Trace | str:
+    columns, n = [each for name, each in call.inputs.items() if name not in ("y", "weights")], call.first.shape[-1]
+    trace = traced(model, len(columns), form.is_tuple, box.start.shape[-1], n)
+    if isinstance(trace, str) or 0 in (*call.first.shape, box.start.size):
+        return trace
+    count, xp = n if trace.arrays or form.grid else min(n, _CHECKED_POINTS), call.where.xp
+    rows = (each[(*[0] * (each.ndim - 1), slice(count))] if each.ndim else each for each in columns)
+    x = all_to_host(*(xp.broadcast_to(call.where.put(each.read(), xp.float64), (count,)) for each in rows))
+    is_same = is_faithful(trace, model, form, x, box.start[(0,) * (box.start.ndim - 1)])
+    return trace if is_same else "it does not work entry by entry"
+
+
 def _fitted(call: Call, job: Job, trace: Trace | str, box: Box, batch: tuple[int, ...], missing: Missing) -> Fitted:
     data, weights = [each for name, each in call.inputs.items() if name != "weights"], call.inputs.get("weights")
     is_single = working_dtype(NUMPY, *(each.like for each in data)) == np.float32
@@ -59,7 +72,7 @@ def _fitted(call: Call, job: Job, trace: Trace | str, box: Box, batch: tuple[int
         job = job._replace(settings=job.settings._replace(tolerance=_COARSE_TOLERANCE), is_single=is_single)
     if isinstance(trace, Trace):
         job, data = job._replace(model=trace.model), [*data, *map(Source, trace.arrays)]
-        box = box._replace(nonlinearity=1.0 - np.array(is_linear_in_each(trace.model.program)))
+        box = with_counts(box._replace(nonlinearity=1.0 - np.array(is_linear_in_each(trace.model.program))), job.loss)
     elif math.prod(batch) * call.first.shape[-1] >= _LEAST_SLOW_POINTS:
         message = f"The model is not compiled, and is many times slower, since {trace}. Use np.where and NumPy's "
         warnings.warn(f"{message}other entrywise functions alone.", TracingWarning, stacklevel=3)
@@ -153,20 +166,17 @@ def curve_fit(
     """
     signature, layout = Signature.of(model), Layout(take_off(y, "y"), dim)
     settings, drop = _settings(loss, loss_scale, dispersion, min_nobs, max_iter), check_missing(missing) == "drop"
-    (names, box), given = start_and_bounds(p0, bounds, signature, layout), predictors(x, layout)
+    (names, box), (columns, form) = start_and_bounds(p0, bounds, signature, layout), predictors(x, layout)
     batch = common_batch(y=layout.shape[:-1], **{"p0 and bounds": box.start.shape[:-1]})
     values = {
         "y": layout.y.values,
-        **given.columns,
+        **columns,
         "weights": None if weights is None else layout.by_point(weights, "weights"),
     }
     with enter(device, values, progress=progress) as call:
         call.require_real()
-        for name, source in call.inputs.items():
-            check_broadcasts(name, source.shape, layout.shape)
-        trace = traced(model, len(given.columns), given.is_tuple, len(names), layout.shape[-1])
-        shared_x = given.if_shared() if isinstance(trace, str) else None
-        job = Job(model, given.is_tuple, shared_x, loss, settings, drop, weights is not None)
+        check_shapes({name: source.shape for name, source in call.inputs.items() if name != "y"}, layout)
+        trace, job = _checked_trace(call, model, form, box), Job(model, form, loss, settings, drop, weights is not None)
         warn_of(fitted := _fitted(call, job, trace, box, batch, missing), settings)
         arrays = Fitted._make(
             call.first.give(namespace(a).reshape(a, (*batch, *a.shape[1:]))) for a in fitted
@@ -178,6 +188,6 @@ def curve_fit(
             loss=loss,
             device=call.where.name,
             _is_absolute=settings.dispersion > 0,
-            _model=stored_model(model, trace, len(given.columns), given.is_tuple),
+            _model=stored_model(model, trace, len(columns), form),
             _labels=layout.saved(),
         )

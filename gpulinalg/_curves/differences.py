@@ -10,6 +10,7 @@ from .._backend.arrays import to_numpy
 from .._backend.interrupts import check_wanted
 from .._backend.noise import EPS
 from .._kernels.curves import Box
+from .model import Form
 
 # A step is too long if the slope changes by the first share over it, which costs the derivative that share squared.
 # It is too short if rounding is the second share of the difference.
@@ -22,21 +23,20 @@ _ALIKE = 1e-12  # values that a model gives for a batch and for one member of it
 class Function:
     """It is given all members at once, as long as that gives what it does for them one at a time."""
 
-    def __init__(self, model: Callable[..., Foreign], is_tuple: bool, shared_x: Foreign = None) -> None:
-        self._model, self._is_tuple, self._shared_x = model, is_tuple, shared_x
-        self._broadcasts, self.eps = True, EPS
+    def __init__(self, model: Callable[..., Foreign], form: Form) -> None:
+        self._model, self._form, self._broadcasts, self.eps = model, form, True, EPS
 
     def _called(self, x: list[HostArray], params: Foreign, shape: tuple[int, ...]) -> HostArray:
-        given = self._shared_x if self._shared_x is not None else tuple(x) if self._is_tuple else x[0]
-        values = np.asarray(to_numpy(self._model(given, *params)))
+        values = np.asarray(to_numpy(self._model(self._form.packed(x), *params)))
         if values.dtype.kind not in "biuf":
             raise TypeError(f"The model gives {values.dtype}; return real numbers, such as a magnitude or a real part.")
-        if values.shape not in (shape, ()):
+        if values.shape != shape:
             raise ValueError(
-                f"The model gives the shape {values.shape}; return one value for each point, {shape[-1:]}."
+                f"The model gives the shape {values.shape}; return one value for each point, {shape[-1:]}. "
+                "If it takes several predictors, pass them as a tuple."
             )
         self.eps = max(self.eps, float(np.finfo(values.dtype).eps)) if values.dtype.kind == "f" else self.eps
-        return np.broadcast_to(values, shape).astype(float)
+        return values.astype(float)
 
     def _of_member(self, x: list[HostArray], params: HostArray, n: int, member: int) -> HostArray:
         check_wanted()
@@ -44,11 +44,10 @@ class Function:
             return self._called([each if each.ndim == 1 else each[member] for each in x], params[member], (n,))
         except ArithmeticError:  # which NumPy's arithmetic would give as a value
             return np.full(n, np.nan)
-        except ValueError as error:
-            if "truth value" in str(error):
-                error.add_note(
-                    "The model is given all points at once; in place of `if`, use np.where(condition, a, b)."
-                )
+        except Exception as error:
+            error.add_note(
+                "The model was given NumPy arrays of all the points. In place of `if` on those, use np.where."
+            )
             raise
 
     def __call__(self, x: list[HostArray], params: HostArray, n: int) -> HostArray:

@@ -21,20 +21,23 @@ from .._backend import (
 )
 from .._backend.arrays import working_dtype
 from .._backend.errors import UnusableValueError
+from .._backend.noise import EPS
 from .._backend.placement import Placement, with_progress
 from .._kernels import curves as kernel
 from .._kernels.curves import Box, Curves, Fitted, Model, Settings
 from .._sources import Source
 from .._sources.table import cut, tiles
 from . import differences
+from .model import Form
+
+_LEAST_START = 1e-3  # of a count
 
 
 class Job(NamedTuple):
     """All that is the same for every load. It can be sent to a worker."""
 
     model: Model | Callable[..., Foreign]  # the function itself, if it cannot be traced
-    is_tuple: bool
-    shared_x: Foreign  # for such a function: as the caller gave it, if every fit has the same
+    form: Form
     loss: str
     settings: Settings
     drop: bool
@@ -70,14 +73,25 @@ def _screened(job: Job, curves: Curves) -> Curves:
     return Curves(x, y, weights)
 
 
+def with_counts(box: Box, loss: str) -> Box:
+    """On the host. A count has no likelihood under a mean of zero, so a linear parameter does not start from that."""
+    if loss != "poisson":
+        return box
+    is_zero = (box.start == 0) & (box.nonlinearity == 0)
+    return box._replace(start=np.where(is_zero, np.minimum(_LEAST_START, box.upper), box.start))
+
+
 def _by_differences(job: Job, curves: Curves, box: Box) -> Fitted:
     assert callable(job.model)
     like, n, weights = curves.y, curves.y.shape[1], None if curves.weights is None else to_host(curves.weights)
     on_host, box = Curves(tuple(map(to_host, curves.x)), to_host(like), weights), map_fields(to_host, box)
-    function = differences.Function(job.model, job.is_tuple, job.shared_x)
-    box = differences.with_nonlinearity(function, list(on_host.x), box, n)
+    function = differences.Function(job.model, job.form)
+    box = with_counts(differences.with_nonlinearity(function, list(on_host.x), box, n), job.loss)
     evaluate: Foreign = partial(differences.evaluate, function, box, n)
-    found = kernel.by_definition(evaluate, on_host, box, job.loss, job.settings, n)
+    tolerance = job.settings.tolerance * (function.eps / EPS) ** (1 / 4)  # for a model that gives float32
+    found = kernel.by_definition(
+        evaluate, on_host, box, job.loss, job.settings._replace(tolerance=tolerance, eps=function.eps), n
+    )
     return map_fields(lambda each: from_host(each, like), found)
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Hashable, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from .._backend.validation import common_batch
 from .._kernels.curves import Box
 from .._labels import NOTHING, Axis, Labelled, Saved, check_same_rows, labels_of, saved_axis, saved_coords, take_off
 from .._sources import as_source, numbers_on_host
-from .model import Signature
+from .model import Form, Signature
 
 
 def _shape(value: Foreign, name: str) -> tuple[int, ...]:
@@ -71,46 +70,42 @@ class Layout:
         return NOTHING | own | {"coords": saved_coords([self.y], {axis.dim for axis in batch})}  # type: ignore[return-value]
 
 
-class Predictors(NamedTuple):
-    columns: dict[str, Foreign]  # by their names in messages
-    is_tuple: bool  # so that the model takes them as one
-    grids: list[Foreign]  # the same, before any was flattened
-    is_stacked: bool = False  # they came as the rows of one array
-
-    def if_shared(self) -> Foreign:
-        """On the host and in the form that the caller gave, if every fit has the same; otherwise None."""
-        if any(math.prod(_shape(each, name)[:-1]) > 1 for name, each in self.columns.items()):
-            return None
-        own = [numbers_on_host(each, "x") for each in self.grids]
-        own = [each.reshape(-1) if 0 < each.size == each.shape[-1:][0] else each for each in map(np.atleast_1d, own)]
-        return np.stack(own) if self.is_stacked else tuple(own) if self.is_tuple else own[0]
-
-
 def _broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
     return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(shape[::-1], target[::-1], strict=False))
 
 
-def predictors(x: Foreign, layout: Layout) -> Predictors:
-    """As SciPy, it also takes several in an array (k, n), and grids that have the points' count."""
-    shape = layout.shape
+def predictors(x: Foreign, layout: Layout) -> tuple[dict[str, Foreign], Form]:
+    """By their names in messages. As SciPy, it also takes several in an array (k, n), and grids of n points."""
+    shape, grid = layout.shape, None
     if is_stacked := not isinstance(x, tuple) or all(map(np.isscalar, x)):
         own = _shape(values := layout.by_point(x, "x"), "x")
         if len(own) < 2 or _broadcasts_to(own, shape) or math.prod(own[1:]) != shape[-1]:
-            return Predictors({"x": values}, False, [values])
+            return {"x": values}, Form()
         x = [values[i] for i in range(own[0])]
     columns = {f"x[{i}]": layout.by_point(each, f"x[{i}]") for i, each in enumerate(x)}
-    grids = list(columns.values())
     for name, values in columns.items():
         if not _broadcasts_to(own := _shape(values, name), shape) and math.prod(own) == shape[-1]:
-            grid = as_source(values, name).read()
-            columns[name] = namespace(grid).reshape(grid, (-1,))
-    return Predictors(columns, True, grids, is_stacked)
+            grid, array = own, as_source(values, name).read()
+            columns[name] = namespace(array).reshape(array, (-1,))
+    return columns, Form(True, is_stacked, grid)
 
 
-def check_broadcasts(name: str, own: tuple[int, ...], shape: tuple[int, ...]) -> None:
-    if not _broadcasts_to(own, shape):
-        remedy = "pass y.T" if len(shape) > 1 and own == shape[:1] else "give both the same points"
-        raise ValueError(f"{name} has shape {own} and y has shape {shape}, whose last axis is the points; {remedy}.")
+def check_shapes(shapes: dict[str, tuple[int, ...]], layout: Layout) -> None:
+    """Of x's columns and any weights."""
+    shape = layout.shape
+    for name, own in shapes.items():
+        if not _broadcasts_to(own, shape):
+            remedy = "give both the same points"
+            if own[:1] == shape[-1:] or own == shape[:1]:
+                remedy = "pass y.T" if len(own) == 1 else f"pass {name}.T"
+            raise ValueError(
+                f"{name} has shape {own} and y has shape {shape}, whose last axis is the points; {remedy}."
+            )
+    if shape[-1] > 1 and not any(own[-1:] == shape[-1:] for name, own in shapes.items() if name != "weights"):
+        remedy = (
+            "name the dimension of the points with dim=" if layout.dims else "put the points on the last axis of both"
+        )
+        raise ValueError(f"x does not vary along the last axis of y, which has shape {shape}; {remedy}.")
 
 
 def _entries(value: Foreign, name: str, layout: Layout, names: tuple[str, ...]) -> Foreign:
@@ -160,7 +155,7 @@ def start_and_bounds(p0: Foreign, bounds: Foreign, signature: Signature, layout:
     if p0 is None:
         raise TypeError("p0 is None; pass a start for each parameter, or 1 for SciPy's default.")
     start = by_parameter(p0, "p0", layout, signature.names)
-    start = start if start.ndim else np.full(signature.required, start)
+    start = start if start.ndim else np.full(len(signature.names), start)
     names, pair = signature.names_for(start.shape[-1]), bounds
     match bounds:
         case object(lb=lower, ub=upper):  # SciPy's `Bounds`

@@ -15,14 +15,16 @@ from .._labels import Saved, check_same_order, take_off
 from .._sources import as_source, enter_to_apply
 from . import differences
 from .inputs import by_name
-from .model import Trace
+from .model import Form, Trace
 
 
 class StoredModel(TypedDict, total=False):
     """The keys are part of the stored format. A traced model needs no function, so a lambda pickles too."""
 
     columns: int  # of x
-    is_tuple: bool
+    is_tuple: bool  # this and the next two are a `Form`
+    is_stacked: bool
+    grid: tuple[int, ...] | None
     function: Callable[..., Foreign]  # or else the rest
     steps: tuple[Step, ...]
     outputs: tuple[int, ...]
@@ -30,13 +32,12 @@ class StoredModel(TypedDict, total=False):
     arrays: list[HostArray]
 
 
-def stored_model(model: Callable[..., Foreign], trace: Trace | str, columns: int, is_tuple: bool) -> StoredModel:
+def stored_model(model: Callable[..., Foreign], trace: Trace | str, columns: int, form: Form) -> StoredModel:
+    known = StoredModel(columns=columns, is_tuple=form.is_tuple, is_stacked=form.is_stacked, grid=form.grid)
     if isinstance(trace, str):
-        return StoredModel(columns=columns, is_tuple=is_tuple, function=model)
+        return {**known, "function": model}
     (steps, outputs), constants = trace.model
-    return StoredModel(
-        columns=columns, is_tuple=is_tuple, steps=steps, outputs=outputs, constants=constants, arrays=trace.arrays
-    )
+    return {**known, "steps": steps, "outputs": outputs, "constants": constants, "arrays": trace.arrays}
 
 
 def _columns(stored: StoredModel, labels: Saved | None, x: Foreign) -> dict[str, Foreign]:
@@ -60,7 +61,8 @@ def _of_function(
     members, n, p = math.prod(shape[:-1]), shape[-1], params.shape[-1]
     params = np.broadcast_to(params, (*shape[:-1], p)).reshape(members, p)
     x = [np.broadcast_to(each, n) if each.ndim < 2 else np.broadcast_to(each, shape).reshape(members, n) for each in x]
-    function, unbounded = differences.Function(stored["function"], stored["is_tuple"]), np.full(params.shape, np.inf)
+    form = Form(stored["is_tuple"], stored["is_stacked"], stored["grid"])
+    function, unbounded = differences.Function(stored["function"], form), np.full(params.shape, np.inf)
     if not derivatives:
         return [function(x, params, n).reshape(shape)]
     found = differences.evaluate(
@@ -92,6 +94,9 @@ def predicted(stored: StoredModel, params: Foreign, labels: Saved | None, x: For
         for name, source in sources.items():
             check_real(source.like, name)
         columns = [where.put(each.read(), where.xp.float64) for each in sources.values()]
+        if stored["grid"]:
+            stored = stored | {"grid": common_batch(**{name: each.shape for name, each in sources.items()})}
+            columns = [where.xp.reshape(where.xp.broadcast_to(each, stored["grid"] or ()), (-1,)) for each in columns]
         (values,) = curves_at(stored, where.put(call.first.read(), where.xp.float64), columns)
         is_lost = where.xp.any(where.xp.isnan(where.put(call.first.read())), axis=-1, keepdims=True)
         values = where.xp.where(is_lost, where.xp.nan, values)

@@ -21,6 +21,14 @@ from .._kernels.curves import Fitted, Settings
 from .._sources import Call, Source
 from .._sources.bad_values import Shown, raise_for_bad_value
 
+_CAUSES: list[tuple[type[UserWarning], str]] = [
+    (ConvergenceWarning, "are NaN: at p0 the model is not finite, or is a negative count; start elsewhere"),
+    (ConvergenceWarning, "had not ended after {} steps; start nearer, set bounds, or raise max_iter"),
+    (ConvergenceWarning, "stalled short of a minimum, as at a kink; set bounds, or raise any loss_scale"),
+    (RankWarning, "do not determine every parameter, as on blank data or a plateau; start nearer, or fix some"),
+    (UndefinedWarning, "have no standard errors: they have too few points, or too few within a robust loss_scale"),
+]
+
 
 def raise_for_bad_point(call: Call, missing: Missing) -> NoReturn:
     """Each input is shown with its own axes."""
@@ -47,34 +55,15 @@ def warn_of(fitted: Fitted, settings: Settings) -> None:
         lacks_errors = xp.any(xp.isnan(fitted.stderr), axis=1)
         if not xp.any(lacks_errors | (status != OK)):
             return
-        is_failed, is_lost, ran_out = (
-            status == FAILED,
-            xp.isnan(fitted.residual_ss),
-            fitted.iterations >= settings.max_iter,
-        )
+        is_failed, is_lost = status == FAILED, xp.isnan(fitted.residual_ss)
+        ran_out = fitted.iterations >= settings.max_iter
         masks = [is_failed & is_lost, is_failed & ran_out, is_failed & ~(is_lost | ran_out), status == RANK_DEFICIENT]
         masks += [(status == OK) & lacks_errors, status == NO_DATA]
         *counts, without_data = to_host(xp.count_nonzero(xp.stack(masks), axis=1)).tolist()
-    causes: list[tuple[type[UserWarning], str]] = [
-        (ConvergenceWarning, "are NaN, since the model or a derivative is not finite at p0; start elsewhere"),
-        (
-            ConvergenceWarning,
-            f"had not ended after {settings.max_iter} steps; start nearer, set bounds, or raise max_iter",
-        ),
-        (
-            ConvergenceWarning,
-            "stalled short of a minimum, as at a kink or at the edge of the model's domain; set bounds",
-        ),
-        (
-            RankWarning,
-            "do not determine every parameter, as on blank data or a plateau; start nearer, or fix some by bounds",
-        ),
-        (UndefinedWarning, "have too few points for standard errors, or too few within loss_scale; pass dispersion"),
-    ]
     notes: dict[type[UserWarning], list[str]] = {}
-    for count, (category, cause) in zip(counts, causes, strict=True):
+    for count, (category, cause) in zip(counts, _CAUSES, strict=True):
         if count:
-            notes.setdefault(category, []).append(f"{count} of {total} fits {cause}.")
+            notes.setdefault(category, []).append(f"{count} of {total} fits {cause.format(settings.max_iter)}.")
     if without_data == total:
         notes[UndefinedWarning] = [
             f"No fit has {settings.min_nobs} points (min_nobs) in use, so all are NaN, with status NO_DATA."

@@ -24,7 +24,7 @@ def test_as_scipy_with_weights(on, rng):
         assert_close(host(fit.residual_ss)[member], weights[member] @ (y[member] - decay(T, *params)) ** 2)
 
 
-@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 1), (1e-9, 1e-12), (1e6, 1e19)])
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 1), (1e-9, 1e-12), (1, 1e-20), (1e6, 1e19)])
 def test_exact_data_in_any_units(on, rng, x_unit, y_unit):
     planted, y = decays(rng, noise=0)
     units = np.array([y_unit, 1 / x_unit, y_unit])
@@ -132,6 +132,61 @@ def test_a_start_whose_height_is_far_off(on_each_route, rng, kind):
     assert_close(
         abs(host(gl.curve_fit(peak, on_each_route(x), on_each_route(y), [1, 0, 1, 0]).params)), abs(planted), 1e-8
     )
+
+
+def bell(x, height, centre, width, background=0):
+    return height * np.exp(-((x - centre) ** 2) / (2 * width**2)) + background
+
+
+@pytest.mark.parametrize("stray", [50, 54, 90])
+def test_a_stray_count_in_a_tail(on_each_route, rng, stray):
+    """The likelihood's maximum has the counts' own moments."""
+    x = np.arange(100.0)
+    y = rng.poisson(bell(x, 50, 30, 2)) + (x == stray)
+    centre = np.average(x, weights=y)
+    width = np.average((x - centre) ** 2, weights=y) ** 0.5
+    fit = gl.curve_fit(bell, on_each_route(x), on_each_route(y), [40, 31, 2], loss="poisson")
+    assert_close(fit.params, [y.sum() / width / (2 * np.pi) ** 0.5, centre, width], 1e-7)
+
+
+@pytest.mark.parametrize("background", [0, 2])
+def test_counts_whose_background_starts_from_zero(on_each_route, rng, background):
+    x = np.arange(100.0)
+    given = bell, on_each_route(x), on_each_route(rng.poisson(bell(x, 50, 30, 2, background)))
+    fit, other = (gl.curve_fit(*given, [40, 31, 2, each], loss="poisson", bounds=(0, np.inf)) for each in (0, 5))
+    assert_close(fit.params, host(other.params), 1e-6)
+    assert (host(fit.params)[3] == 0) == (background == 0)
+
+
+@pytest.mark.parametrize("loss", ["huber", "soft_l1", "cauchy"])
+@pytest.mark.parametrize("fill", [1e20, 9.97e36])
+def test_a_fill_value_is_just_another_outlier(on_each_route, rng, loss, fill):
+    y = np.tile(decays(rng, 1)[1], (2, 1))
+    y[:, 9] = fill, 1e9
+    fit = gl.curve_fit(decay, on_each_route(T), on_each_route(y), [1, 1, 0], loss=loss, loss_scale=0.06)
+    assert_close(*host(fit.params), 1e-7)
+    assert_close(*host(fit.stderr), 1e-6)
+
+
+def test_a_loss_scale_far_below_the_noise_leaves_no_errors(on_each_route, rng):
+    with pytest.warns(gl.UndefinedWarning, match="loss_scale"):
+        fit = gl.curve_fit(
+            decay, *map(on_each_route, (T, decays(rng, 2)[1])), [2, 1, 0.5], loss="soft_l1", loss_scale=1e-3
+        )
+    assert np.isnan(host(fit.stderr)).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "start"),
+    [
+        (lambda x, a, b: a * x / (b + x), [0, 0]),
+        (lambda x, a, b: a * np.exp(-b * x), [0, 0]),
+        (lambda x, a, b: a * np.maximum(x - b, 0) ** 1.5, [1, 1]),
+    ],
+)
+def test_starts_at_which_a_derivative_is_zero_or_undefined(on_each_route, model, start):
+    x = np.arange(4, 21) / 4
+    assert_close(gl.curve_fit(model, on_each_route(x), on_each_route(model(x, 2, 1.3)), start).params, [2, 1.3], 1e-9)
 
 
 def test_a_curved_valley_from_far_away(on_each_route):

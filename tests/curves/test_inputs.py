@@ -84,7 +84,7 @@ def test_several_predictors_as_scipy_takes_them(rng):
         for x in np.array(GRID), list(GRID), grids, np.array(grids):
             fit = gl.curve_fit(model, x, y, SPOT_START)
             assert_close(fit.params, expected.params, 1e-6)
-            assert_close(fit.predict(GRID), expected.predict(GRID), 1e-6)
+            assert_close(fit.predict(x), expected.predict(GRID), 1e-6)
 
 
 @pytest.mark.parametrize("lazy", [False, True])
@@ -133,6 +133,8 @@ def changed(array, place, value):
         ({"y": changed(Y, (1, 2), -2), "loss": "poisson"}, r"y\[1, 2\] is -2.0; loss='poisson'"),
         ({"y": Y.T}, r"pass y.T"),
         ({"x": T[:5]}, r"x has shape \(5,\)"),
+        ({"x": np.c_[T, T], "y": Y[0]}, r"pass x.T"),
+        ({"x": CUBE.time, "y": CUBE}, "with dim="),
         ({"y": 1.0}, "y is one number"),
         ({"p0": np.ones((5, 3))}, r"\(12,\) in y and \(5,\) in p0"),
         ({"p0": [1, 1, 1, 1]}, "p0 has 4 parameters"),

@@ -89,6 +89,42 @@ def test_derivatives_where_zero_meets_infinity(model, x):
     assert_close(np.ravel(found[1:]), np.array(exact, float), 1e-12, 1e-200)
 
 
+def _by_type(x, a, b):
+    return a * np.exp(-b * (x - x.min() if isinstance(x, np.ndarray) else x))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x, a, b: a * np.exp(-b * x / np.asarray(x).size),
+        lambda x, a, b: a * (own := np.asarray(x)) / own.max() + b * x**2,
+        lambda x, a, b: a * np.exp(-b * np.cumsum(np.asarray(x)) / 50),
+        lambda x, a, b: a * ((x > 2) * (x < 4) + (x > 3)) + b,
+        _by_type,
+    ],
+)
+def test_a_model_that_takes_a_stand_in_for_something_else(on_each_route, model):
+    x = np.array([T, T + 1])
+    fit = gl.curve_fit(model, on_each_route(x), on_each_route(np.array([model(each, 2, 0.7) for each in x])), [1, 1])
+    assert_close(fit.params, [[2, 0.7]] * 2, 1e-7)
+
+
+def test_stacked_predictors_stay_an_array(rng):
+    x = rng.normal(size=(2, 24))
+    fit = gl.curve_fit(lambda x, a, b: a * (1000 * x)[0] + b * x[1], x, 2000 * x[0] + 3 * x[1], [1, 1])
+    assert_close(fit.params, [2, 3], 1e-7)
+    assert_close(fit.predict(x), 2000 * x[0] + 3 * x[1], 1e-7)
+    with pytest.raises(ValueError, match="pass them as a tuple"):
+        gl.curve_fit(lambda x, a: a * x[0] * x[1], x, x, [1])
+
+
+def test_a_model_that_gives_float32(rng):
+    y = decays(rng, 20)[1]
+    fit, expected = (gl.curve_fit(each, T, y, [1, 1, 1]) for each in (lambda *a: decay(*a).astype("f4"), decay))
+    assert_close((fit.params - expected.params) / expected.stderr, 0, 0, 1e-2)
+    assert_close(fit.stderr, expected.stderr, 1e-3)
+
+
 def test_a_closure_that_changes_gives_the_new_answer(on_each_route, rng):
     shift, power, template = 0.0, 1, rng.normal(size=24)
 

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from ..._backend import Foreign, Real
+from ..._backend import Foreign, Real, namespace
+from ..._backend.noise import EPS
 from ..._codegen.programs import Program
 from .losses import Row
 
@@ -35,6 +36,7 @@ class Settings(NamedTuple):
     tolerance: Real  # in standard errors
     min_nobs: Foreign
     max_iter: Foreign
+    eps: Real = EPS  # of the model's values
 
 
 class Sums(NamedTuple):
@@ -43,18 +45,20 @@ class Sums(NamedTuple):
     nobs: Real
     cost: Real
     residual_squares: Real
-    target_squares: Real  # times the loss's weights too
-    score_squares: Real  # of the residuals times the loss's weights
+    spread: Real
+    reference: Real  # the squares that the fit's rounding is relative to
     loss_weight: Real  # a count, like the next
     curvature: Real
 
 
-def sums_of_row(is_used: Real, weight: Real, y: Real, residual: Real, row: Row) -> Sums:
-    """`is_used` is 0 or 1. Only a robust loss has the last three."""
-    robust = 0.0, 0.0, 0.0
-    if row.curvature is not None:
-        robust = weight * (row.weight * residual) ** 2, is_used * row.weight, is_used * row.curvature
-    return Sums(is_used, weight * row.cost, weight * residual * residual, weight * row.weight * y * y, *robust)
+def sums_of_row(is_used: Real, weight: Real, y: Real, fitted: Real, row: Row) -> Sums:
+    """`is_used` is 0 or 1. Only a robust loss has the last two."""
+    robust = (0.0, 0.0) if row.curvature is None else (is_used * row.weight, is_used * row.curvature)
+    size = (
+        namespace(y).where(abs(y) < abs(fitted), y, fitted) * row.unit
+    )  # which neither an outlier nor a start inflates
+    squares = row.cost, (y - fitted) * (y - fitted), row.spread, row.weight * size * size
+    return Sums._make([is_used, *(weight * each for each in squares), *robust])
 
 
 class Fitted(NamedTuple):

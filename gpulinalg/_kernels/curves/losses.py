@@ -1,4 +1,4 @@
-"""What a row adds to a curve's cost, and its weight in a Gauss-Newton step. Each takes arrays and traced values alike.
+"""What a row adds to a curve's cost, and to a Gauss-Newton step. Each takes arrays and traced values alike.
 
 Robust losses are SciPy's, and are minimised by iteratively reweighted least squares. For the Poisson likelihood that is
 Fisher's scoring.
@@ -10,41 +10,58 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from ..._backend import Real, namespace
 
-_LEAST_MEAN = 1e-150  # whose reciprocal is a weight that cannot overflow a sum
+# A weighted residual is kept within this many of its usual sizes, or its rounding in QR would swamp the others.
+# Its row then gets a little more weight for the same gradient.
+_FARTHEST = 1e6
+_LEAST_MEAN, _LEAST_MEAN_OF_NO_COUNT = 1e-300, 1e-12  # whose reciprocals cannot overflow a step
 
 
 class Row(NamedTuple):
-    cost: Real  # which falls with the fitted value by twice the weight times the residual
+    """The cost falls with the fitted value by `2 * weight * residual * unit`."""
+
+    cost: Real
     weight: Real
+    residual: Real
+    spread: Real  # its share of the noise's squares, which no outlier inflates
+    unit: Real = 1.0  # that the derivatives are multiplied by
     curvature: Real = None  # half of the cost's second derivative, for a robust loss
 
 
 def squared(y: Real, fitted: Real, scale: Real) -> Row:
-    return Row((y - fitted) * (y - fitted), 1.0)
+    residual = y - fitted
+    return Row(residual * residual, 1.0, residual, residual * residual)
+
+
+def _robust(cost: Real, weight: Real, residual: Real, curvature: Real) -> Row:
+    score, weight = weight * residual, namespace(weight).where(weight * _FARTHEST**2 > 1, weight, _FARTHEST**-2)
+    return Row(cost, weight, score / weight, score * score, curvature=curvature)
 
 
 def huber(y: Real, fitted: Real, scale: Real) -> Row:
     xp, size = namespace(fitted), abs(y - fitted)
-    inner = xp.minimum(size, scale)
-    return Row(inner * (2 * size - inner), scale / xp.maximum(size, scale), xp.astype(size <= scale, xp.float64))
+    inner, is_inlier = xp.minimum(size, scale), xp.astype(size <= scale, xp.float64)
+    return _robust(inner * (2 * size - inner), scale / xp.maximum(size, scale), y - fitted, is_inlier)
 
 
 def soft_l1(y: Real, fitted: Real, scale: Real) -> Row:
-    root = namespace(fitted).sqrt(1 + ((y - fitted) / scale) ** 2)
-    return Row(2 * (y - fitted) ** 2 / (1 + root), 1 / root, 1 / root**3)
+    weight = 1 / namespace(fitted).sqrt(1 + ((y - fitted) / scale) ** 2)
+    return _robust(2 * (y - fitted) ** 2 * weight / (1 + weight), weight, y - fitted, weight**3)
 
 
 def cauchy(y: Real, fitted: Real, scale: Real) -> Row:
     weight = 1 / (1 + (squares := ((y - fitted) / scale) ** 2))
-    return Row(scale * scale * namespace(fitted).log1p(squares), weight, weight * (2 * weight - 1))
+    cost, score = scale * scale * namespace(fitted).log1p(squares), weight * (y - fitted)
+    return Row(cost, weight, y - fitted, score * score, curvature=weight * (2 * weight - 1))
 
 
 def poisson(y: Real, fitted: Real, scale: Real) -> Row:
-    """The deviance. A negative mean has none."""
+    """The deviance, of which a negative mean has none. Its rows are relative to their means, which may be tiny."""
     xp = namespace(fitted)
     mean = xp.where(fitted < _LEAST_MEAN, _LEAST_MEAN, fitted)
-    deviance = 2 * (fitted - y + y * xp.log(xp.where(y > 0, y / mean, 1.0)))
-    return Row(xp.where(fitted >= 0, deviance, math.nan), 1 / mean)
+    deviance = xp.where(fitted >= 0, 2 * (fitted - y + y * xp.log(xp.where(y > 0, y / mean, 1.0))), math.nan)
+    mean = xp.where((y == 0) & (mean < _LEAST_MEAN_OF_NO_COUNT), _LEAST_MEAN_OF_NO_COUNT, mean)
+    weight = xp.maximum(mean, y * _FARTHEST**-2)
+    return Row(deviance, weight, (y - mean) / weight, xp.abs(deviance), 1 / mean)
 
 
 Loss: TypeAlias = Callable[[Real, Real, Real], Row]

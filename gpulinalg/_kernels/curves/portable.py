@@ -63,15 +63,14 @@ def linearised(
     for span in spans(curves.y.shape[1], most_rows):
         y = own(curves.y, span)
         weight = xp.ones_like(y) * (1.0 if curves.weights is None else own(curves.weights, span))
-        y, *found = (
-            xp.where(is_used := weight != 0, y, 0.0),
-            *evaluate(places, params, [own(x, span) for x in curves.x]),
-        )
-        fitted, *derivatives = (xp.where(is_used, each, 0.0) for each in found)
+        is_used, found = weight != 0, evaluate(places, params, [own(x, span) for x in curves.x])
+        y, fitted, *derivatives = (xp.where(is_used, each, 0.0) for each in (y, *found))
         row = loss(y, fitted, scales)
-        root = xp.sqrt(weight * row.weight)[:, :, None]
-        upper = merged(upper, xp.stack([*derivatives, y - fitted], axis=2) * root)
-        sums = sums_of_row(as_float64(is_used), weight, y, y - fitted, row)
+        root = xp.sqrt(weight * row.weight)
+        upper = merged(
+            upper, xp.stack([*(each * (root * row.unit) for each in derivatives), row.residual * root], axis=2)
+        )
+        sums = sums_of_row(as_float64(is_used), weight, y, fitted, row)
         parts.append(
             Sums._make(full((members,), 0, y) if type(each) is float else xp.sum(each, axis=1) for each in sums)
         )
@@ -89,7 +88,7 @@ class _State(NamedTuple):
     box: Box
     params: Array
     point: Linearised
-    first_cost: Array
+    first_spread: Array
     scale: Array
     largest: Array  # of each column so far
     control: rules.Control
@@ -103,9 +102,13 @@ def _gradient(point: Linearised) -> Array:
     return (point.upper[:, :, -1:].mT @ point.upper[:, :, :-1])[:, 0, :]
 
 
+def _by_member(sums: Sums) -> Sums:
+    return map_fields(lambda each: each[:, None], sums)
+
+
 def _noise(state: _State) -> Real:
-    reference = rules.reference_of(state.point.sums, state.first_cost)[:, None]
-    return rules.noise_of(_columns(state.point), state.largest, state.params, state.box.start, reference)
+    sizes = _by_member(state.point.sums), state.first_spread[:, None]
+    return rules.noise_of(_columns(state.point), state.largest, state.params, state.box, *sizes)
 
 
 def _penalised(point: Linearised, weights: Array, aims: Array | None = None) -> Array:
@@ -136,32 +139,26 @@ def _undamped(state: _State) -> Array:
 
 
 def _is_at_minimum(state: _State, weights: Array, settings: Settings) -> Flag:
-    xp, (upper, sums) = namespace(weights), state.point
-    terms = rules.reference_of(sums, state.first_cost) + xp.sum(_columns(state.point) * state.params**2, axis=1)
-    factor, by_gradient = (
-        _penalised(state.point, weights),
-        _gradient(state.point) ** 2 / (_columns(state.point) + weights),
-    )
+    xp, point, columns = namespace(weights), state.point, _columns(state.point)
+    terms = rules.reference_of(point.sums, state.first_spread) + xp.sum(columns * state.params**2, axis=1)
+    factor, by_gradient = _penalised(point, weights), xp.sum(_gradient(point) ** 2 / (columns + weights), axis=1)
     has_null = xp.any(rules.is_null(diagonal(factor) ** 2, weights, _is_held(state)), axis=1)
-    sizes = (
-        xp.where(has_null, xp.sum(by_gradient, axis=1), row_squares(factor[:, :, -1])),
-        row_squares(upper[:, :, -1]),
-        terms,
-        sums.nobs,
+    decrement = xp.where(has_null, by_gradient, row_squares(factor[:, :, -1]))
+    return _is_finite(point) & rules.is_at_minimum(
+        decrement, terms, point.sums, rules.has_stalled(state.control), settings
     )
-    return _is_finite(state.point) & rules.is_at_minimum(*sizes, rules.has_stalled(state.control), settings)
 
 
 def _trial(state: _State, undamped: Array) -> Array:
     xp, params = namespace(undamped), state.params
-    cost, columns = state.point.sums.cost[:, None], _columns(state.point)
+    misfit, columns = row_squares(state.point.upper[:, :, -1])[:, None], _columns(state.point)
     reach = rules.reach_of(state.scale, params, state.box.start)
     reaches = xp.sum(reach * state.box.nonlinearity, axis=1, keepdims=True), xp.sum(reach, axis=1, keepdims=True)
     control = map_fields(lambda each: each[:, None], state.control)
-    weights = undamped + rules.damping_weight(control, state.scale, params, state.box, cost, reaches)
+    weights = undamped + rules.damping_weight(control, state.scale, params, state.box, misfit, reaches)
     step = _solved(factor := _penalised(state.point, weights))
-    nudges = rules.nudge_of(xp.arange(params.shape[1], dtype=xp.float64, device=params.device))
-    wanted = params + (step + nudges * xp.sqrt(row_squares(factor[:, :, -1])[:, None] / (columns + weights)))
+    places = xp.arange(params.shape[1], dtype=xp.float64, device=params.device)
+    wanted = params + (step + rules.nudge_of(places, row_squares(factor[:, :, -1])[:, None], columns, weights))
     trial = rules.within_bounds(params, wanted, state.box)
     is_held = _is_held(state)
     trial = xp.where(is_held, params, trial)
@@ -183,14 +180,16 @@ def _advanced(state: _State, trial: Array, new: Linearised, steps: int, settings
     own = 2 * xp.sum(gradient * step, axis=1) - row_squares((old.upper[:, :, :-1] @ step[:, :, None])[:, :, 0])
     predicted = xp.where(state.control.predicted > 0, state.control.predicted, own)
     along = xp.sum((gradient + _gradient(new)) * step, axis=1)
-    gain = rules.gain_of(old.sums, new.sums, along, predicted, rules.reference_of(old.sums, state.first_cost))
+    gain = rules.gain_of(
+        old.sums, new.sums, along, predicted, rules.reference_of(old.sums, state.first_spread), settings.eps
+    )
     steps_taken = full(gain.shape, steps, gain)
     control, taken, corrects = rules.judged(
         state.control, gain, predicted, _is_finite(new), old.sums, steps_taken, settings
     )
     state = state._replace(control=control)
-    scales = rules.next_scale(state.scale, columns := _columns(new)), xp.maximum(state.largest, columns)
-    moved = state._replace(params=trial, point=new, scale=scales[0], largest=scales[1])
+    scale = rules.next_scale(state.scale, columns := _columns(new))
+    moved = state._replace(params=trial, point=new, scale=scale, largest=xp.maximum(state.largest, columns))
     if xp.all(taken):
         return moved, moved
     return _chosen(taken, moved, state), _chosen(taken | corrects, moved, state)
@@ -198,11 +197,11 @@ def _advanced(state: _State, trial: Array, new: Linearised, steps: int, settings
 
 def _finished(state: _State, at_minimum: Array, steps: int, is_robust: bool, settings: Settings) -> Fitted:
     xp, sums, noise = namespace(at_minimum), state.point.sums, _noise(state)
-    is_fixed, by_member = state.box.lower == state.box.upper, map_fields(lambda each: each[:, None], sums)
+    is_fixed = state.box.lower == state.box.upper
     weights = xp.where(is_fixed, rules.holding_weight(_columns(state.point), noise), noise)
     root = xp.where(is_fixed[:, :, None], 0.0, invert_upper(_penalised(state.point, weights)[:, :, :-1]))
     share = xp.sum(shares := row_squares(root * xp.sqrt(noise)[:, :, None]), axis=1)
-    is_vague = xp.any(rules.is_vague(row_squares(root), state.params, state.box.start, by_member), axis=1)
+    is_vague = xp.any(rules.is_vague(row_squares(root), state.params, state.box.start, _by_member(sums)), axis=1)
     status = cast(
         rules.status_of(sums.nobs, at_minimum, is_vague & rules.has_stalled(state.control), share, settings), xp.int8
     )
@@ -222,7 +221,7 @@ def iterate(linearise: Linearise, box: Box, is_robust: bool, settings: Settings)
     xp, (members, _) = namespace(box.start), box.start.shape
     point = linearise(places := xp.arange(members, device=box.start.device), box.start)
     control = rules.Control._make(full((members,), each, box.start) for each in rules.FIRST_CONTROL)
-    state = origin = _State(places, box, box.start, point, point.sums.cost, _columns(point), _columns(point), control)
+    state = origin = _State(places, box, box.start, point, point.sums.spread, _columns(point), _columns(point), control)
     results: list[Foreign] = []
     order = []
     for steps in range(settings.max_iter + 1):

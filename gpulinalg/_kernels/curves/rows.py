@@ -70,10 +70,10 @@ def linearise(
         found = rows.y[i], *fit.program(functions, lambda value: astype(value, float), **inputs)
         y, fitted, *derivatives = (where(weight != 0, each, 0.0) for each in found)
         row = LOSSES[fit.loss](y, fitted, fit.loss_scale)
-        for j, value in enumerate([*derivatives, y - fitted]):
+        for j, value in enumerate([*(each * row.unit for each in derivatives), row.residual]):
             out.row[j] = value
         out.add_row(weight * row.weight)
-        terms = sums_of_row(where(weight != 0, 1.0, 0.0), weight, y, y - fitted, row)
+        terms = sums_of_row(where(weight != 0, 1.0, 0.0), weight, y, fitted, row)
         for total, term in zip(totals, terms, strict=True):
             total += term
     return totals

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..._backend import Flag, Integer, Real, namespace
 from ..._backend.errors import FAILED, NO_DATA, RANK_DEFICIENT
-from ..._backend.noise import EPS, FACTOR_NOISE
+from ..._backend.noise import FACTOR_NOISE
 from .contract import Box, Settings, Sums
 
 
@@ -24,7 +24,7 @@ class Control(NamedTuple):
 
 
 FIRST_CONTROL = Control(1e-2, 2.0, 0.0, 0.0, math.inf)
-# A fit is given up if so many steps gain under the first share of a point's cost, and over the second of what as many
+# A fit is given up if so many steps gain under the first share of a point's spread, and over the second of what as many
 # gained before. The slowest of NIST's valleys gains ten times as much.
 _REVIEWED_STEPS, _LEAST_PROGRESS, _CONVERGING = 50, 3e-3, 0.2
 _LEAST_DAMPING, _MOST_DAMPING = 1e-30, 1e20  # beyond which steps do not change, or move nothing
@@ -32,12 +32,13 @@ _POOR_GAIN, _GOOD_GAIN = 0.25, 0.9
 _EASING, _FAST_EASING = 0.5, 0.2  # of the damping, after a step whose gain is above those
 _CORRECTING = 100.0  # times the damping: a correction goes across the valley, and no further along it
 _LEAST_GAIN = 1e-4  # MINPACK's: the share of its predicted decrease for which a step is taken
-_SCALE_MEMORY = 0.25  # what a step leaves of a column's earlier size, so that a wild start is forgotten
+# What a step leaves of a column's earlier size, and the most times its present one, so that a wild start is forgotten.
+_SCALE_MEMORY, _MOST_REMEMBERED = 0.25, 1e8
 # A difference of two costs has no digits below this many roundings of the fit. The gradients then tell the decrease.
-_COST_NOISE = 1e4 * EPS
-_FIT_NOISE = 8 * EPS  # of a model's value, relative to its terms
+_COST_NOISE = 1e4
+_FIT_NOISE = 8  # roundings of a model's value, relative to its terms
 _STALLED = 100.0  # times the tolerance, which will do where rounding stops all progress
-_COLLAPSED = 1e-8  # of a column's largest size: the noise of a parameter that has no size of its own
+_COLLAPSED = 1e-20  # of a column's largest size: the noise of a parameter that has no size of its own
 # Of a variance, that rests on the columns' noise. Beyond it a parameter is not determined.
 LARGEST_NOISE_SHARE = 1e-4
 _HOLDING = 1e40  # a weight, relative to its column, that holds a parameter still
@@ -46,29 +47,33 @@ _HOLDING = 1e40  # a weight, relative to its column, that holds a parameter stil
 _SHORT_OF_BOUND, _NEAR_BOUND = 0.1, 0.02
 # Of each step, sideways. Gauss-Newton steps keep any symmetry of the start, and so could end on a saddle.
 _NUDGE, _GOLDEN_RATIO = 1e-5, (1 + 5**0.5) / 2
-TINY = 1e-290
+_LEAST_INLIERS = 8  # for each parameter, or half of all points, without which robust intervals cover too seldom
+TINY = 1e-290  # the squared size of a column of zeros, which spares every division a test
 
 
-def nudge_of(place: Real) -> Real:
-    """Multiples of the golden ratio, less their whole parts, are all unlike."""
-    return _NUDGE * ((multiple := (place + 1) * _GOLDEN_RATIO) - namespace(place).floor(multiple))
+def nudge_of(place: Real, explained: Real, column: Real, weight: Real) -> Real:
+    """Of a step that explains so much. Multiples of the golden ratio, less their whole parts, are all unlike."""
+    xp, multiple = namespace(column), (place + 1) * _GOLDEN_RATIO
+    return xp.where(
+        column > 2 * TINY, _NUDGE * (multiple - xp.floor(multiple)) * xp.sqrt(explained / (column + weight)), 0.0
+    )
 
 
-def reference_of(sums: Sums, first_cost: Real) -> Real:
+def reference_of(sums: Sums, first_spread: Real) -> Real:
     """The size that rounding is relative to. Targets that are all zero have none of their own."""
-    return namespace(first_cost).where(sums.target_squares > 0, sums.target_squares, first_cost)
+    return namespace(first_spread).where(sums.reference > 0, sums.reference, first_spread)
 
 
-def gain_of(before: Sums, after: Sums, along_gradients: Real, predicted: Real, reference: Real) -> Real:
+def gain_of(before: Sums, after: Sums, along_gradients: Real, predicted: Real, reference: Real, eps: Real) -> Real:
     """The share of the predicted decrease that came about. The step times both gradients is the trapezoidal rule's."""
     xp, decrease = namespace(predicted), before.cost - after.cost
-    is_rounding = abs(decrease) <= _COST_NOISE * (before.cost + xp.sqrt(abs(before.cost)) * xp.sqrt(reference))
+    is_rounding = abs(decrease) <= _COST_NOISE * eps * (before.cost + xp.sqrt(abs(before.cost)) * xp.sqrt(reference))
     return xp.where(predicted > 0, xp.where(is_rounding, along_gradients, decrease) / predicted, 0.0)
 
 
 def _is_creeping(control: Control, sums: Sums) -> Flag:
     """As along a valley that has no end. Progress that shrinks fast is that of convergence."""
-    is_slight = control.progress * sums.nobs < _LEAST_PROGRESS * sums.cost
+    is_slight = control.progress * sums.nobs < _LEAST_PROGRESS * sums.spread
     return is_slight & (control.progress > _CONVERGING * control.earlier_progress)
 
 
@@ -94,7 +99,8 @@ def judged(
 
 
 def next_scale(scale: Real, column: Real) -> Real:
-    return namespace(scale).maximum(column, _SCALE_MEMORY * scale)
+    xp = namespace(scale)
+    return xp.maximum(column, xp.minimum(_SCALE_MEMORY * scale, _MOST_REMEMBERED * column))
 
 
 def _per_size(params: Real, start: Real) -> Real:
@@ -103,10 +109,17 @@ def _per_size(params: Real, start: Real) -> Real:
     return xp.where(start != 0, 1 / xp.maximum(abs(params), abs(start)), 0.0)
 
 
-def noise_of(column: Real, largest_column: Real, params: Real, start: Real, reference: Real) -> Real:
-    """The size below which a column means nothing, since a change by the parameter's own size would not show."""
-    xp, per_size = namespace(column), FACTOR_NOISE * _per_size(params, start)
-    own = xp.where(start != 0, reference * per_size * per_size, _COLLAPSED**2 * LARGEST_NOISE_SHARE * largest_column)
+def noise_of(column: Real, largest_column: Real, params: Real, box: Box, sums: Sums, first_spread: Real) -> Real:
+    """The size below which a column means nothing, since a change by the parameter's own size would not show.
+
+    A linear parameter can grow to any size, so its column must have collapsed too, beyond what an oversized
+    start explains.
+    """
+    xp, per_size = namespace(column), FACTOR_NOISE * _per_size(params, box.start)
+    reference = reference_of(sums, first_spread)
+    by_size = reference * per_size * per_size
+    collapsed = _COLLAPSED * largest_column * xp.where(reference < first_spread, reference / first_spread, 1.0)
+    own = xp.where((box.start != 0) & ((box.nonlinearity > 0) | (by_size < collapsed)), by_size, collapsed)
     return xp.maximum(own, FACTOR_NOISE**2 * column) + TINY
 
 
@@ -116,7 +129,7 @@ def reach_of(column: Real, params: Real, start: Real) -> Real:
 
 
 def damping_weight(
-    control: Control, scale: Real, params: Real, box: Box, cost: Real, reaches: tuple[Real, Real]
+    control: Control, scale: Real, params: Real, box: Box, misfit: Real, reaches: tuple[Real, Real]
 ) -> Real:
     """Marquardt's, and at least enough to hold back a change by a parameter's own size, which could carry it onto a
     plateau. A linear one has none to fear. One with no size is taken to reach as far as the others: the `reaches` are
@@ -125,7 +138,7 @@ def damping_weight(
     xp, reach = namespace(scale), namespace(scale).where(reaches[0] > 0, *reaches)
     per_square = xp.where(box.start != 0, _per_size(params, box.start) ** 2, xp.where(reach > 0, scale / reach, 0.0))
     damping = xp.where(control.predicted > 0, _CORRECTING * control.damping, control.damping)
-    return damping * xp.maximum(scale, box.nonlinearity * abs(cost) * per_square)
+    return damping * xp.maximum(scale, box.nonlinearity * misfit * per_square)
 
 
 def holding_weight(column: Real, noise: Real) -> Real:
@@ -149,11 +162,9 @@ def is_null(pivot: Real, weight: Real, is_held: Flag) -> Flag:
     return ~is_held & (weight >= LARGEST_NOISE_SHARE * pivot)
 
 
-def is_at_minimum(
-    decrement: Real, squares: Real, terms: Real, nobs: Real, is_stalled: Flag, settings: Settings
-) -> Flag:
+def is_at_minimum(decrement: Real, terms: Real, sums: Sums, is_stalled: Flag, settings: Settings) -> Flag:
     """By the decrease that an undamped step predicts. `terms` adds each parameter's part to the reference."""
-    goal = settings.tolerance**2 * squares / nobs + _FIT_NOISE**2 * terms
+    goal = settings.tolerance**2 * sums.spread / sums.nobs + (_FIT_NOISE * settings.eps) ** 2 * terms
     return decrement <= namespace(goal).where(is_stalled, _STALLED**2 * goal, goal)
 
 
@@ -163,7 +174,7 @@ def has_stalled(control: Control) -> Flag:
 
 def is_vague(variance: Real, params: Real, start: Real, sums: Sums) -> Flag:
     """Whether a parameter's standard error, from its `variance` at unit noise, is above its own size."""
-    return variance * sums.cost * _per_size(params, start) ** 2 > sums.nobs
+    return variance * sums.spread * _per_size(params, start) ** 2 > sums.nobs
 
 
 def status_of(nobs: Real, at_minimum: Flag, is_adrift: Flag, noise_share: Real, settings: Settings) -> Integer:
@@ -182,10 +193,15 @@ def residual_freedom(nobs: Real, free: Real, noise_share: Real) -> Real:
 
 
 def dispersion_of(sums: Sums, freedom: Real, is_robust: bool, settings: Settings) -> Real:
-    """For a robust loss, Huber's: the scores' variance over the square of their mean slope, per unit of weight."""
+    """For a robust loss, Huber's: the scores' variance over the square of their mean slope, per unit of weight.
+
+    The fit draws as many points as it has parameters toward itself, so those say nothing of the slope.
+    """
     xp, squares = namespace(freedom), sums.residual_squares
     if is_robust:
-        slope = xp.where(sums.curvature > 0, sums.curvature, math.nan)
-        squares = sums.score_squares * (sums.nobs / slope) * (sums.loss_weight / slope)
+        slope = sums.curvature - (sums.nobs - freedom) * (1 - sums.curvature / sums.nobs)
+        is_known = (slope > _LEAST_INLIERS * (sums.nobs - freedom)) | (2 * slope > sums.nobs)
+        slope = xp.where(is_known, slope, math.nan)
+        squares = sums.spread * (sums.nobs / slope) * (sums.loss_weight / slope)
     estimate = squares / xp.where(freedom > 0, freedom, math.nan)
     return xp.where(settings.dispersion + 0 * freedom >= 0, settings.dispersion, estimate)

@@ -74,7 +74,7 @@ class _Iteration:
         self.best, self.here = (_Point.in_scratch(p) for _ in range(2))
         self.box = Box._make(scratch(p) for _ in Box._fields)
         self.undamped, self.weights, self.step, self.aims, self.trial = (scratch(p) for _ in range(5))
-        self.first_cost, self.steps = Variable(0.0), Variable(0.0)
+        self.first_spread, self.steps = Variable(0.0), Variable(0.0)
         self.control = rules.Control._make(map(Variable, rules.FIRST_CONTROL))
 
     def _box_of(self, j: Operand) -> Box:
@@ -102,16 +102,16 @@ class _Iteration:
 
     def judge(self, is_finite: Operand) -> None:
         best, here, is_first = self.best, self.here, self.steps == 0
-        self.first_cost.set(where(is_first, here.sums.cost, self.first_cost))
+        self.first_spread.set(where(is_first, here.sums.spread, self.first_spread))
         for j in loop(self.p):
             self.step[j] = here.params[j] - best.params[j]
         before, after = (dot(each.gradient, self.step) for each in (best, here))
         own, reference = (
             2 * before - best.triangle.squares_of(self.step),
-            rules.reference_of(best.sums, self.first_cost),
+            rules.reference_of(best.sums, self.first_spread),
         )
         predicted = where(self.control.predicted > 0, self.control.predicted, own)
-        gain = rules.gain_of(best.sums, here.sums, before + after, predicted, reference)
+        gain = rules.gain_of(best.sums, here.sums, before + after, predicted, reference, self.settings.eps)
         judged = rules.judged(self.control, gain, predicted, is_finite, best.sums, self.steps, self.settings)
         taken, corrects = judged[1] | is_first, judged[2] & ~is_first
         for variable, first, later in zip(self.control, rules.FIRST_CONTROL, judged[0], strict=True):
@@ -122,8 +122,10 @@ class _Iteration:
             here.copy(best)
 
     def _noise(self, j: Operand) -> Operand:
-        here, reference = self.here, rules.reference_of(self.here.sums, self.first_cost)
-        return rules.noise_of(here.columns[j], here.largest[j], here.params[j], self.box.start[j], reference)
+        here = self.here
+        return rules.noise_of(
+            here.columns[j], here.largest[j], here.params[j], self._box_of(j), here.sums, self.first_spread
+        )
 
     def _is_held(self, j: Operand) -> Operand:
         return rules.is_held(self.here.params[j], self.here.gradient[j], self.box.lower[j], self.box.upper[j])
@@ -143,11 +145,11 @@ class _Iteration:
         self.penalised.penalise(undamped)
         has_null = any_over(p, lambda j: rules.is_null(entries[j, j], undamped[j], self._is_held(j)))
         by_gradient = sum_over(p, lambda j: here.gradient[j] ** 2 / (here.columns[j] + undamped[j]))
-        terms = rules.reference_of(here.sums, self.first_cost) + sum_over(
+        terms = rules.reference_of(here.sums, self.first_spread) + sum_over(
             p, lambda j: here.columns[j] * here.params[j] ** 2
         )
-        sizes = where(has_null, by_gradient, self.penalised.explained()), here.triangle.product(p, p), terms
-        is_minimum = rules.is_at_minimum(*sizes, here.sums.nobs, rules.has_stalled(self.control), self.settings)
+        decrement = where(has_null, by_gradient, self.penalised.explained())
+        is_minimum = rules.is_at_minimum(decrement, terms, here.sums, rules.has_stalled(self.control), self.settings)
         return is_minimum & (self.control.predicted == 0)
 
     def _within_bounds(self, j: Operand, step: Operand) -> Operand:
@@ -156,20 +158,21 @@ class _Iteration:
     def find_trial(self) -> None:
         """After `is_at_minimum`, whose factor it damps."""
         here, weights, reaches = self.here, self.weights, (Variable(0.0), Variable(0.0))
+        misfit = here.triangle.product(self.p, self.p)
         for j in loop(self.p):
             reach = rules.reach_of(here.scale[j], here.params[j], self.box.start[j])
             reaches[0].set(reaches[0] + reach * self.box.nonlinearity[j])
             reaches[1].set(reaches[1] + reach)
         for j in loop(self.p):
             weights[j] = rules.damping_weight(
-                self.control, here.scale[j], here.params[j], self._box_of(j), here.sums.cost, reaches
+                self.control, here.scale[j], here.params[j], self._box_of(j), misfit, reaches
             )
         self.penalised.penalise(weights)
         self.penalised.solve(self.step)
         explained = self.penalised.explained()
         for j in loop(self.p):
             weight, is_held = self.undamped[j] + weights[j], self._is_held(j)
-            step = self.step[j] + rules.nudge_of(astype(j, float)) * sqrt(explained / (here.columns[j] + weight))
+            step = self.step[j] + rules.nudge_of(astype(j, float), explained, here.columns[j], weight)
             self.trial[j] = trial = where(is_held, here.params[j], self._within_bounds(j, step))
             crosses = (trial != here.params[j] + step) & ~is_held
             weights[j], self.aims[j] = (

@@ -34,6 +34,19 @@ def best_times(timed, rounds):
     return best
 
 
+def _until_compiled(case):
+    """A short call is timed in a loop, as are the picks of any `cur` that a loop would compile."""
+    case.ours()
+    is_short = _seconds(next(iter(case.baselines.values()))) < _SHORT_CALL
+    for kind in [each for each in calls if is_short or each == "picks"]:
+        while calls[kind] <= LEAST_CALLS:
+            before = calls[kind]
+            case.ours()
+            if calls[kind] == before:  # since another loop has taken over
+                break
+    case.ours()
+
+
 def run_family(name, options):
     family, cells, tiny = FAMILIES[name], [], options.tiny
     for title, build in draws.cells(name, options.draw, options.seed) if options.draw else family.cells():
@@ -43,12 +56,8 @@ def run_family(name, options):
         case = build(Bench("cpu", tiny))
         if not options.unchecked:
             case.check(case.ours())
-        if not tiny and _seconds(next(iter(case.baselines.values()))) < _SHORT_CALL:
-            while max(calls.values(), default=0) <= LEAST_CALLS:
-                case.ours()
-        if not tiny and calls["picks"]:
-            while calls["picks"] <= LEAST_CALLS:
-                case.ours()
+        if not tiny:
+            _until_compiled(case)
         ours, *others = best_times([case.ours, *case.baselines.values()], 1 if tiny else _MOST_ROUNDS)
         ratio, limit = ours / min(others), case.limit(min(others))
         cells.append((ratio / limit, ratio, limit, title))

@@ -52,10 +52,10 @@ def truncated():
                     partial(dense_pca, n, p, count, dtype, call == "PCA"),
                 )
     for n, p, rank, count in (20_000, 500, 10, 20), (2000, 2000, 20, 50), (500, 10_000, 5, 10):
-        for dtype, name in _TYPES.items():
+        for (dtype, name), call in product(_TYPES.items(), ("pca", "PCA")):
             yield (
-                f"pca, {count} of {shape_of(n, p)} {name}, rank {rank}",
-                partial(dense_pca, n, p, count, dtype, False, rank=rank),
+                f"{call}, {count} of {shape_of(n, p)} {name}, rank {rank}",
+                partial(dense_pca, n, p, count, dtype, call == "PCA", rank=rank),
             )
 
 

@@ -25,7 +25,7 @@ class Control(NamedTuple):
 
 FIRST_CONTROL = Control(1e-2, 2.0, 0.0, 0.0, math.inf)
 # A fit is given up if so many steps gain under the first share of a point's spread, and over the second of what as many
-# gained before. The slowest of NIST's valleys gains ten times as much.
+# gained before.
 _REVIEWED_STEPS, _LEAST_PROGRESS, _CONVERGING = 50, 3e-3, 0.2
 _LEAST_DAMPING, _MOST_DAMPING = 1e-30, 1e20  # beyond which steps do not change, or move nothing
 _POOR_GAIN, _GOOD_GAIN = 0.25, 0.9

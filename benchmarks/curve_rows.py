@@ -1,7 +1,7 @@
 """The rows for nonlinear fits."""
 
 import warnings
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -13,7 +13,6 @@ from gpulinalg._backend.arrays import to_numpy
 from .case import Case, assert_near, row
 
 _SAMPLED = 4000  # fits that the peers are timed on
-_JITTED = {}
 
 
 def decay(t, amplitude, rate, background, xp=np):
@@ -41,19 +40,34 @@ def spots(bench, count):
     return xy, y + 2 * bench.normal(*y.shape), [80, 3, 3, 1.2, 8]
 
 
-def _by_optimistix(model, x, y, start):
-    jax, optimistix = map(pytest.importorskip, ("jax", "optimistix"))
-    solver = optimistix.LevenbergMarquardt(rtol=1e-8, atol=1e-8)
+def by_optimistix(model, x, y, start):
+    """A call that fits all of y on JAX's default device, where its first run puts it.
 
-    def one(own):
-        def residuals(params, _):
-            return model(x, *params, xp=jax.numpy) - own
+    It takes seconds to compile, so a rehearsal leaves it out.
+    """
+    if len(y) < _SAMPLED:
+        return {}
 
-        return optimistix.least_squares(residuals, solver, jax.numpy.array(start, float), throw=False).value
+    @cache
+    def prepared():
+        jax, optimistix = map(pytest.importorskip, ("jax", "optimistix"))
+        solver, points = optimistix.LevenbergMarquardt(rtol=1e-8, atol=1e-8), jax.tree.map(to_numpy, x)
 
-    with jax.enable_x64():
-        fit = _JITTED.setdefault(model, jax.jit(jax.vmap(one)))
-        return fit(y).block_until_ready()
+        def one(own):
+            def residuals(params, _):
+                return model(points, *params, xp=jax.numpy) - own
+
+            return optimistix.least_squares(residuals, solver, jax.numpy.array(start, float), throw=False).value
+
+        with jax.enable_x64():
+            return jax, jax.jit(jax.vmap(one)), jax.numpy.asarray(to_numpy(y))
+
+    def call():
+        jax, fit, curves = prepared()
+        with jax.enable_x64():
+            return fit(curves).block_until_ready()
+
+    return {"optimistix, without errors": call}
 
 
 def _beside_scipy(model, x, y, start):
@@ -71,7 +85,7 @@ def _beside_scipy(model, x, y, start):
     def loop():
         return [scipy.optimize.curve_fit(model, x, own, start) for own in y[::step]]
 
-    others = {"optimistix, without errors": partial(_by_optimistix, model, x, y[::step], start)}
+    others = by_optimistix(model, x, y[::step], start)
     return Case(
         partial(gl.curve_fit, model, x, y, start), check, {"a loop of SciPy's": loop}, others, step, inputs=(y,)
     )

@@ -183,16 +183,26 @@ def field(bench):
     return against_the_cpu(partial(gl.pca, n_components=10, missing="fit"), x, field="explained_variance")
 
 
+def many_curves(model, x, y, start):
+    """The CPU and optimistix take as many fits as C22 has."""
+    step = max(len(y) // 200_000, 1)
+    on_host = tuple(map(to_numpy, x)) if isinstance(x, tuple) else to_numpy(x), to_numpy(y[::step])
+    on_cpu, others = partial(gl.curve_fit, model, *on_host, start), curve_rows.by_optimistix(model, x, y[::step], start)
+
+    def check(fit):
+        assert_near(fit.stderr[::step], on_cpu().stderr, 1e-7)
+
+    return Case(partial(gl.curve_fit, model, x, y, start), check, {"the CPU": on_cpu}, others, step)
+
+
 @row("G8-decay", "curve_fit, C22 with 10,000,000 fits", faster=20)
 def decays(bench):
-    x, y, start = curve_rows.decays(bench, bench.few(10_000_000))
-    return against_the_cpu(partial(gl.curve_fit, curve_rows.decay, p0=start), x, y)
+    return many_curves(curve_rows.decay, *curve_rows.decays(bench, bench.few(10_000_000)))
 
 
 @row("G8-spots", "curve_fit, C23 with 10,000,000 fits", faster=20)
 def spots(bench):
-    xy, y, start = curve_rows.spots(bench, bench.few(10_000_000))
-    return against_the_cpu(lambda u, v, y: gl.curve_fit(curve_rows.spot, (u, v), y, start), *xy, y)
+    return many_curves(curve_rows.spot, *curve_rows.spots(bench, bench.few(10_000_000)))
 
 
 @row("G9", "lstsq by SVD, 1,000,000 x 100")

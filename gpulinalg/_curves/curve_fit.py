@@ -23,7 +23,7 @@ from .fitting import Job, fit_all, with_counts, without_members
 from .inputs import Layout, check_shapes, predictors, start_and_bounds
 from .model import Form, Signature, Trace, is_faithful, traced
 from .prediction import stored_model
-from .reports import raise_for_bad_point, warn_of
+from .reports import check_long_integers, raise_for_bad_point, warn_of
 from .result import CurveResult
 
 _MOST_STEPS = 5000  # twice what the hardest of NIST's starts takes
@@ -78,6 +78,7 @@ def _fitted(call: Call, job: Job, trace: Trace | str, box: Box, batch: tuple[int
         warnings.warn(f"{message}other entrywise functions alone.", TracingWarning, stacklevel=3)
     if not math.prod(batch):
         return without_members(box.start.shape[-1], np.float32 if is_single else np.float64)
+    check_long_integers(call, job.drop)
     try:
         return call.run(fit_all, job, call.where, data if weights is None else [*data, weights], box, batch)
     except UnusableValueError:

@@ -88,7 +88,8 @@ def is_faithful(trace: Trace, model: Callable[..., Foreign], form: Form, x: list
     """
     of_values = trace.model._replace(program=pruned(trace.model.program.steps, trace.model.program.outputs[:1]))
     elsewhere = np.nan_to_num(start) * (1 + _MOVED) + _MOVED * (np.nan_to_num(start) == 0)
-    moved = [each + _MOVED * np.abs(each, where=np.isfinite(each), out=np.zeros(each.shape)).mean() for each in x]
+    filled = [np.where(np.isfinite(each), each, np.arange(len(each))) for each in x]
+    moved = [each + _MOVED * abs(each).mean() for each in filled]
     for params, columns in (start, x), (elsewhere, x), (elsewhere, moved):
         expected = to_host(evaluate(of_values, params, [*columns, *trace.arrays])[0])
         try:

@@ -18,8 +18,9 @@ from .._backend.errors import (
 )
 from .._backend.validation import Missing
 from .._kernels.curves import Fitted, Settings
-from .._sources import Call, Source
+from .._sources import Call
 from .._sources.bad_values import Shown, raise_for_bad_value
+from .._sources.long_integers import check_rounding, rounded_columns
 
 _CAUSES: list[tuple[type[UserWarning], str]] = [
     (ConvergenceWarning, "are NaN: at p0 the model is not finite, or is a negative count; start elsewhere"),
@@ -30,18 +31,22 @@ _CAUSES: list[tuple[type[UserWarning], str]] = [
 ]
 
 
+def _shown(call: Call) -> tuple[list[Shown], Shown | None]:
+    """The data and any weights, as columns with all the batch's axes. Messages give each input's own."""
+    ndim, shown = max(each.ndim for each in call.inputs.values()), {}
+    for name, source in call.inputs.items():
+        column = source[(None,) * (added := ndim - source.ndim) + (..., None)]
+        shown[name] = Shown(name, column, slice(added, -1), has_own_rows=True)
+    weights = shown.pop("weights", None)
+    return list(shown.values()), weights
+
+
+def check_long_integers(call: Call, drop: bool) -> None:
+    check_rounding(call, rounded_columns(call, *_shown(call), drop), is_chunk=False)
+
+
 def raise_for_bad_point(call: Call, missing: Missing) -> NoReturn:
-    """Each input is shown with its own axes."""
-    ndim = max(each.ndim for each in call.inputs.values())
-
-    def shown(name: str, source: Source) -> Shown:
-        return Shown(
-            name, source[(None,) * (ndim - source.ndim) + (..., None)], slice(ndim - source.ndim, -1), None, True
-        )
-
-    given = {name: shown(name, source) for name, source in call.inputs.items()}
-    weights = given.pop("weights", None)
-    raise_for_bad_value(call.where, list(given.values()), weights, missing)
+    raise_for_bad_value(call.where, *_shown(call), missing)
     y = call.first.on_host()
     place = np.unravel_index(np.nanargmin(y), y.shape)
     raise ValueError(

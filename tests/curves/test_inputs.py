@@ -135,6 +135,7 @@ def changed(array, place, value):
         ({"x": T[:5]}, r"x has shape \(5,\)"),
         ({"x": np.c_[T, T], "y": Y[0]}, r"pass x.T"),
         ({"x": CUBE.time, "y": CUBE}, "with dim="),
+        ({"x": 2**60 + 100 * np.arange(24)}, r"x holds numbers above 2\*\*53"),
         ({"y": 1.0}, "y is one number"),
         ({"p0": np.ones((5, 3))}, r"\(12,\) in y and \(5,\) in p0"),
         ({"p0": [1, 1, 1, 1]}, "p0 has 4 parameters"),

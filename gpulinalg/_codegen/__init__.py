@@ -56,4 +56,4 @@ from .functions import (
     where,
 )
 from .values import Operand, Value, Variable, at_run_time, splat, unfused
-from .views import View, dot, scratch
+from .views import View, dot, forget_offsets, scratch

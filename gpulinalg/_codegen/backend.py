@@ -81,6 +81,9 @@ class Backend(ABC):
         """For the functions that the tracer can also build from arithmetic."""
         return False
 
+    def forget_offsets(self) -> None:  # noqa: B027
+        """As in `views.forget_offsets`."""
+
     @abstractmethod
     def number(self, place: int, name: str, element: Element) -> Term:
         """The argument at this place among the flattened ones."""

@@ -30,6 +30,12 @@ _FUNCTIONS |= {
     name: name
     for name in ["sqrt", "rsqrt", "floor", "copysign", "fma", "exp", "exp2", "log", "log1p", "hypot", *LIBRARY]
 }
+# It hides a variable's value from the optimiser, which can then work out nothing from it ahead of time.
+_OPAQUE = """#ifdef __CUDA_ARCH__
+  #define OPAQUE(index) asm volatile("" : "+l"(index))
+  #else
+  #define OPAQUE(index)
+  #endif"""
 _OF_TEAMS = "team_sum", "team_max", "team_min"
 
 
@@ -81,6 +87,11 @@ class CudaC(Backend):
         self.scratch_sizes.append(size)
         self.declarations[f"{c_type}* const {name} = ({c_type}*)own_scratch + {start};"] = None
         return Memory(name, dtype), Term("teams", int) if self.team == 1 else 1
+
+    def forget_offsets(self) -> None:
+        if self.team == 1 and self.scratch_sizes:
+            self.declarations[_OPAQUE] = None
+            self._add("OPAQUE(teams)")
 
     def warp_tile(self, member: Term) -> tuple[Memory, Term, Term, Term]:
         """With this thread's lane, how many lanes have a problem, and where the warp's part starts."""

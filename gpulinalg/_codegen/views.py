@@ -115,6 +115,11 @@ def dot(a: View, b: View) -> Value:
     return sum_over(a.shape[0], lambda i: a[i] * b[i])
 
 
+def forget_offsets() -> None:
+    """Within a long loop: a GPU then finds its places in scratch memory afresh, so that none takes a register."""
+    current().forget_offsets()
+
+
 def scratch(*shape: Operand, element: type = float, in_lanes: bool = True) -> View:
     """Memory for one problem, which holds anything at first. Its shape must follow from the arguments alone.
 

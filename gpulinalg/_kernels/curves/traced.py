@@ -14,6 +14,7 @@ from ..._codegen import (
     at_run_time,
     dot,
     forever,
+    forget_offsets,
     from_lanes,
     in_lane,
     isfinite,
@@ -36,6 +37,12 @@ from .losses import ROBUST
 from .rows import MOST_UNROLLED, Fit, for_rows, linearise, rows_of
 
 
+def _vectors(p: Operand, count: int) -> list[View]:
+    """In one piece of memory, since a GPU holds each piece's address in its registers."""
+    matrix = scratch(p, count).mT
+    return [matrix[i] for i in range(count)]
+
+
 class _Point(NamedTuple):
     """Some parameters, and what a pass over the rows has found there. Each view has an entry for each parameter."""
 
@@ -50,7 +57,7 @@ class _Point(NamedTuple):
     @classmethod
     def in_scratch(cls, p: Operand) -> "_Point":
         sums = Sums._make(Variable(0.0) for _ in Sums._fields)
-        return cls(Triangle.in_scratch(p), sums, *(scratch(p) for _ in cls._fields[2:]))
+        return cls(Triangle.in_scratch(p), sums, *_vectors(p, len(cls._fields[2:])))
 
     def set_sums(self, sums: Sums) -> None:
         for own, other in zip(self.sums, sums, strict=True):
@@ -72,8 +79,8 @@ class _Iteration:
         self.p = p = fit.p if fit.p <= MOST_UNROLLED and lane_count() > 1 else at_run_time(fit.p)
         self.fit, self.settings, self.of_rows, self.penalised = fit, settings, for_rows(fit.p), Triangle.in_scratch(p)
         self.best, self.here = (_Point.in_scratch(p) for _ in range(2))
-        self.box = Box._make(scratch(p) for _ in Box._fields)
-        self.undamped, self.weights, self.step, self.aims, self.trial = (scratch(p) for _ in range(5))
+        self.box = Box._make(_vectors(p, len(Box._fields)))
+        self.undamped, self.weights, self.step, self.aims, self.trial = _vectors(p, 5)
         self.first_spread, self.steps = Variable(0.0), Variable(0.0)
         self.control = rules.Control._make(map(Variable, rules.FIRST_CONTROL))
 
@@ -91,6 +98,7 @@ class _Iteration:
         """Gives whether all is finite."""
         here, params = self.here, [self.here.params[j] for j in range(self.fit.p)]
         here.set_sums(linearise(self.fit, rows, params, self.of_rows, rows.y.shape[0]))
+        forget_offsets()
         here.triangle.copy(self.of_rows)
         for j in loop(self.p):
             here.columns[j], here.gradient[j] = here.triangle.product(j, j), here.triangle.product(j, self.p)

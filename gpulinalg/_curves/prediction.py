@@ -97,7 +97,8 @@ def predicted(stored: StoredModel, params: Foreign, labels: Saved | None, x: For
         if stored["grid"]:
             stored = stored | {"grid": common_batch(**{name: each.shape for name, each in sources.items()})}
             columns = [where.xp.reshape(where.xp.broadcast_to(each, stored["grid"] or ()), (-1,)) for each in columns]
-        (values,) = curves_at(stored, where.put(call.first.read(), where.xp.float64), columns)
-        is_lost = where.xp.any(where.xp.isnan(where.put(call.first.read())), axis=-1, keepdims=True)
+        fitted = where.put(call.first.read(), where.xp.float64)
+        (values,) = curves_at(stored, fitted, columns)
+        is_lost = where.xp.any(where.xp.isnan(fitted), axis=-1, keepdims=True)
         values = where.xp.where(is_lost, where.xp.nan, values)
         return call.first.give(cast(values, working_dtype(where.xp, call.first.like)))

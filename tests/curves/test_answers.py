@@ -255,3 +255,13 @@ def test_as_many_points_as_parameters(on):
     with pytest.warns(gl.UndefinedWarning, match="too few points"):
         assert_close(gl.curve_fit(decay, t, y, [1, 2, 1]).params, [2, 1, 0.5], 1e-9)
     assert np.isfinite(host(gl.curve_fit(decay, t, y, [1, 2, 1], dispersion=1).stderr)).all()
+
+
+def test_a_known_dispersion_gives_no_robust_errors_with_too_few_inliers():
+    t = np.linspace(0, 8, 200)
+    y = decay(t, 50, 1, 5) + np.random.default_rng(0).normal(size=t.size)
+    options = {"loss": "huber", "dispersion": 1}
+    assert np.isfinite(host(gl.curve_fit(decay, t, y, [40, 1, 4], loss_scale=1.5, **options).stderr)).all()
+    with pytest.warns(match="loss_scale"):
+        fit = gl.curve_fit(decay, t, y, [40, 1, 4], loss_scale=0.03, **options)
+    assert np.isnan(host(fit.stderr)).all()

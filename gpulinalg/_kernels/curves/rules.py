@@ -197,11 +197,11 @@ def dispersion_of(sums: Sums, freedom: Real, is_robust: bool, settings: Settings
 
     The fit draws as many points as it has parameters toward itself, so those say nothing of the slope.
     """
-    xp, squares = namespace(freedom), sums.residual_squares
+    xp, squares, given = namespace(freedom), sums.residual_squares, settings.dispersion + 0 * freedom
     if is_robust:
         slope = sums.curvature - (sums.nobs - freedom) * (1 - sums.curvature / sums.nobs)
         is_known = (slope > _LEAST_INLIERS * (sums.nobs - freedom)) | (2 * slope > sums.nobs)
-        slope = xp.where(is_known, slope, math.nan)
+        slope, given = xp.where(is_known, slope, math.nan), xp.where(is_known, given, math.nan)
         squares = sums.spread * (sums.nobs / slope) * (sums.loss_weight / slope)
     estimate = squares / xp.where(freedom > 0, freedom, math.nan)
-    return xp.where(settings.dispersion + 0 * freedom >= 0, settings.dispersion, estimate)
+    return xp.where(given >= 0, given, estimate)

@@ -19,4 +19,13 @@ from .namespaces import (
     take,
     to_host,
 )
-from .records import Record, add, concat_members, map_fields, nan_unless, overwrite_members, take_members
+from .records import (
+    Record,
+    add,
+    chosen_members,
+    concat_members,
+    map_fields,
+    nan_unless,
+    overwrite_members,
+    take_members,
+)

@@ -25,6 +25,8 @@ class Status(IntEnum):
     FAILED
         The solver that was asked for could not do it, or an iteration did not end. The result is NaN, except that
         `pca` and `curve_fit` give their last step.
+    SEPARATED
+        A `glm` has no estimate, since its likelihood grows without end along some direction. The result is NaN.
 
     Examples
     --------
@@ -36,6 +38,7 @@ class Status(IntEnum):
     RANK_DEFICIENT = 1
     NO_DATA = 2
     FAILED = 3
+    SEPARATED = 4
 
     def __array_ufunc__(self, ufunc: Foreign, method: str, *inputs: Foreign, **options: Foreign) -> Foreign:
         # CuPy refuses subclasses of int, so `result.status == Status.OK` would raise on a GPU.
@@ -47,8 +50,8 @@ class Status(IntEnum):
 
 
 # The same as plain numbers, which every array library takes.
-OK, RANK_DEFICIENT, NO_DATA, FAILED = map(int, Status)
-TRY_NEXT = FAILED + 1  # a solver's word for a problem that it leaves to the next; users never see it
+OK, RANK_DEFICIENT, NO_DATA, FAILED, SEPARATED = map(int, Status)
+TRY_NEXT = SEPARATED + 1  # a solver's word for a problem that it leaves to the next; users never see it
 
 
 class DeviceUnavailableError(RuntimeError):
@@ -85,6 +88,18 @@ class ConvergenceWarning(UserWarning):
     >>> with warnings.catch_warnings(action="error", category=gl.ConvergenceWarning):
     ...     gl.pca(np.diag(np.arange(30.0)), 2, solver="randomized").solver
     'randomized'
+    """
+
+
+class SeparationWarning(UserWarning):
+    """Some fits of a `glm` have no estimate, as when a column tells the outcomes apart. Their ``status`` says which.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=gl.SeparationWarning):
+    ...     gl.Status(gl.glm([1.0, 2.0, 3.0, 4.0], [0, 0, 1, 1], "binomial").status).name
+    'SEPARATED'
     """
 
 

@@ -35,6 +35,11 @@ def concat_members(records: Sequence[Record]) -> Record:
     return map_fields(lambda *arrays: namespace(arrays[0]).concat(arrays, axis=0), *records)
 
 
+def chosen_members(mask: Array, a: Record, b: Record) -> Record:
+    """From `a` where the mask holds, and otherwise from `b`."""
+    return map_fields(lambda x, y: namespace(x).where(mask[(...,) + (None,) * (x.ndim - 1)], x, y), a, b)
+
+
 def overwrite_members(target: Record, mask: Array, indices: Array, values: Record) -> None:
     """`indices` are the mask's. The standard cannot assign by them, and by a mask a GPU waits each time."""
     for old, new in zip(target, values, strict=True):

@@ -15,6 +15,8 @@ class Block(NamedTuple):
     y: Array  # (members, n, k), of x's dtype; k may be 0
     weights: Array | None = None  # (members, n), float64
     keys: Array | None = None  # (members, n, any), int64 and not negative: the clusters that each row is in
+    offset: Array | None = None  # (members, n), float64: the part of a GLM's linear predictor that is not fitted
+    constants: Array | None = None  # (members, 1, any), float64: options that each member has its own value of
 
     @property
     def width(self) -> int:
@@ -25,7 +27,7 @@ class Block(NamedTuple):
 
     def rows(self, span: slice) -> "Block":
         check_wanted()  # every pass comes by here
-        return Block._make(None if array is None else array[:, span, ...] for array in self)
+        return Block._make([*(None if array is None else array[:, span, ...] for array in self[:-1]), self.constants])
 
     def row_spans(self, least_rows: int = 1) -> list[slice]:
         """Runs of rows that are short enough to make temporaries of."""

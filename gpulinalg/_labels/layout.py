@@ -137,11 +137,11 @@ def _by_name(
     inputs = dict(inputs)
     for name, each in named.items():
         rest = fitted and _in_fitted_order(each, fitted["columns" if name == x_name else "targets"])
-        if name == "weights":
+        if name in ("weights", "offset"):
             by_target = "y" in named and set(each.dims) - {*batch, dim}
             rest = list(inputs["y"].columns) if by_target else []
         inputs[name] = _arranged(each, name, batch, dim, rest)
-        if name not in ("y", "weights") or (name == "y" and pools_targets):
+        if name not in ("y", "weights", "offset") or (name == "y" and pools_targets):
             inputs[name] = _each_once(inputs[name], "target" if name == "y" else "feature")
         if name == x_name and not inputs[name].columns:
             inputs[name] = inputs[name]._replace(values=inputs[name].values[..., None])

@@ -27,7 +27,8 @@ def table_lines(names: list[str], columns: dict[str, HostArray]) -> list[str]:
 
 
 def count_of_each(status: HostArray) -> str:
-    return ", ".join(f"{kind.name} {np.count_nonzero(status == kind):,}" for kind in Status)
+    counts = {kind: np.count_nonzero(status == kind) for kind in Status}
+    return ", ".join(f"{kind.name} {count:,}" for kind, count in counts.items() if count or kind != Status.SEPARATED)
 
 
 def quartile_lines(names: list[str], values: HostArray) -> list[str]:

@@ -86,7 +86,9 @@ def raise_for_bad_value(
     ):
         raise ValueError(f"{found[0]}; weights must be finite and not negative.")
     for position, matrix in enumerate(matrices):
-        per_entry = position == 1  # weights may differ by target, but not by the design's column
+        per_entry = (
+            position == 1 or matrix.name == "offset"
+        )  # weights may differ by target, but not by the design's column
         if found := first(matrix, partial(is_unusable, per_entry), *([weights.source] if weights else [])):
             droppable = missing == "raise" and np.isnan(found[1])
             if droppable and not matrix.has_own_rows and (cause := why_no_row_is_complete(where, matrix)):

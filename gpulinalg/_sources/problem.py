@@ -46,22 +46,22 @@ def _targets_as_columns(call: Call, y_name: str) -> tuple[Shown, bool]:
     return Shown(y_name, columns, slice(-1 if single else None)), single
 
 
-def _weights_as_columns(weights: Source, x: Source, y: Source | None) -> Shown:
-    """Weights as (..., n, 1), or (..., n, k) if they differ by target.
+def by_row_as_columns(name: str, values: Source, x: Source, y: Source | None) -> Shown:
+    """Weights or offsets as (..., n, 1), or (..., n, k) if they differ by target.
 
     `y` is (..., n, k), and is given only if the caller's own has the axis of targets.
     """
     n, columns = x.shape[-2], None
-    if weights.ndim == 1:
-        columns, axes = weights[(None,) * (x.ndim - 2) + (..., None)], slice(-2, -1)
-    elif weights.ndim == x.ndim - 1:
-        columns, axes = weights[..., None], slice(-1)
-    elif y is not None and weights.ndim == y.ndim and weights.shape[-1] in (1, y.shape[-1]):
-        columns, axes = weights, slice(None)
+    if values.ndim == 1:
+        columns, axes = values[(None,) * (x.ndim - 2) + (..., None)], slice(-2, -1)
+    elif values.ndim == x.ndim - 1:
+        columns, axes = values[..., None], slice(-1)
+    elif y is not None and values.ndim == y.ndim and values.shape[-1] in (1, y.shape[-1]):
+        columns, axes = values, slice(None)
     if columns is None or columns.shape[-2] != n:
         allowed = dict.fromkeys([(n,), x.shape[:-1], *([] if y is None else [y.shape])])
-        raise ValueError(f"weights has shape {weights.shape}; use {' or '.join(map(str, allowed))}.")
-    return Shown("weights", columns, axes)
+        raise ValueError(f"{name} has shape {values.shape}; use {' or '.join(map(str, allowed))}.")
+    return Shown(name, columns, axes, has_own_rows=True)
 
 
 def _has_nan(where: Placement, _: slice, y: Source) -> bool:
@@ -82,6 +82,8 @@ class Problem(NamedTuple):
     single_target: bool
     keys: Source | None = None  # (n, any), or with all of x's axes; as in a `Block`
     rounded: Sequence[Rounded] = ()
+    offset: Source | None = None  # shaped as the weights are
+    constants: Source | None = None  # (..., k, any), with all of x's axes; as in a `Block`
 
     @property
     def k(self) -> int:
@@ -104,16 +106,27 @@ class Problem(NamedTuple):
         If they `may_part`, so do those that are spread by column, so that each part is fitted where it lies.
         `own_rows` saves the pass that finds out which they do.
         """
-        x, y, weights, where = self.x, self.y, self.weights, self.call.where
+        x, y, weights, offset, constants, where = (
+            self.x,
+            self.y,
+            self.weights,
+            self.offset,
+            self.constants,
+            self.call.where,
+        )
         keys = self.keys and self.keys[(None,) * (x.ndim - self.keys.ndim) + (...,)]
         # Loading runs of such targets here would have the workers make each chunk again for each run.
         mostly_distributed = y.is_distributed and not self.batch and self.k > x.shape[-1] and not x.is_stored
         by_part = mostly_distributed and may_part_targets and y.is_cut_by_column and x.shape[-1] <= _MOST_REFACTORED
         if by_part or (self.targets_have_own_rows() if own_rows is None else own_rows):
             shared = x[..., None, :, :], y.mT[..., None], weights and weights.mT, keys and keys[..., None, :, :]
-            return Table(where, self.dtype, self.drop, *shared)
+            return Table(
+                where, self.dtype, self.drop, *shared, offset and offset.mT, constants and constants[..., None, :]
+            )
         x = y.distributed_alike(x) if mostly_distributed and is_numpy(x.like) else x
-        return Table(where, self.dtype, self.drop, x, y, weights and weights[..., 0], keys)
+        return Table(
+            where, self.dtype, self.drop, x, y, weights and weights[..., 0], keys, offset and offset[..., 0], constants
+        )
 
 
 def noise_in(call: Call, name: str) -> tuple[float, ...]:
@@ -151,14 +164,14 @@ def posed(
     may_fit_gaps: bool = False,
     is_chunk: bool = False,
 ) -> Iterator[Problem]:
-    """From a call's design, and any targets, "weights" and "covariates". Within the block, a bad value is reported
-    with its place.
+    """From a call's design, and any targets, "weights", "offset" and "covariates". Within the block, a bad value is
+    reported with its place.
 
     `missing` is None where the call has no such option. A raw problem may be complex or empty. A chunk is some of a
     fit's rows.
     """
     (x_name, *y_name), x, single = (
-        (name for name in call.names if name not in ("weights", "covariates")),
+        (name for name in call.names if name not in ("weights", "offset", "covariates")),
         call.first,
         False,
     )
@@ -169,18 +182,23 @@ def posed(
         shown.append(targets._replace(has_own_rows=targets.source.shape[-1] > 1))
     if not is_raw:
         call.require_real()
-    y, given = shown[1].source if y_name else x[..., :0], call.inputs.get("weights")
-    weights = None if given is None else _weights_as_columns(given, x, y if y_name and not single else None)
-    batch = common_batch(**{each.name: each.source.shape[:-2] for each in [*shown, weights] if each})
+    y = shown[1].source if y_name else x[..., :0]
+    weights, offset = (
+        by_row_as_columns(name, call.inputs[name], x, y if y_name and not single else None)
+        if name in call.inputs
+        else None
+        for name in ("weights", "offset")
+    )
+    batch = common_batch(**{each.name: each.source.shape[:-2] for each in [*shown, weights, offset] if each})
     shown += _covariates(call)
     dtype = working_dtype(call.where.xp, *(each.source.like for each in shown))
     precision, drop = _precision(call, dtype, x_name, *y_name), missing == "drop"
     check_rounding(call, rounded := rounded_columns(call, shown, weights, drop), is_chunk)
-    by_row = weights.source if weights else None
+    by_row, offsets = (each.source if each else None for each in (weights, offset))
     try:
-        yield Problem(x, y, by_row, call, dtype, precision, drop, batch, single, rounded=rounded)
+        yield Problem(x, y, by_row, call, dtype, precision, drop, batch, single, rounded=rounded, offset=offsets)
     except UnusableValueError:
-        raise_for_bad_value(call.where, shown, weights, missing)
+        raise_for_bad_value(call.where, [*shown, offset] if offset else shown, weights, missing)
         raise
     except TooFewRowsError as error:
         cause = why_no_row_is_complete(call.where, shown[0]) if drop else None

@@ -52,7 +52,7 @@ def _of_parts(dtype: DType, drop: bool, names: list[str], where: Placement, *par
 
 
 class Table:
-    """x (*batch, n, p), y (*batch, n, k), weights (*batch, n) and keys (*batch, n, any), of any dtype and anywhere.
+    """The fields of a `Block`, with the axes of a batch in place of its members, of any dtype and anywhere.
 
     All have every batch axis, but possibly with length 1. Only a bounded piece is ever converted or copied.
     """
@@ -66,18 +66,21 @@ class Table:
         y: Source,
         weights: Source | None = None,
         keys: Source | None = None,
+        offset: Source | None = None,
+        constants: Source | None = None,
     ) -> None:
         xp, self.where, self.dtype, self.x, self.drop = where.xp, where, dtype, x, drop
         self.is_complex, self.is_weighted = is_complex(x.like) or is_complex(y.like), drop or weights is not None
         self.n, self.p, self.k = x.shape[-2], x.shape[-1] * (2 if self.is_complex else 1), y.shape[-1]
-        named = {name: each for name, each in zip(Block._fields, (x, y, weights, keys), strict=True) if each}
+        fields = zip(Block._fields, (x, y, weights, keys, offset, constants), strict=True)
+        named = {name: each for name, each in fields if each}
         self._names, self._sources = list(named), list(named.values())
         given = [name for name in named if self.k or name != "y"]
         self.given = [named[name] for name in given]
         # The same table of a placement and parts of those. It holds no data, so it can be sent to a worker.
         self.on_parts = partial(_of_parts, dtype, drop, given)
         loaded = (xp.complex64 if dtype == xp.float32 else xp.complex128) if self.is_complex else dtype
-        self._dtypes = [{"weights": xp.float64, "keys": xp.int64}.get(name, loaded) for name in named]
+        self._dtypes = [{"x": loaded, "y": loaded, "keys": xp.int64}.get(name, xp.float64) for name in named]
         self._ready = [source.is_ready(where, dtype) for source, dtype in zip(self._sources, self._dtypes, strict=True)]
         axes = zip(*(source.shape[: x.ndim - 2] for source in self._sources), strict=True)
         self.batch = tuple(0 if 0 in lengths else max(lengths) for lengths in axes)

@@ -101,7 +101,7 @@ def _rescaled(rows: Summarised, penalty: float) -> ScaledTriangle:
 
 def _by_qr(scales: Scales, centre: bool, unscaled: Block) -> Triangle:
     xp, block, p = namespace(scales.x), scales.apply(unscaled), scales.x.shape[1]
-    x, y, weights, _ = block
+    x, y, weights, *_ = block
     shift = offset = full((x.shape[0], block.width), 0, x)
     if centre:  # a column of ones takes up the rounding of the mean
         shift = block.mean()

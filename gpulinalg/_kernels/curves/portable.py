@@ -1,4 +1,4 @@
-"""The definition of the curve kernel. A member that has finished leaves the stack, and costs no more time."""
+"""The definition of the curve kernel."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -7,14 +7,12 @@ from typing import NamedTuple, TypeAlias
 from ..._backend import (
     Array,
     Flag,
-    Foreign,
     Real,
-    Record,
     add,
     as_float64,
     block_entries,
     cast,
-    concat_members,
+    chosen_members,
     full,
     identity,
     map_fields,
@@ -22,11 +20,10 @@ from ..._backend import (
     nan_unless,
     spans,
     take,
-    take_members,
 )
 from ..._backend.errors import RANK_DEFICIENT
-from ..._backend.interrupts import check_wanted
 from ..._backend.linalg import diagonal, invert_upper, row_squares, solve_upper, triangular_factor
+from ..iteration import until_done
 from . import rules
 from .contract import Box, Curves, Fitted, Settings, Sums, sums_of_row
 from .losses import Loss
@@ -84,7 +81,6 @@ def rows_at_a_time(curves: Curves, p: int) -> int:
 class _State(NamedTuple):
     """Of the members that are still at work. Fields are (members,) or (members, p)."""
 
-    places: Array
     box: Box
     params: Array
     point: Linearised
@@ -170,10 +166,6 @@ def _trial(state: _State, undamped: Array) -> Array:
     return xp.where(is_free, rules.within_bounds(params, params + step, state.box), trial)
 
 
-def _chosen(mask: Array, a: Record, b: Record) -> Record:
-    return map_fields(lambda x, y: namespace(x).where(mask[(...,) + (None,) * (x.ndim - 1)], x, y), a, b)
-
-
 def _advanced(state: _State, trial: Array, new: Linearised, steps: int, settings: Settings) -> tuple[_State, _State]:
     """With the state that the next step starts from, which is at the trial if that is to be corrected."""
     xp, step, gradient, old = namespace(trial), trial - state.params, _gradient(state.point), state.point
@@ -192,7 +184,7 @@ def _advanced(state: _State, trial: Array, new: Linearised, steps: int, settings
     moved = state._replace(params=trial, point=new, scale=scale, largest=xp.maximum(state.largest, columns))
     if xp.all(taken):
         return moved, moved
-    return _chosen(taken, moved, state), _chosen(taken | corrects, moved, state)
+    return chosen_members(taken, moved, state), chosen_members(taken | corrects, moved, state)
 
 
 def _finished(state: _State, at_minimum: Array, steps: int, is_robust: bool, settings: Settings) -> Fitted:
@@ -216,27 +208,34 @@ def _finished(state: _State, at_minimum: Array, steps: int, is_robust: bool, set
     return Fitted(status, params, xp.sqrt(row_squares(root)), root, squares, *counts)
 
 
+class _Turn(NamedTuple):
+    places: Array
+    best: _State
+    origin: _State  # where the next step starts
+    undamped: Array
+    at_minimum: Array
+
+
 def iterate(linearise: Linearise, box: Box, is_robust: bool, settings: Settings) -> Fitted:
     """In float64."""
     xp, (members, _) = namespace(box.start), box.start.shape
+
+    def turn_at(places: Array, best: _State, origin: _State) -> _Turn:
+        at_minimum = _is_at_minimum(origin, weights := _undamped(origin), settings) & (best.control.predicted == 0)
+        return _Turn(places, best, origin, weights, at_minimum)
+
+    def is_done(turn: _Turn, steps: int) -> Array:
+        is_hopeless = ~_is_finite(turn.best.point) | (turn.best.point.sums.nobs < settings.min_nobs)
+        return turn.at_minimum | is_hopeless | rules.has_stalled(turn.best.control) | (steps == settings.max_iter)
+
+    def advance(turn: _Turn, steps: int) -> _Turn:
+        new = linearise(turn.places, trial := _trial(turn.origin, turn.undamped))
+        return turn_at(turn.places, *_advanced(turn.best, trial, new, steps + 1, settings))
+
+    def finish(turn: _Turn, steps: int) -> Fitted:
+        return _finished(turn.best, turn.at_minimum, steps, is_robust, settings)
+
     point = linearise(places := xp.arange(members, device=box.start.device), box.start)
     control = rules.Control._make(full((members,), each, box.start) for each in rules.FIRST_CONTROL)
-    state = origin = _State(places, box, box.start, point, point.sums.spread, _columns(point), _columns(point), control)
-    results: list[Foreign] = []
-    order = []
-    for steps in range(settings.max_iter + 1):
-        check_wanted()
-        at_minimum = _is_at_minimum(origin, weights := _undamped(origin), settings) & (state.control.predicted == 0)
-        is_hopeless = ~_is_finite(state.point) | (state.point.sums.nobs < settings.min_nobs)
-        is_done = at_minimum | is_hopeless | rules.has_stalled(state.control) | (steps == settings.max_iter)
-        if xp.any(is_done):
-            (done,), (rest,) = xp.nonzero(is_done), xp.nonzero(~is_done)
-            results.append(_finished(take_members(state, done), take(at_minimum, done), steps, is_robust, settings))
-            order.append(take(state.places, done))
-            if not rest.shape[0]:
-                break
-            state, origin, weights = take_members(state, rest), take_members(origin, rest), take(weights, rest)
-        new = linearise(state.places, trial := _trial(origin, weights))
-        state, origin = _advanced(state, trial, new, steps + 1, settings)
-    fitted: Fitted = concat_members(results)
-    return take_members(fitted, xp.argsort(xp.concat(order)))
+    state = _State(box, box.start, point, point.sums.spread, _columns(point), _columns(point), control)
+    return until_done(turn_at(places, state, state), is_done, advance, finish)

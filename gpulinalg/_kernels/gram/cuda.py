@@ -62,7 +62,7 @@ def _from_segments(block: Block, centre: bool, shift: Array, by_segment: Array, 
 
 
 def _by_warps(block: Block, centre: bool) -> Scatter:
-    x, y, weights, _ = block
+    x, y, weights, *_ = block
     xp, (members, _, p) = namespace(x), x.shape
     segments, rows, sums = _segments(block, _NARROW_TASKS)
     shift = xp.empty((members, block.width), dtype=xp.float64)
@@ -74,7 +74,7 @@ def _by_warps(block: Block, centre: bool) -> Scatter:
 
 
 def _by_blocks(block: Block, centre: bool) -> Scatter:
-    x, y, weights, _ = block
+    x, y, weights, *_ = block
     xp, (members, n, p) = namespace(x), x.shape
     segments, rows, sums = _segments(block, _WIDE_TASKS)
     shift = rough_mean(Ragged(block), centre)

@@ -84,7 +84,7 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, block: Block, centre: bool, drop: bool = False, most_unrolled: int = _MOST_UNROLLED_COLUMNS) -> "Rows":
-        x, y, weights, _ = block
+        x, y, weights, *_ = block
         flags = int(weights is not None), int(drop)
         return cls(
             x,

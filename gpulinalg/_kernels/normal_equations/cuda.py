@@ -40,7 +40,7 @@ def suits(block: Block) -> bool:
 
 def solve(block: Block, options: Options) -> tuple[Fit, Factor]:
     """For one target."""
-    x, y, weights, _ = block
+    x, y, weights, *_ = block
     members, n, p = x.shape
     tiles, options = -(-p // 8), options._replace(keep_factor=options.keep_factor or options.keep_inverse)
     fit, factor = empty_outputs(x, 1, options, with_inverse=True)

@@ -24,7 +24,7 @@ def weights_without_gaps(block: Block) -> Array:
     xp = namespace(block.x)
     weights = full(block.x.shape[:2], 0, block.x)
     for span in block.row_spans():
-        x, y, given, _ = block.rows(span)
+        x, y, given, *_ = block.rows(span)
         gap = xp.any(xp.isnan(x), axis=2) | xp.any(xp.isnan(y), axis=2)
         weights[:, span] = cast(~gap, xp.float64) if given is None else weight_without_gap(gap, given)
     return weights

@@ -1,4 +1,4 @@
-"""Least squares, curves, PCA and CUR for NumPy and CUDA arrays."""
+"""Least squares, generalised and robust fits, curves, PCA and CUR for NumPy and CUDA arrays."""
 
 import importlib as _importlib
 import typing as _typing
@@ -10,6 +10,7 @@ from ._backend.errors import (
     GapWarning,
     GridWarning,
     RankWarning,
+    SeparationWarning,
     Status,
     TracingWarning,
     UndefinedWarning,
@@ -20,6 +21,9 @@ from ._cur.result import CURResult
 from ._cur.scores import InfluenceScores, influence_scores
 from ._curves.curve_fit import curve_fit
 from ._curves.result import CurveResult
+from ._glm.glm import glm
+from ._glm.result import GLMResult, RLMResult
+from ._glm.rlm import rlm
 from ._pca.pca import pca
 from ._pca.result import PCAResult
 from ._pca.rotated import RotatedPCAResult
@@ -51,6 +55,7 @@ __all__ = [
     "CurveResult",
     "DeviceUnavailableError",
     "FTestResult",
+    "GLMResult",
     "GapWarning",
     "GridWarning",
     "InfluenceScores",
@@ -59,12 +64,14 @@ __all__ = [
     "PCAResult",
     "PCRClassifier",
     "PCRRegressor",
+    "RLMResult",
     "RankWarning",
     "RegressionResult",
     "RidgeCV",
     "RidgeCVResult",
     "RotatedPCAResult",
     "ScanResult",
+    "SeparationWarning",
     "Status",
     "TTestResult",
     "TracingWarning",
@@ -74,12 +81,14 @@ __all__ = [
     "cur",
     "cur_error_curve",
     "curve_fit",
+    "glm",
     "grouped_ols",
     "influence_scores",
     "lstsq",
     "ols",
     "pca",
     "ridge_cv",
+    "rlm",
     "rolling_ols",
     "scan_ols",
     "use_device",

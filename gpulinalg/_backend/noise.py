@@ -105,6 +105,10 @@ class Precision(NamedTuple):
         """A penalty makes the solution unique, so a ridge fit is that of the stored numbers, however coarse."""
         return self._replace(column_noise=(DOUBLE_NOISE,)) if alpha else self
 
+    def in_double(self) -> "Precision":
+        """For float64 numbers that were worked out from the inputs, whose columns' noise still decides the rank."""
+        return DOUBLE._replace(column_noise=self.column_noise)
+
     def by_column(self, like: Array) -> Array | float:
         return self.noise if len(self.column_noise) == 1 else from_host(np.array(self.column_noise), like)
 

@@ -66,6 +66,12 @@ def check_non_negative(value: Foreign, name: str) -> float:
     return float(value)
 
 
+def check_positive(value: Foreign, name: str) -> float:
+    if not (number := check_non_negative(value, name)):
+        raise ValueError(f"{name} is 0; it must be positive.")
+    return number
+
+
 def check_real(like: Array, name: str) -> None:
     if is_complex(like):
         raise TypeError(f"{name} is complex, which only lstsq takes; pass its real part or magnitude.")

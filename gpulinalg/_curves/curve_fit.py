@@ -13,7 +13,7 @@ from .._backend.errors import (
     UnusableValueError,
 )
 from .._backend.namespaces import NUMPY
-from .._backend.validation import Missing, check_count, check_missing, check_non_negative, check_option, common_batch
+from .._backend.validation import Missing, check_count, check_missing, check_option, check_positive, common_batch
 from .._codegen.derivatives import is_linear_in_each
 from .._kernels.curves import Box, Fitted, Settings
 from .._kernels.curves.losses import LOSSES, LossName
@@ -34,19 +34,13 @@ _CHECKED_POINTS = 256  # on which a trace is compared with its model
 _LEAST_SLOW_POINTS = 2**16  # from which a model that is not compiled costs more than a second
 
 
-def _positive(value: Foreign, name: str) -> float:
-    if not (number := check_non_negative(value, name)):
-        raise ValueError(f"{name} is 0; it must be positive.")
-    return number
-
-
 def _settings(
     loss: LossName, loss_scale: float, dispersion: float | None, min_nobs: int | None, max_iter: int | None
 ) -> Settings:
     check_option(loss, "loss", LOSSES)
     return Settings(
-        _positive(loss_scale, "loss_scale"),
-        (1.0 if loss == "poisson" else math.nan) if dispersion is None else _positive(dispersion, "dispersion"),
+        check_positive(loss_scale, "loss_scale"),
+        (1.0 if loss == "poisson" else math.nan) if dispersion is None else check_positive(dispersion, "dispersion"),
         _TOLERANCE,
         1 if min_nobs is None else check_count(min_nobs, "min_nobs"),
         _MOST_STEPS if max_iter is None else check_count(max_iter, "max_iter"),

@@ -16,6 +16,7 @@ class Block(NamedTuple):
     weights: Array | None = None  # (members, n), float64
     keys: Array | None = None  # (members, n, any), int64 and not negative: the clusters that each row is in
     offset: Array | None = None  # (members, n), float64: the part of a GLM's linear predictor that is not fitted
+    curvature: Array | None = None  # (members, n), float64: of a GLM's likelihood, over the row's weight
     constants: Array | None = None  # (members, 1, any), float64: options that each member has its own value of
 
     @property

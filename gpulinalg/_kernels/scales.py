@@ -32,4 +32,4 @@ class Scales(NamedTuple):
         x = block.zero_unused(block.x) / self.x[:, None, :]
         y = block.zero_unused(block.y) / self.y[:, None, :]
         weights = None if block.weights is None else block.weights / self.root_weight / self.root_weight
-        return Block(x, y, weights, block.keys)
+        return block._replace(x=x, y=y, weights=weights)

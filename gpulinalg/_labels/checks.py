@@ -10,6 +10,8 @@ from .exits import as_index
 from .labelled import Axis, Labelled, Names, in_memory
 from .saved import Saved, SavedAxis, saved_coords
 
+BY_ROW = "weights", "offset"  # inputs that have a number for each row, or for each row of each target
+
 
 class _Side(NamedTuple):
     """One axis of one argument."""
@@ -109,17 +111,17 @@ def check_same_rows(inputs: Mapping[str, Labelled]) -> None:
             if tuple not in (type(ours.index), type(theirs.index)):  # a batch's rows may be a frame's columns
                 _check_pair(_Side(first_name, first, ours), _Side(name, given, theirs))
         if given.coords is not None:
-            shared = first.dims[: None if (first_name, name) == ("y", "weights") else first.row + 1]
+            shared = first.dims[: None if first_name == "y" and name in BY_ROW else first.row + 1]
             check_same_coords(name, given, saved_coords([first], shared), first_name)
-    if {"y", "weights"} <= labelled.keys():
-        y, weights = labelled["y"], labelled["weights"]
-        for target, axis in zip(y.columns, weights.columns, strict=False):
+    for name in filter(labelled.__contains__, BY_ROW if "y" in labelled else ()):
+        y, given = labelled["y"], labelled[name]
+        for target, axis in zip(y.columns, given.columns, strict=False):
             if axis.dim is not None and axis.dim == target.dim:
-                _check_pair(_Side("y", y, target), _Side("weights", weights, axis))
+                _check_pair(_Side("y", y, target), _Side(name, given, axis))
             elif (how := difference(target.index, axis.index)) and (
                 how == "order" or is_displaced(target.index, axis.index)
             ):
-                raise ValueError("weights has y's columns in another order; select them in y's order.")
+                raise ValueError(f"{name} has y's columns in another order; select them in y's order.")
 
 
 def _index_like(axis: Axis, fitted: SavedAxis) -> Foreign:

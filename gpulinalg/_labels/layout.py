@@ -9,7 +9,7 @@ import numpy as np
 from .._backend import Foreign, to_host
 from .._backend.arrays import as_array, eps_of
 from .._backend.rounding import rounding_of
-from .checks import check_same_coords, check_same_rows
+from .checks import BY_ROW, check_same_coords, check_same_rows
 from .containers import is_container, labels_of, take_off
 from .differences import difference
 from .keys import key_columns
@@ -137,11 +137,11 @@ def _by_name(
     inputs = dict(inputs)
     for name, each in named.items():
         rest = fitted and _in_fitted_order(each, fitted["columns" if name == x_name else "targets"])
-        if name in ("weights", "offset"):
+        if name in BY_ROW:
             by_target = "y" in named and set(each.dims) - {*batch, dim}
-            rest = list(inputs["y"].columns) if by_target else []
+            rest = list(inputs["y"].columns) if by_target else rest or []
         inputs[name] = _arranged(each, name, batch, dim, rest)
-        if name not in ("y", "weights", "offset") or (name == "y" and pools_targets):
+        if name not in ("y", *BY_ROW) or (name == "y" and pools_targets):
             inputs[name] = _each_once(inputs[name], "target" if name == "y" else "feature")
         if name == x_name and not inputs[name].columns:
             inputs[name] = inputs[name]._replace(values=inputs[name].values[..., None])

@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TypedDict
+from typing import ClassVar, TypedDict
 
 from .._backend import Foreign
 from .._backend.results import Result
 from .._labels import Saved
+
+_ENDLESS = 2**62
 
 
 class KeptCovariance(TypedDict, total=False):
@@ -18,6 +20,7 @@ class KeptCovariance(TypedDict, total=False):
     inverse: Foreign  # by design: `Factored.packed`
     residual_norm: Foreign
     residual_noise: Foreign
+    deviation: Foreign  # of a fit that is not by least squares: what stands for that norm, or gives its errors' unit
     meat: Foreign  # this and the next two are for robust errors, as in `Fits`
     meat_unit: Foreign
     correction: Foreign  # for small samples; by design or by fit
@@ -58,3 +61,20 @@ class RegressionFields(Result):
     _free_effects: dict[Hashable, Foreign] | None = field(default=None, repr=False)
     # On the host, and broadcasts against `coef`: coefficients that give a design's own constant, or zeros for none.
     _constant: Foreign | None = field(default=None, repr=False)
+
+    _is_least_squares: ClassVar[bool] = True
+
+    @property
+    def _t_freedom(self) -> Foreign:
+        """For t tests. Other fits have z tests, which are the same with so many."""
+        return self.df_resid if self._is_least_squares else self.df_resid * 0 + _ENDLESS
+
+    @property
+    def _statistics(self) -> tuple[str, ...]:
+        """The fields that tables have, beside those of the terms."""
+        return "rsquared", "residual_ss", "nobs", "df_resid", "rank", "status"
+
+    @property
+    def _description(self) -> tuple[str, dict[str, Foreign]]:
+        """For a summary: the method, and the main figures."""
+        return f"solver {self.solver}", {"R-squared": self.rsquared}

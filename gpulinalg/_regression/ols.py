@@ -14,7 +14,7 @@ from .covariance import CovType
 from .method import Keep, Method, check_method
 from .no_regressors import has_no_regressors, with_zero_column, without_zero_column
 from .own_constant import about_the_mean
-from .penalties import check_penalties, checked_alphas, fit_penalised, with_unpenalised
+from .penalties import check_by_fit, checked_alphas, fit_penalised, with_unpenalised
 from .result import RegressionResult, build_result
 from .row_keys import with_clusters
 from .shared import fit_table, fit_with_covariance
@@ -137,7 +137,7 @@ def ols(
             return _fit_without_regressors(call, check_method(fit_intercept, 0.0, *options), missing)
         with posed(call, missing) as problem:
             problem = with_clusters(problem)
-            if alphas is None or not check_penalties(problem, alphas, alpha).any():
+            if alphas is None or not check_by_fit(problem, alphas, alpha, "alpha").any():
                 found = _fit(problem, method, stacklevel=3)
             else:
                 found = fit_penalised(problem, method, alphas, partial(_fit, stacklevel=4))

@@ -16,7 +16,7 @@ from .._sources import Problem, Reader, Source, numbers_on_host
 from .._summaries import Summarised, cheapest_summary, triangle_of
 from .inference.answers import opened
 from .method import Method
-from .result import RegressionResult, build_result
+from .result import RegressionResult, Result, build_result
 from .solvers import LADDERS
 from .spectrum import spectrum_of_factor
 from .statistics import statistics
@@ -29,7 +29,7 @@ _LEAST_PENALTY = 1e-10
 _CLEAR_OF_NOISE = 1e3  # times the columns' rounding before they were centred, which would otherwise be fitted
 # A step of refinement leaves about the square of its own relative size.
 _LARGEST_STEP = 1e-7
-_BY_FIT = "coef", "intercept", "stderr", "intercept_stderr", "rsquared", "residual_ss", "df_resid", "rank", "status"
+_BY_TERM = "coef", "intercept", "stderr", "intercept_stderr"
 
 
 def checked_alphas(alphas: Foreign, name: str = "alphas") -> HostArray:
@@ -43,13 +43,13 @@ def checked_alphas(alphas: Foreign, name: str = "alphas") -> HostArray:
     return values
 
 
-def check_penalties(problem: Problem, alphas: HostArray, given: Foreign) -> HostArray:
-    check_last_axis("y", problem.call.labels.inputs["y"], "alpha", given)
+def check_by_fit(problem: Problem, alphas: HostArray, given: Foreign, name: str) -> HostArray:
+    check_last_axis("y", problem.call.labels.inputs["y"], name, given)
     shape = problem.batch if problem.single_target else (*problem.batch, problem.k)
     if alphas.ndim > len(shape) or any(
         own not in (1, size) for own, size in zip(alphas.shape[::-1], shape[::-1], strict=False)
     ):
-        raise ValueError(f"alpha has shape {alphas.shape}; pass one number, or one for each fit, {shape}.")
+        raise ValueError(f"{name} has shape {alphas.shape}; pass one number, or one for each fit, {shape}.")
     return alphas
 
 
@@ -153,7 +153,7 @@ def _of_unpenalised(kept: Foreign, is_plain: HostArray) -> Foreign:
     return namespace(kept).where(mask, kept, math.nan)
 
 
-def with_unpenalised(found: RegressionResult, plain: RegressionResult, is_plain: HostArray) -> RegressionResult:
+def with_unpenalised(found: Result, plain: Result, is_plain: HostArray) -> Result:
     """With the second's fits where the mask holds."""
     with opened(found) as own:
         where = own.where
@@ -163,7 +163,9 @@ def with_unpenalised(found: RegressionResult, plain: RegressionResult, is_plain:
             mask = where.put(is_plain[(..., *[None] * (first.ndim - found.status.ndim))])
             return own.coef.give(where.xp.where(mask, second, first))
 
-        changes: dict[str, Foreign] = {name: mixed(getattr(found, name), getattr(plain, name)) for name in _BY_FIT}
+        changes: dict[str, Foreign] = {
+            name: mixed(getattr(found, name), getattr(plain, name)) for name in (*_BY_TERM, *found._statistics)
+        }
         if found.fixed_effects and plain.fixed_effects:
             changes["fixed_effects"] = {
                 key: mixed(each, plain.fixed_effects[key]) for key, each in found.fixed_effects.items()

@@ -1,7 +1,9 @@
 """A fitted regression's predictions and residuals, worked out where the rows are."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +18,8 @@ from .row_keys import names_of
 
 # A free change of the effects is about 1 in each level, and the iteration leaves far less than this where it cancels.
 _UNDETERMINED = 1e-6
+
+Entrywise: TypeAlias = Callable[[Foreign], Foreign]  # of values, (..., m, k), which may be lazy
 
 
 def _by_row(coef: Array, intercept: Array, fits: Array, where: Placement, span: slice, x: Source) -> Array:
@@ -94,17 +98,36 @@ def _predicted(fit: RegressionFields, call: Call, same_rows: bool) -> Foreign:
     return x.map_rows(where, partial(_by_row, cast(coef, dtype).mT, cast(intercept, dtype), fits), coef.shape[1], dtype)
 
 
-def predicted(fit: RegressionFields, call: Call) -> Foreign:
-    values = _predicted(fit, call, same_rows=False)
+def beside_rows(fit: RegressionFields, call: Call, name: str, values: Foreign) -> Foreign:
+    """A call's weights or offsets, to broadcast against these values, (..., m, k)."""
+    given, shape = call.inputs[name], values.shape
+    columns = given if given.ndim == len(shape) and fit.multi_target else given[..., None]
+    fits = all(own in (1, size) for own, size in zip(columns.shape[::-1], shape[::-1], strict=False))
+    if not (fits and columns.ndim in (2, len(shape)) and columns.shape[-2] == shape[-2]):
+        allowed = dict.fromkeys([shape[-2:-1], shape[:-1], *[shape] * fit.multi_target])
+        raise ValueError(f"{name} has shape {given.shape}; use {' or '.join(map(str, allowed))}.")
+    if given.is_distributed and call.first.is_distributed:
+        return given.whole(call.where, values.dtype).reshape(columns.shape)
+    return call.where.put(columns.read(), values.dtype)
+
+
+def _unchanged(values: Foreign) -> Foreign:
+    return values
+
+
+def predicted(fit: RegressionFields, call: Call, to_mean: Entrywise = _unchanged) -> Foreign:
+    values = to_mean(_predicted(fit, call, same_rows=False))
     return call.give_rows(values if fit.multi_target else values[..., 0])
 
 
-def residuals(fit: RegressionFields, call: Call) -> Foreign:
+def residuals(
+    fit: RegressionFields, call: Call, to_mean: Entrywise = _unchanged, then: Entrywise = _unchanged
+) -> Foreign:
     if (y := call.inputs.get("y")) is None:
         raise TypeError("y is None; pass the values to subtract the predictions from.")
     given = call.labels.inputs["y"]
     check_same_order("y", given.columns, (fit._labels or NOTHING)["targets"])
-    values = _predicted(fit, call.lazy_like(y), same_rows=True)
+    values = to_mean(_predicted(fit, call.lazy_like(y), same_rows=True))
     values = values if fit.multi_target else values[..., 0]
     batch = values.ndim - 1 - fit.multi_target
     fits_batch = all(own in (1, size) or size == 1 for own, size in zip(y.shape[:batch], values.shape, strict=False))
@@ -112,7 +135,7 @@ def residuals(fit: RegressionFields, call: Call) -> Foreign:
         raise ValueError(f"y has shape {y.shape}, but the predictions for X have {values.shape}; give it that shape.")
     dtype = working_dtype(call.where.xp, y.like, call.first.like, call.where.put(fit.intercept))
     difference = y.whole(call.where, dtype) - values
-    difference = as_given(given, difference)
+    difference = as_given(given, then(difference) if fit.multi_target else then(difference[..., None])[..., 0])
     if y.is_distributed:
         return y.give(given.like_its_own(difference) if call.labels.dim is None else difference)
     return call.give_rows(difference)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Self, TypeVar
 
 from .._backend import Array, Foreign, namespace
 from .._backend.arrays import move
@@ -73,6 +74,9 @@ class RegressionResult(RegressionFields):
     (array([2.2]), array([0.424]), 0.931)
     """
 
+    def _on_host(self) -> Self:
+        return type(self)(**self.__getstate__())
+
     def _derived(self, function: Callable[[answers.Opened], Array]) -> Foreign:
         """In the type and dtype of `coef`, and worked out where that is."""
         with answers.opened(self, stacklevel=3) as result:
@@ -86,7 +90,7 @@ class RegressionResult(RegressionFields):
     @property
     def pvalues(self) -> Foreign:
         """Two-sided, from Student's t with ``df_resid``, (*fits, p)."""
-        return self._derived(lambda own: student_tails(own.get("tvalues"), own.get("df_resid")))
+        return self._derived(lambda own: student_tails(own.get("tvalues"), own.get("_t_freedom")))
 
     @property
     def intercept_tvalue(self) -> Foreign:
@@ -97,7 +101,7 @@ class RegressionResult(RegressionFields):
     def intercept_pvalue(self) -> Foreign:
         """As `pvalues`, fits."""
         return self._derived(
-            lambda own: student_tails(own.get("intercept_tvalue")[..., None], own.get("df_resid"))[..., 0]
+            lambda own: student_tails(own.get("intercept_tvalue")[..., None], own.get("_t_freedom"))[..., 0]
         )
 
     @property
@@ -207,7 +211,7 @@ class RegressionResult(RegressionFields):
         """
 
         def bounds(own: answers.Opened) -> Array:
-            coef, margin = own.get("coef"), own.get("stderr") * own.where.put(critical_t(level, self.df_resid))
+            coef, margin = own.get("coef"), own.get("stderr") * own.where.put(critical_t(level, self._t_freedom))
             return own.where.xp.stack([coef - margin, coef + margin], axis=-1)
 
         return self._derived(bounds)
@@ -228,7 +232,7 @@ class RegressionResult(RegressionFields):
         intercept          0.7     0.793725     0.881917      0.47085     -2.71512      4.11512
         x0                 2.2     0.424264      5.18545    0.0352362     0.374539      4.02546
         """
-        return summarize(RegressionFields(**self.__getstate__()))
+        return summarize(self._on_host())
 
     def predict(self, X: Foreign, groups: Foreign = None, *, absorb: Foreign = None) -> Foreign:
         """Predict the targets of new rows, where `X` is.
@@ -305,7 +309,7 @@ class RegressionResult(RegressionFields):
         a            2.0  0.5
         b            1.0  3.0
         """
-        return tables.to_frame(RegressionFields(**self.__getstate__()), field, backend)
+        return tables.to_frame(self._on_host(), field, backend)
 
     def to_xarray(self) -> Foreign:
         """Make a Dataset with the inputs' dimensions and coordinates.
@@ -324,7 +328,10 @@ class RegressionResult(RegressionFields):
         >>> gl.ols(year, field, dim="time").to_xarray().coef.sel(term="year", lon=10).values
         array([2.])
         """
-        return tables.to_xarray(RegressionFields(**self.__getstate__()))
+        return tables.to_xarray(self._on_host())
+
+
+Result = TypeVar("Result", bound=RegressionResult)
 
 
 def _entered(
@@ -347,8 +354,9 @@ def build_result(
     solver: str,
     labels: Saved | None,
     has_deficient: bool,
+    kind: Foreign = RegressionResult,
     **extras: Foreign,
-) -> RegressionResult:
+) -> Foreign:
     """From `statistics`, whose members hold either all k targets or, k in a row, one each. Labels go back on."""
     call, xp = problem.call, problem.call.where.xp
     shape = leading if problem.single_target else (*leading, problem.k)
@@ -362,7 +370,7 @@ def build_result(
     kept: Foreign = {name: move(arrays[name], namespace(home), home.device) for name in filter(is_kept, arrays)}
     if "n_clusters" in arrays:
         check_some_fit_has_clusters(arrays["n_clusters"])
-    return RegressionResult(
+    return kind(
         **{name: per_fit(values) for name, values in arrays.items() if not is_kept(name)},
         cluster_names=names_of(call, "clusters") if "clusters" in call.key_lists else None,
         _covariance=kept | {"has_deficient": has_deficient} if kept else kept if method.options.alpha else None,

@@ -73,7 +73,7 @@ class Scores(NamedTuple):
     def influence(self) -> Array:
         """(members, n, p + 1): what a unit of the row's target adds to each term."""
         influence = self.basis @ self.to_terms.mT
-        for is_high, row in self.high:
+        for is_high, row in self.high if self.block.curvature is None else ():
             influence = namespace(influence).where(is_high, row.influence, influence)
         return influence
 
@@ -125,6 +125,7 @@ class RowPass(NamedTuple):
     refinement: Refinement | None = None
     high: tuple[HighRow, ...] = ()
     turn: Array | None = None  # (members, c + 1, c + 1): an orthogonal change of the basis
+    bread: Array | None = None  # (members, c + 1, c + 1), in that basis, if it is not the identity
 
     @classmethod
     def of(cls, rows: Reader, factored: Factored, coef: Array, options: Options, may_climb: bool) -> "RowPass":
@@ -191,6 +192,9 @@ class RowPass(NamedTuple):
         for is_high, row in (high := [(is_row(block, each.row), each) for each in self.high]):
             residual, basis = xp.where(is_high, row.residual, residual), xp.where(is_high, row.basis, basis)
         basis = basis if self.turn is None else basis @ self.turn
+        if self.bread is not None:
+            leverage = row_squares(basis)[:, :, None] if leverage is None else leverage
+            basis = basis @ self.bread
         with_meat = self.packed is not None
         return summarise(Scores(root, residual, basis, block, to_terms, self.least_share, with_meat, high, leverage))
 
@@ -229,7 +233,7 @@ class RowPass(NamedTuple):
     @property
     def _is_altered(self) -> bool:
         """So that only `fold` gives its scores."""
-        return self.refinement is not None or bool(self.high) or self.turn is not None
+        return self.refinement is not None or bool(self.high) or self.turn is not None or self.bread is not None
 
     def by_twin(self, leverage_power: int = 0, lags: int = 0) -> ScoreSums | None:
         """From a kernel that makes the whole pass, if there is one. It sums rows that have keys by cluster."""

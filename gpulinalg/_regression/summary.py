@@ -61,17 +61,24 @@ def _key_lines(fit: RegressionFields) -> list[str]:
 def summarize(fit: RegressionFields) -> Summary:
     """Its arrays must be NumPy's."""
     status, names = np.ravel(fit.status), list(map(str, term_names(fit)))
-    settings = f"solver {fit.solver}, {fit.cov_type} standard errors"
+    method, figures = fit._description
+    settings = f"{method}, {fit.cov_type} standard errors"
     if status.size == 1:
-        nobs, df_resid, rsquared = (np.ravel(each)[0] for each in (fit.nobs, fit.df_resid, fit.rsquared))
+        nobs, df_resid, freedom = (np.ravel(each)[0] for each in (fit.nobs, fit.df_resid, fit._t_freedom))
+        shown = ", ".join(f"{name} {np.ravel(value)[0]:.6g}" for name, value in figures.items())
         coef, stderr, t = (by_term(fit, name).ravel() for name in ("coef", "stderr", "tvalues"))
         with np.errstate(all="ignore"):
-            margin = critical_t(0.95, df_resid) * stderr
+            margin = critical_t(0.95, freedom) * stderr
         lines = [
             f"1 fit: {Status(status[0]).name}, {settings}",
-            f"{nobs} rows, {df_resid} residual degrees of freedom, R-squared {rsquared:.6g}",
+            f"{nobs} rows, {df_resid} residual degrees of freedom, {shown}",
         ]
-        columns = {"coef": coef, "stderr": stderr, "t": t, "p": two_sided_p(t, df_resid)}
+        columns = {
+            "coef": coef,
+            "stderr": stderr,
+            "t" if fit._is_least_squares else "z": t,
+            "p": two_sided_p(t, freedom),
+        }
         columns |= {"2.5%": coef - margin, "97.5%": coef + margin}
         return Summary("\n".join(lines + _key_lines(fit) + table_lines(names, columns)))
     values = np.c_[by_term(fit, "coef").reshape(status.size, len(names)), np.ravel(fit.nobs)]

@@ -23,8 +23,6 @@ from .statistics import two_sided_p
 
 Field: TypeAlias = Literal["coef", "stderr", "tvalues", "pvalues", "statistics"]
 
-_STATISTICS = "rsquared", "residual_ss", "nobs", "df_resid", "rank", "status"
-
 
 def term_names(fit: RegressionFields) -> list[Hashable]:
     columns = (fit._labels or NOTHING)["columns"]
@@ -40,7 +38,7 @@ def term_names(fit: RegressionFields) -> list[Hashable]:
 def by_term(fit: RegressionFields, field: str) -> HostArray:
     """(*fits, terms), with any intercept first."""
     if field == "pvalues":
-        return two_sided_p(by_term(fit, "tvalues"), fit.df_resid).astype(fit.coef.dtype)
+        return two_sided_p(by_term(fit, "tvalues"), fit._t_freedom).astype(fit.coef.dtype)
     if field == "tvalues":
         with np.errstate(all="ignore"):
             return np.asarray(by_term(fit, "coef") / by_term(fit, "stderr"))
@@ -65,12 +63,12 @@ def to_frame(fit: RegressionFields, field: Field, backend: Backend) -> Foreign:
     target = (fit._labels or NOTHING)["target"]
     rows = _fit_axes(fit) or [axis_of_names([0 if target is None else target], "target")]
     if field == "statistics":
-        return as_frame(backend, rows, {name: getattr(fit, name) for name in _STATISTICS})
+        return as_frame(backend, rows, {name: getattr(fit, name) for name in fit._statistics})
     return as_frame(backend, rows, by_term(fit, field), [axis_of_names(term_names(fit), "term")])
 
 
 def to_xarray(fit: RegressionFields) -> Foreign:
     fits, terms = _fit_axes(fit), axis_of_names(term_names(fit), "term")
     variables = {name: ([*fits, terms], by_term(fit, name)) for name in get_args(Field) if name != "statistics"}
-    variables |= {name: (fits, getattr(fit, name)) for name in _STATISTICS}
+    variables |= {name: (fits, getattr(fit, name)) for name in fit._statistics}
     return as_dataset(variables, (fit._labels or NOTHING)["coords"])

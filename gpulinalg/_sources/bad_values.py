@@ -65,15 +65,21 @@ def why_no_row_is_complete(where: Placement, matrix: Shown) -> str | None:
     return f"Every row of {name} has a NaN; fill the gaps, or leave out the columns that have the most{other}"
 
 
+def first_entry(
+    where: Placement, shown: Shown, is_bad: Callable[..., HostArray], *context: Source
+) -> tuple[str, float] | None:
+    """Where `is_bad(values, *context)`: the start of a sentence, and the value."""
+    by_part = shown.source.map_parts(where, partial(_search, is_bad), [shown.source, *context])
+    found = next(filter(None, by_part), None)
+    return found and (f"{shown.name}[{', '.join(map(str, found[0][shown.own_axes]))}] is {found[1]}", found[1])
+
+
 def raise_for_bad_value(
     where: Placement, matrices: Sequence[Shown], weights: Shown | None = None, missing: MissingOrFit | None = None
 ) -> None:
     """Raise for the first bad value, if there is one. `missing` is None where the call has no such option."""
 
-    def first(shown: Shown, is_bad: Callable[..., HostArray], *context: Source) -> tuple[str, float] | None:
-        by_part = shown.source.map_parts(where, partial(_search, is_bad), [shown.source, *context])
-        found = next(filter(None, by_part), None)
-        return found and (f"{shown.name}[{', '.join(map(str, found[0][shown.own_axes]))}] is {found[1]}", found[1])
+    first = partial(first_entry, where)
 
     def is_unusable(per_entry: bool, values: HostArray, *weight: HostArray) -> HostArray:
         bad: HostArray = np.isinf(values) if missing in ("drop", "fit") else ~np.isfinite(values)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .._backend import Array, Foreign, as_float64, full, namespace
 from .._backend.noise import SMALLEST_NORMAL, blocked_summation_error
-from .._kernels import Scatter, Sums, scatter_from_sums
+from .._kernels import Block, Scatter, Sums, scatter_from_sums
 from .._kernels.gram.sparse import Multiplier, column_products, with_values, without_mean
 
 
@@ -18,19 +18,20 @@ class _Weighted(NamedTuple):
 
 
 class CentredSparse:
-    """All the rows of one problem, from a float64 CSR matrix."""
+    """All the rows of one problem, from a float64 CSR matrix and a block of all that is `beside` it."""
 
-    def __init__(self, x: Foreign, y: Array, weights: Array | None, drop: bool) -> None:
-        xp, y = namespace(y), as_float64(y)
+    def __init__(self, x: Foreign, beside: Block, drop: bool) -> None:
+        xp, y = namespace(beside.y), as_float64(beside.y[0, ...])
+        weights = None if beside.weights is None else beside.weights[0, :]
         self.shape: tuple[int, int] = x.shape
         self.nonzeros: int = x.nnz
         self._multipliers: dict[bool, Multiplier] = {}
-        self._x, self._plain = x, weights is None and not drop
+        self.matrix, self._plain = x, weights is None and not drop
         weights = full(x.shape[:1], 1, y) if weights is None else weights
         if drop:
             gaps = with_values(x, as_float64(xp.isnan(x.data))) @ full(x.shape[1:], 1, y)
             weights = xp.where((gaps > 0) | xp.any(xp.isnan(y), axis=1) | xp.isnan(weights), 0.0, weights)
-        self.root = xp.sqrt(weights)
+        self.root, self.beside = xp.sqrt(weights), beside._replace(weights=weights[None, :])
         self.count = as_float64(xp.count_nonzero(weights, keepdims=True))
         self.weight = xp.sum(weights, keepdims=True)
         self._shares = xp.where(self.weight > 0, self.root / self.weight, 0.0)
@@ -45,14 +46,14 @@ class CentredSparse:
     @cached_property
     def _raw(self) -> _Weighted:
         zeros = full(self.shape[1:], 0, self.root)
-        return _Weighted(self._weigh(self._x), zeros, zeros)
+        return _Weighted(self._weigh(self.matrix), zeros, zeros)
 
     @cached_property
     def _centred(self) -> _Weighted:
         """Only a column that is mostly nonzero can have a mean above its spread. Such columns are shifted
         outright, which at most doubles their entries, so centring the rest implicitly cancels nothing.
         """
-        xp, x, (n, _) = namespace(self.root), self._x, self.shape
+        xp, x, (n, _) = namespace(self.root), self.matrix, self.shape
         mean = self._raw.matrix.T @ self._shares
         mostly_nonzero = with_values(x, xp.ones_like(x.data)).T @ (self._shares * self.root) > 0.5
         (dense,) = xp.nonzero(mostly_nonzero)

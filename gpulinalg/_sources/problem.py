@@ -46,7 +46,7 @@ def _targets_as_columns(call: Call, y_name: str) -> tuple[Shown, bool]:
     return Shown(y_name, columns, slice(-1 if single else None)), single
 
 
-def by_row_as_columns(name: str, values: Source, x: Source, y: Source | None) -> Shown:
+def _by_row_as_columns(name: str, values: Source, x: Source, y: Source | None) -> Shown:
     """Weights or offsets as (..., n, 1), or (..., n, k) if they differ by target.
 
     `y` is (..., n, k), and is given only if the caller's own has the axis of targets.
@@ -184,7 +184,7 @@ def posed(
         call.require_real()
     y = shown[1].source if y_name else x[..., :0]
     weights, offset = (
-        by_row_as_columns(name, call.inputs[name], x, y if y_name and not single else None)
+        _by_row_as_columns(name, call.inputs[name], x, y if y_name and not single else None)
         if name in call.inputs
         else None
         for name in ("weights", "offset")

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from .._backend import Array, DType, Foreign, as_float64, cast, full, namespace
 from .._backend.arrays import at_home, is_foreign_array, is_sparse, move, move_sparse
 from .._backend.placement import Placement
-from .._kernels import Scatter
+from .._kernels import Block, Scatter
 from .._kernels.gram.sparse import MOST_DENSITY, with_values
 from .centred_sparse import CentredSparse
 from .reader import Reader, Value
@@ -23,11 +23,13 @@ class _SparseRows(Streamed):
 
     def __init__(self, table: Table, index: Index, matrix: Foreign) -> None:
         super().__init__(table, index)
-        where, xp = table.where, table.where.xp
-        parts = table.cut(index)
-        y, *weights = (where.put(parts[name].read()) for name in ("y", "weights") if name in parts)
-        by_row = as_float64(xp.reshape(weights[0], (-1,))) if weights else None
-        self.sparse = CentredSparse(matrix, xp.reshape(y, (table.n, table.k)), by_row, table.drop)
+        where, xp, parts = table.where, table.where.xp, table.cut(index)
+        beside = {
+            name: where.put(each.read(), None if name == "keys" else xp.float64).reshape(1, *each.shape[len(index) :])
+            for name, each in parts.items()
+            if name != "x"
+        }
+        self.sparse = CentredSparse(matrix, Block(beside["y"][:, :, :0], **beside), table.drop)
 
     def scatters(self, centre: bool, double: bool) -> Iterable[Scatter]:
         return [self.sparse.scatter(centre)]

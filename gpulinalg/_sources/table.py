@@ -72,8 +72,8 @@ class Table:
         xp, self.where, self.dtype, self.x, self.drop = where.xp, where, dtype, x, drop
         self.is_complex, self.is_weighted = is_complex(x.like) or is_complex(y.like), drop or weights is not None
         self.n, self.p, self.k = x.shape[-2], x.shape[-1] * (2 if self.is_complex else 1), y.shape[-1]
-        fields = zip(Block._fields, (x, y, weights, keys, offset, constants), strict=True)
-        named = {name: each for name, each in fields if each}
+        fields = {"x": x, "y": y, "weights": weights, "keys": keys, "offset": offset, "constants": constants}
+        named = {name: each for name, each in fields.items() if each}
         self._names, self._sources = list(named), list(named.values())
         given = [name for name in named if self.k or name != "y"]
         self.given = [named[name] for name in given]

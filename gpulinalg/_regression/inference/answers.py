@@ -120,7 +120,7 @@ def t_test(result: Opened, contrast: Foreign, value: Foreign) -> TTestResult:
     effect, stderr, tvalues = tests.t_test(estimates, given, _errors_of_terms(result, estimates, given))
     _explain(result, "A t test", estimates, stderr, {_NOT_ESTIMABLE: xp.isnan(effect)})
     arrays = [result.shaped(each, len(given.values)) for each in (effect, stderr, tvalues)]
-    arrays.append(student_tails(arrays[-1], result.get("df_resid")))
+    arrays.append(student_tails(arrays[-1], result.get("_t_freedom")))
     return TTestResult(*(result.give(each[..., 0] if given.is_single else each) for each in arrays))
 
 
@@ -202,7 +202,12 @@ def overall_f(result: Opened) -> Array:
     if not result.coef.shape[-1]:
         result.notes.append(f"The F test is NaN: {_NO_TERMS}.")
         return full(count.shape, xp.nan, count)
-    if fit._covariance is None and fit.cov_type == "nonrobust" and fit._decayed_freedom is None:
+    if (
+        fit._covariance is None
+        and fit.cov_type == "nonrobust"
+        and fit._decayed_freedom is None
+        and fit._is_least_squares
+    ):
         return _f_from_squares(result)
     estimates, constant = Estimates.of(fit, result.where), None
     if fit._constant is not None:

@@ -44,12 +44,14 @@ class Estimates(NamedTuple):
             nothing = full((1, k), xp.nan, coef)
             inverse = xp.broadcast_to(full((), xp.nan, coef), (1, side, side))
             return cls(coef, inverse, None, nothing, nothing, False, may_wait)
-        norm, noise, meat = put(kept["residual_norm"], k), put(kept["residual_noise"], k), None
+        norm, noise, meat = put(kept.get("deviation", kept["residual_norm"]), k), put(kept["residual_noise"], k), None
         noise = noise_if_perfect(norm, as_float64(noise), xp.isfinite(put(fit.rsquared, k)))
         if "meat" in kept:
             meat = Meat.of(put(kept["meat"], k, side, side), may_wait, fit.n_clusters is not None)
             correction = kept["correction"]
             unit = put(kept["meat_unit"], k) * put(correction, math.prod(correction.shape) // max(members, 1))
+        elif "deviation" in kept:
+            unit = norm
         else:
             freedom = as_float64(put(fit.df_resid, k))
             unit = norm * (xp.sqrt(freedom) / freedom)  # which is NaN without any

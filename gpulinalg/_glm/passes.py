@@ -1,0 +1,133 @@
+"""Passes over a stack's rows, wherever they lie, and the least-squares problem of a step as a reader."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import (
+    Array,
+    HostArray,
+    as_float64,
+    block_entries,
+    from_host,
+    is_on_host,
+    map_fields,
+    namespace,
+    to_host,
+)
+from .._kernels import Block, Scatter, glm
+from .._kernels.glm import Constants, Linearised, Model, Point, Settings, Stage, Surveyed, portable, sparse
+from .._sources import CentredSparse, Loaded, Merge, Reader, Value
+
+
+def _with_constants(survey: Callable[[Block], Surveyed], block: Block) -> tuple[Surveyed, Constants]:
+    return survey(block), Constants._make(to_host(block.constants)[:, 0, :].T)
+
+
+def _merge_surveys(a: tuple[Surveyed, Constants], b: tuple[Surveyed, Constants]) -> tuple[Surveyed, Constants]:
+    (first, constants), second = a, b[0]
+    ranges = np.minimum(first.low, second.low), np.maximum(first.high, second.high)
+    return Surveyed(map_fields(np.add, first.survey, second.survey), *ranges), constants
+
+
+def _merge(a: Linearised, b: Linearised) -> Linearised:
+    products = None if a.products is None else a.products + b.products
+    return Linearised(
+        map_fields(np.add, a.sums, b.sums), map_fields(np.maximum, a.movement, b.movement), products, a.sizes + b.sizes
+    )
+
+
+class _Working(NamedTuple):
+    """Makes a block into the least-squares problem of a step. It can be sent to a worker."""
+
+    stage: Stage
+    penalty: HostArray | None  # the weights are divided by it, and the target is then for the parameters themselves
+    with_curvature: bool
+
+    def __call__(self, rows_at: Callable[[Stage, Block], list[Array]], block: Block) -> Block:
+        xp, (weight, score, linear) = namespace(block.y), rows_at(self.stage, block)
+        target = score / weight
+        if self.penalty is not None:
+            weight, target = weight / from_host(self.penalty[:, None], weight), target + linear
+        weight = xp.where(xp.isfinite(target), weight, 0.0)
+        curvature = xp.where(weight > 0, rows_at("curvature", block)[0] / weight, 0.0) if self.with_curvature else None
+        x = as_float64(block.x) if block.x.shape[2] else xp.zeros_like(target[:, :, None])  # as in `no_regressors`
+        return Block(x, target[:, :, None], weight, block.keys, curvature=curvature)
+
+
+class _WorkingRows(Reader):
+    """Of one member, worked out afresh in each pass."""
+
+    def __init__(self, rows: Reader, working: Callable[[Block], Block], whole: CentredSparse | None = None) -> None:
+        xp = namespace(rows.like)
+        super().__init__((1, rows.n, max(rows.p, 1)), xp.empty((0,), dtype=xp.float64, device=rows.like.device))
+        self._rows, self._working, self.sparse = rows, working, whole
+
+    def blocks(self) -> Iterable[Block]:
+        return map(self._working, self._rows.short_blocks(self.p))
+
+    def reduce(self, summaries: Callable[[Reader], Iterable[Value]], merge: Merge[Value]) -> Value:
+        if self.sparse is not None:
+            return super().reduce(summaries, merge)
+        working = self._working  # so that the rows are not sent to each worker
+        return self._rows.fold(lambda block: Loaded(working(block)).reduce(summaries, merge), merge, self.p)
+
+    def scatters(self, centre: bool, double: bool) -> Iterable[Scatter]:
+        return super().scatters(centre, double) if self.sparse is None else [self.sparse.scatter(centre)]
+
+
+class Passes(NamedTuple):
+    model: Model
+    settings: Settings
+    rows: Reader
+
+    @property
+    def _is_traced(self) -> bool:
+        return glm.has_twin(self.rows.like, self.rows.members, self.rows.n, self.rows.p)
+
+    def _fold(self, of_block: Callable[[Block], Value], merge: Merge[Value]) -> Value:
+        """A traced pass makes no temporaries, and so takes whole blocks."""
+        if self._is_traced:
+            return self.rows.reduce(lambda part: map(of_block, part.blocks()), merge)
+        return self.rows.fold(of_block, merge, self.rows.p)
+
+    def of(self, members: HostArray) -> "Passes":
+        """For a stack that is no larger than `split` makes them."""
+        if len(members) == self.rows.members:
+            return self
+        (rows,) = self.rows.select(from_host(members, self.rows.like))
+        return self._replace(rows=rows)
+
+    def survey(self) -> tuple[Surveyed, Constants]:
+        if (whole := self.rows.sparse) is not None:
+            return _with_constants(partial(sparse.survey, self.model, self.settings, whole.matrix), whole.beside)
+        return self._fold(
+            partial(_with_constants, partial(glm.survey, self.model, self.settings, self._is_traced)), _merge_surveys
+        )
+
+    def linearise(self, stage: Stage, point: Point, multiplies: bool) -> Linearised:
+        if (whole := self.rows.sparse) is not None:
+            given = sparse.opened(self.model, self.settings, point, whole.matrix, whole.beside)
+            return portable.linearise(self.model, stage, *given, multiplies)
+        return self._fold(
+            partial(glm.linearise, self.model, stage, self.settings, point, multiplies, self._is_traced), _merge
+        )
+
+    def working(
+        self, stage: Stage, point: Point, penalty: HostArray | None = None, with_curvature: bool = False
+    ) -> Reader:
+        rows, working = self.rows, _Working(stage, penalty, with_curvature)
+        of_block = partial(working, partial(glm.working_rows, self.model, self.settings, point, self._is_traced))
+        if (whole := rows.sparse) is not None:
+            given = sparse.opened(self.model, self.settings, point, whole.matrix, whole.beside)
+            _, y, weights, *_ = working(lambda stage, _: portable.working_rows(self.model, stage, *given), whole.beside)
+            return _WorkingRows(rows, of_block, CentredSparse(whole.matrix, Block(y[:, :, :0], y, weights), False))
+        is_long = rows.members == 1 and rows.n >= rows.p and rows.n * rows.p > block_entries(rows.like)
+        if rows.whole is None or (
+            is_long and (is_on_host(rows.like) or rows.like.dtype != namespace(rows.like).float64)
+        ):
+            return _WorkingRows(rows, of_block)
+        (block,) = rows.blocks()
+        return Loaded(of_block(block))

@@ -1,0 +1,129 @@
+"""The linear algebra of a step, on the host: Cholesky's method, or where that lacks the digits, the solvers of `ols`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import Foreign, HostArray, all_to_host, as_float64, map_fields, take_members
+from .._backend.errors import FAILED, OK
+from .._backend.linalg import row_squares, scaled_cholesky
+from .._backend.noise import DOUBLE, Precision, summation_error
+from .._kernels import Options
+from .._kernels.glm import Linearised, Point, Stage, rules
+from .._kernels.normal_equations.contract import LARGEST_SOLVE_ERROR
+from .._regression.fitting import fit_stack
+from .._regression.method import Method
+from .._regression.solvers import LADDERS
+from .passes import Passes
+
+# A step's error is mended by the next step. Without a penalty, it is relative to the step itself.
+_STEP_GOALS = DOUBLE._replace(coef_error=LARGEST_SOLVE_ERROR, stderr_error=LARGEST_SOLVE_ERROR, residual_error=1.0)
+
+
+class Step(NamedTuple):
+    """Arrays are as in `Estimates`. The last two are there only for the stages that want an inverse."""
+
+    status: Foreign
+    rank: Foreign
+    step: Foreign
+    unit_stderr: Foreign
+    inverse: Foreign
+
+
+def symmetric(products: HostArray) -> HostArray:
+    lower = np.tril(products[:, :-1, :])
+    return lower + np.tril(lower, -1).mT
+
+
+def _mean_of(products: HostArray) -> HostArray:
+    """Of the shifted columns, (members, p); or zero, with no intercept."""
+    return np.where(products[:, :1, 0] > 0, products[:, 1:-1, 0] / products[:, :1, 0], 0.0)
+
+
+def inverse_root_of(inverse: HostArray, products: HostArray) -> HostArray:
+    """For all q columns, from a packed inverse."""
+    root = np.zeros_like(inverse)
+    root[:, 0, 0], root[:, 1:, 1:] = inverse[:, -1, -1], inverse[:, :-1, :-1]
+    root[:, :1, 1:] = -_mean_of(products)[:, None, :] @ inverse[:, :-1, :-1]
+    return root
+
+
+def _by_cholesky(
+    passes: Passes, found: Linearised, point: Point, penalty: HostArray, precision: Precision, is_step: bool
+) -> Step:
+    centre, (members, q), matrix = passes.settings.centre, point.params.shape, symmetric(found.products)
+    squares, penalties = matrix.diagonal(0, 1, 2).copy(), np.where(np.arange(q) > 0, penalty[:, None], 1 - centre)
+    matrix[:, range(q), range(q)] += penalties
+    is_usable = np.isfinite(found.products).all(axis=(1, 2)) & (squares + penalties > 0).all(axis=1)
+    _, root, exists = map(np.asarray, scaled_cholesky(matrix, is_usable))
+    gradient, variance = found.products[:, -1, :] - penalties * point.params, row_squares(root)
+    noise = np.r_[0.0, np.resize(precision.column_noise, q - 1)]
+    shares = rules.error_shares(variance, squares, found.sums.weight[:, None], point.shift, noise, penalties)
+    goal = (_STEP_GOALS if is_step else DOUBLE).stderr_error
+    is_accurate = rules.is_accurate(*(each.sum(axis=1) for each in shares), summation_error(passes.rows.n), goal)
+    status = np.where(is_usable & exists & is_accurate, OK, FAILED).astype(np.int8)
+    solved = status, np.full(members, q - 1.0), (root @ (root.mT @ gradient[:, :, None]))[:, :, 0]
+    if is_step:
+        return Step(*solved, None, None)
+    at_origin = centre * np.linalg.norm(root[:, 0, :] - (point.shift[:, None, :] @ root)[:, 0, :], axis=1)
+    inverse = np.zeros_like(root)
+    inverse[:, :-1, :-1], inverse[:, -1, -1] = root[:, 1:, 1:], centre * root[:, 0, 0]
+    inverse[:, -1, :-1] = point.shift[:, 1:] + _mean_of(found.products)
+    return Step(*solved, np.c_[np.sqrt(variance[:, 1:]), at_origin], inverse)
+
+
+def _by_ladder(
+    passes: Passes, stage: Stage, point: Point, penalty: HostArray, precision: Precision, like: Step
+) -> Step:
+    is_penalised, centre = bool(penalty.any()), bool(passes.settings.centre)
+    goals = _STEP_GOALS if like.unit_stderr is None and not is_penalised else DOUBLE
+    options = Options(
+        centre, float(is_penalised), min_nobs=1, statistics=True, keep_inverse=like.inverse is not None, double=True
+    )
+    method = Method(options, LADDERS["auto"]).for_inputs(goals._replace(column_noise=precision.column_noise))
+    fits = fit_stack(method, passes.working(stage, point, penalty if is_penalised else None)).fits
+    wanted = (
+        fits.status,
+        fits.rank,
+        fits.coef[:, 0, :],
+        fits.intercept,
+        fits.unit_stderr,
+        *[fits.inverse] * options.keep_inverse,
+    )
+    status, rank, coef, intercept, unit_stderr, *inverse = all_to_host(*map(as_float64, wanted))
+    found = np.c_[intercept[:, 0] + np.vecdot(point.shift[:, 1:], coef), coef]
+    step = found - point.params if is_penalised else found
+    return Step(status.astype(np.int8), rank, step, unit_stderr, inverse[0] if inverse else None)
+
+
+def solve(
+    passes: Passes,
+    stage: Stage,
+    found: Linearised,
+    point: Point,
+    penalty: HostArray,
+    precision: Precision,
+    is_wanted: HostArray,
+    keeps_inverse: bool,
+) -> tuple[Step, bool]:
+    """With whether any member has needed more than Cholesky's method. A wide design has left no products."""
+    (members, q), is_step = point.params.shape, stage in ("start", "step")
+    is_wanted = is_wanted & np.isfinite(found.sums.weight)
+    if found.products is None:
+        shapes = (members,), (members, q), (members, q), (members, q, q)
+        rank, step, unit_stderr, inverse = (
+            np.full(shape, np.nan) if wanted else None
+            for shape, wanted in zip(shapes, (True, True, not is_step, keeps_inverse), strict=True)
+        )
+        solved = Step(np.full(members, FAILED, np.int8), rank, step, unit_stderr, inverse)
+    else:
+        solved = _by_cholesky(passes, found, point, penalty, precision, is_step)
+        solved, is_wanted = (
+            solved._replace(inverse=solved.inverse if keeps_inverse else None),
+            is_wanted & np.isfinite(found.products).all(axis=(1, 2)),
+        )
+    (left,) = np.nonzero(is_wanted & (solved.status == FAILED))
+    if len(left):
+        careful = _by_ladder(passes.of(left), stage, take_members(point, left), penalty[left], precision, solved)
+        map_fields(lambda old, new: old.__setitem__(left, new), solved, careful)
+    return solved, bool(len(left))

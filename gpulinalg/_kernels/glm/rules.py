@@ -1,0 +1,209 @@
+"""The decisions of iteratively reweighted least squares with step halving. Each takes arrays and traced values alike.
+
+A step is measured by the most that it moves any row's linear predictor. That proves both ways to end. A full Newton step
+that moves no row by much gives scores of the same signs whose products with the columns vanish, and then by Stiemke's
+lemma the estimate exists. A step that moves rows only toward their sides can be repeated without end, and then it does not.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..._backend import Flag, Integer, Real, namespace
+from ..._backend.errors import NO_DATA, SEPARATED, TRY_NEXT
+from ..._backend.noise import EPS, LARGEST_NOISE_SHARE, rounding_of_squares
+from .contract import Constants, Figures, Model, Movement, Settings, Sums, Survey
+
+# The last step, in the predictor's unit. Where Newton's method is exact, it leaves the square of the first.
+_QUADRATIC_TOLERANCE, _LINEAR_TOLERANCE = 2e-5, 2e-9
+_LONGEST_PROOF = 1e-4  # the least that a step can move a row that is separated, by any link, is a thirtieth of that
+_TERM_NOISE = 16 * EPS  # of a linear predictor, relative to its terms
+_VANISHED = 1e-18  # of the range of y, for a fit whose terms are all zero
+_RECESSION_NOISE = 64 * EPS  # of a step that separates, in the rows that it leaves
+_LEAST_RECESSION, _CLEAR_OF_NOISE = 1e-3, 1e6  # such a step, in the predictor's unit and in that noise
+_SHORT_STEP = 0.01  # over which a quadratic is so near the cost that the two need no comparing
+_COST_NOISE = 1e-13
+_LEAST_STEP = 1e-12  # that is tried again when it is refused, as it is at the edge of a family's means
+_WILD_STEP = 10.0  # beyond four times which a refused step is more than halved
+_LEAST_SCALE = 1e-150  # of a target that is all zero, so that nothing is divided by zero
+NORMAL_MEDIAN = 0.6744897501960817  # of the size of a standard normal number
+# A median can send the scale round a cycle, so after so many steps the scale takes only this share of each change.
+_UNDAMPED_STEPS, _DAMPING = 50, 0.1
+# An overdispersion's steps, relative to its sum with 1 over a typical mean: those for which Newton's method is near
+# enough, and the most. It falls to no less than the third share of itself, unless it is below that share of that sum.
+_NEAR, _MOST_RISE, _LEAST_KEPT = 0.3, 3.0, 0.1
+_LEAST_PIVOT = 1e-10  # of a column's squares, for a step to count as determined
+
+
+class Control(NamedTuple):
+    """What steers a member's steps, as of the last that was taken."""
+
+    cost: Real
+    unit: Real  # of the predictor: 1, or a typical working residual
+    noise: Real  # of the predictor; NaN once the fit has failed
+    is_full: Real  # 1 if the next step is Newton's own, and otherwise 0
+    nuisance: Real
+    change: Real  # of that, which the next step makes
+    drift: Real  # how far that is from its own estimate, in the predictor's units
+
+
+def shift_of(low: Real, high: Real, centre: Real) -> Real:
+    """The point of a column's range that is nearest to zero. It takes off any offset, and no outlier moves it."""
+    xp = namespace(low)
+    return xp.where((centre > 0) & (low <= high), xp.where(low > 0, low, xp.where(high < 0, high, 0.0)), 0.0)
+
+
+def mean_of_y(survey: Survey, low: Real, high: Real) -> Real:
+    """A constant's is exact."""
+    return namespace(low).where(low == high, low, survey.y / survey.weight)
+
+
+def first_status(model: Model, survey: Survey, settings: Settings) -> Integer:
+    """TRY_NEXT for a member that has to be fitted. An intercept, which has no penalty, separates rows of one side."""
+    xp = namespace(survey.nobs)
+    is_one_sided = (abs(survey.sides) == survey.nobs) & (settings.centre > 0) & model.may_separate
+    return xp.where(
+        survey.nobs < settings.min_nobs, NO_DATA, TRY_NEXT + (SEPARATED - TRY_NEXT) * xp.astype(is_one_sided, xp.int64)
+    )
+
+
+def null_level(model: Model, survey: Survey, mean: Real, settings: Settings) -> Real:
+    """An intercept alone, toward which a start that the family cannot have is drawn."""
+    level = model.link.of_mean(model.family.start(mean, mean)) - survey.offset / survey.weight
+    return namespace(level).where(namespace(level).isfinite(level), settings.centre * level, 0.0)
+
+
+def noise_of(model: Model, terms: Real, range_of_y: Real) -> Real:
+    """`terms` adds up each parameter's size times its column's."""
+    return _TERM_NOISE * terms + (_VANISHED * range_of_y if model.link_name == "identity" and model.has_units else 0.0)
+
+
+def first_control(noise: Real, constants: Constants, settings: Settings) -> Control:
+    zero = 0 * constants.penalty
+    return Control(zero + math.inf, zero + 1, noise, zero, settings.nuisance_factor * constants.nuisance, zero, zero)
+
+
+def may_go_on(control: Control, steps: Real, settings: Settings) -> Flag:
+    return namespace(steps).isfinite(control.noise) & (steps < settings.most_steps)
+
+
+def is_last_step(model: Model, control: Control, size: Real) -> Flag:
+    is_exact = model.is_canonical and not (model.firth or model.estimates_overdispersion)
+    goal = (_QUADRATIC_TOLERANCE if is_exact else _LINEAR_TOLERANCE) * control.unit + control.noise
+    goal = goal if model.has_units else namespace(goal).minimum(goal, _LONGEST_PROOF)
+    return (control.is_full > 0) & (size + control.drift <= goal)
+
+
+def verdict(model: Model, control: Control, movement: Movement, constants: Constants) -> Integer:
+    """On the next step: OK if the fit ends with it, SEPARATED, or TRY_NEXT."""
+    xp, size = namespace(control.noise), movement.size
+    status = xp.astype(~is_last_step(model, control, size), xp.int64) * TRY_NEXT
+    if not model.may_separate or model.has_units:
+        return status
+    noise = control.noise + _RECESSION_NOISE * (1 + size)
+    recedes = (movement.backward <= noise) & (size > _LEAST_RECESSION) & (size > _CLEAR_OF_NOISE * noise)
+    return xp.where((recedes | (movement.is_misplaced == 0)) & (constants.penalty == 0), SEPARATED, status)
+
+
+def is_taken(control: Control, cost: Real, size: Real) -> Flag:
+    is_lower = cost <= control.cost + _COST_NOISE * abs(control.cost)
+    return namespace(cost).isfinite(cost) & (is_lower | (size <= _SHORT_STEP * control.unit))
+
+
+def after_refusal(control: Control, size: Real) -> tuple[Control, Real]:
+    """With the share of the step to try next."""
+    xp, wild = namespace(size), _WILD_STEP * control.unit
+    share = xp.where((size > 4 * wild) & (control.cost < math.inf), xp.sqrt(wild / size), 0.5)
+    noise = xp.where(size > _LEAST_STEP * control.unit, control.noise, math.nan)
+    return control._replace(noise=noise, is_full=0 * share, change=share * control.change), share
+
+
+def scale_of(median: Real, control: Control, survey: Survey) -> Real:
+    """From the median size of the residuals. A scale below their rounding would make outliers of exact rows."""
+    xp = namespace(median)
+    return xp.maximum(median / NORMAL_MEDIAN, control.noise * xp.sqrt(survey.weight / survey.nobs) + _LEAST_SCALE)
+
+
+def damped(scale: Real, wanted: Real, steps: Real) -> Real:
+    return namespace(scale).where(steps > _UNDAMPED_STEPS, scale + _DAMPING * (wanted - scale), wanted)
+
+
+def _overdispersion_step(alpha: Real, sums: Sums, survey: Survey) -> tuple[Real, Real]:
+    """With its relative size. Fisher's scoring comes near, and Newton's method ends."""
+    xp, score, observed, expected = namespace(alpha), sums.first, sums.second, sums.third
+    width = xp.sqrt(0.5 * survey.weight / expected)
+    is_near = abs(score) < _NEAR * width * observed
+    is_bolder = (score > 0) & (observed > 0) & (observed < expected)
+    step = xp.minimum(score / xp.where(is_near | is_bolder, observed, expected), _MOST_RISE * width)
+    step = xp.maximum(step, xp.where(alpha < _LEAST_KEPT * width, -alpha, (_LEAST_KEPT - 1) * alpha))
+    return step, abs(step) / width
+
+
+def after_step(
+    model: Model, cost: Real, noise: Real, nuisance: Real, wanted: Real, sums: Sums, survey: Survey
+) -> Control:
+    """At a point that was taken, with this `nuisance`. A robust fit's residuals there give the scale that is `wanted`."""
+    xp, zero = namespace(noise), 0 * survey.nobs
+    unit, change, drift = xp.sqrt(sums.pearson / sums.information) if model.has_units else zero + 1, zero, zero
+    if model.is_robust:
+        drift = abs(wanted - nuisance) * xp.sqrt(survey.nobs / survey.weight)
+    elif model.estimates_overdispersion:
+        change, drift = _overdispersion_step(nuisance, sums, survey)
+        drift = drift * unit
+    return Control(cost, unit, noise, zero + 1, nuisance, change, drift)
+
+
+def is_determined(pivot: Real, squares: Real) -> Flag:
+    return pivot * pivot > _LEAST_PIVOT * squares
+
+
+def error_shares(
+    variance: Real, squares: Real, weight: Real, shift: Real, noise: Real, penalty: Real
+) -> tuple[Real, Real]:
+    """A column's part in the error of a Cholesky solve, in roundings; and in the inverse, in units of its own noise."""
+    return variance * (squares + penalty), variance * 2 * rounding_of_squares(noise, squares, weight, shift)
+
+
+def is_accurate(solve_error: Real, noise_share: Real, rounding: Real, largest_error: Real) -> Flag:
+    return (rounding * solve_error < largest_error) & (noise_share < LARGEST_NOISE_SHARE)
+
+
+def _freedom(survey: Survey, rank: Real, settings: Settings) -> Real:
+    left = survey.nobs - rank - settings.centre
+    return namespace(left).where(left > 0, left, math.nan)
+
+
+def dispersions(model: Model, survey: Survey, sums: Sums, rank: Real, settings: Settings) -> tuple[Real, Real]:
+    """That of the errors, and that of the likelihood, by statsmodels' conventions."""
+    xp, is_given = namespace(survey.nobs), settings.dispersion + 0 * rank > 0
+    dispersion = xp.where(is_given, settings.dispersion, sums.pearson / _freedom(survey, rank, settings))
+    if model.family_name == "gaussian" and model.is_canonical:
+        return dispersion, xp.where(is_given, dispersion, sums.pearson / survey.nobs)
+    return dispersion, 1 + 0 * rank if model.family_name == "binomial" else dispersion
+
+
+def figures_of(
+    model: Model,
+    survey: Survey,
+    sums: Sums,
+    control: Control,
+    rank: Real,
+    steps: Real,
+    constants: Constants,
+    settings: Settings,
+) -> Figures:
+    xp, (dispersion, of_likelihood) = namespace(survey.nobs), dispersions(model, survey, sums, rank, settings)
+    deviance, deviation, count = (
+        xp.maximum(sums.cost - sums.least_cost, 0.0),
+        xp.sqrt(dispersion),
+        rank + settings.centre,
+    )
+    if model.is_robust:  # Huber's first covariance, with his correction for small samples
+        slope = sums.first / survey.nobs
+        deviation = deviation / abs(slope) * (1 + count / survey.nobs * (sums.second / survey.nobs / slope**2 - 1))
+    llf = xp.where(of_likelihood == 0, math.inf, sums.saturated - 0.5 * deviance / of_likelihood)
+    aic = xp.where(constants.penalty > 0, math.nan, 2 * (count + float(model.estimates_overdispersion) - llf))
+    rsquared = xp.where(sums.total_squares > 0, 1 - sums.residual_squares / sums.total_squares, math.nan)
+    noise = xp.where(settings.dispersion + 0 * rank > 0, 0.0, control.noise * xp.sqrt(sums.weight))
+    counts = survey.nobs, rank, steps, control.nuisance + control.change, control.cost
+    squares = sums.residual_squares, sums.total_squares, rsquared
+    return Figures(*counts, deviance, sums.pearson, dispersion, llf, aic, *squares, deviation, noise)

@@ -50,6 +50,7 @@ from .functions import (
     logical_not,
     maximum,
     minimum,
+    polynomial,
     reciprocal_sqrt,
     smaller,
     sqrt,

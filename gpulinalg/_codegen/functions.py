@@ -1,7 +1,7 @@
 """Functions of traced values. This module is their array API namespace, with the names of the standard."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf as inf
 from math import nan as nan
@@ -98,9 +98,11 @@ def from_bits(bits: Operand) -> Value:
     return applied("from_bits", bits, gives=float)
 
 
-def _polynomial(x: Value, coefficients: list[float]) -> Operand:
-    """By Horner's rule, from the constant term up."""
-    return coefficients[0] + x * _polynomial(x, coefficients[1:]) if coefficients[1:] else coefficients[0]
+def polynomial(x: Operand, coefficients: Sequence[Operand]) -> Operand:
+    """From the constant term up, also of an array. Estrin's scheme pairs the terms, so that few steps wait for another."""
+    pairs = [coefficients[i : i + 2] for i in range(0, len(coefficients), 2)]
+    sums = [pair[0] + x * pair[1] if pair[1:] else pair[0] for pair in pairs]
+    return polynomial(x * x, sums) if sums[1:] else sums[0]
 
 
 def _power_of_two(whole: Value) -> Value:
@@ -110,7 +112,7 @@ def _power_of_two(whole: Value) -> Value:
 
 def _exp_times_power_of_two(small: Value, whole: Value) -> Operand:
     """The power comes in two halves, so that neither leaves the range before the result does."""
-    series = _polynomial(small, [1 / math.factorial(i) for i in range(2, _EXP_TERMS + 1)])
+    series = polynomial(small, [1 / math.factorial(i) for i in range(2, _EXP_TERMS + 1)])
     half = floor(0.5 * whole)
     return (1.0 + (small + small * small * series)) * _power_of_two(half) * _power_of_two(whole - half)
 
@@ -144,7 +146,7 @@ def log(a: Operand) -> Operand:
     e = e + where(is_high, 1.0, 0.0) - where(is_subnormal, float(_SUBNORMAL_SHIFT), 0.0)
     f = where(is_high, 0.5 * mantissa, mantissa) - 1.0
     s, half_square = f / (2.0 + f), 0.5 * f * f
-    series = s * s * _polynomial(s * s, [2 / (2 * i + 1) for i in range(1, _LOG_TERMS + 1)])
+    series = s * s * polynomial(s * s, [2 / (2 * i + 1) for i in range(1, _LOG_TERMS + 1)])
     found = e * _LOG_2[0] + (f - (half_square - (s * (half_square + series) + e * _LOG_2[1])))
     return where(a > 0, where(a < inf, found, a), where(a == 0, -inf, nan))
 

@@ -1,19 +1,28 @@
 """The definition of the iteration: its state is on the host, and each step is one pass over the rows."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._backend import Array, Foreign, HostArray, chosen_members, from_host, namespace, to_host
+from .._backend import Array, Foreign, HostArray, chosen_members, from_host, is_on_host, namespace, to_host
 from .._backend.errors import OK, RANK_DEFICIENT, SEPARATED, TRY_NEXT, UnusableValueError
 from .._backend.noise import SMALLEST_NORMAL, Precision
-from .._kernels.glm import Constants, Estimates, Linearised, Point, Stage, Surveyed, rules
+from .._kernels.glm import Constants, Estimates, Figures, Linearised, Point, Stage, Surveyed, Wanted, rules
 from .._kernels.iteration import until_done
+from .._sources import Loaded
 from . import steps as linear_algebra
 from .passes import Passes
 
 # A robust fit's pass takes the scale of the pass before, and is made again if the residuals' own is this far from it.
 _MOST_LAG = 0.01
+# A long fit starts from that of every so many rows, a prime number, which saves about three passes. The sample has at
+# least so many rows for each column, and in all; and gets so many steps.
+_SAMPLE_STEP, _SAMPLE_PER_COLUMN, _LEAST_SAMPLE, _SAMPLE_STEPS = 23, 200, 2**14, 15.0
+# Products cost more than the rest of a pass from so many columns. They are made again once a row may have moved so far.
+_LEAST_KEEPING_COLUMNS, _MOST_MOVED = 24, 0.2
+_MOST_COST_OF_REST = 2.0  # for each row, relative to the sample's
+
+_Start: TypeAlias = tuple[HostArray, rules.Control, HostArray]  # parameters, and last the design's rank
 
 
 class _State(NamedTuple):
@@ -43,7 +52,8 @@ class Iteration:
     def __init__(self, passes: Passes, precision: Precision) -> None:
         self.model, self.settings, self.all, self.precision = passes.model, passes.settings, passes, precision
         self.active, self.was_careful = passes, False
-        self.multiplies = passes.rows.n >= passes.rows.p or self.model.firth
+        self.wanted: Wanted = "products" if passes.rows.n >= passes.rows.p or self.model.firth else "sums"
+        self.products, self.moved_since = np.empty(0), np.inf  # of a lone member's last pass that made them
 
     def _point(self, state: _State) -> Point:
         survey, low, high, _ = state.surveyed
@@ -88,25 +98,49 @@ class Iteration:
             raise UnusableValueError
         shift, zeros = rules.shift_of(low, high, self.settings.centre * (np.arange(q) > 0)), np.zeros((members, q))
         shift = shift if surveyed.shift is None else surveyed.shift
-        control, status = (
-            rules.first_control(zeros[:, 0], constants, self.settings),
-            rules.first_status(self.model, survey, self.settings),
-        )
-        state = _State(
-            np.arange(members), surveyed, constants, shift, zeros, zeros, control, status, *[zeros[:, 0]] * 3
-        )
-        found = self.all.linearise("start", point := self._point(state), self.multiplies)
-        solved, null = self._solve("start", found, point, state, status == TRY_NEXT), zeros.copy()
+        control = rules.first_control(zeros[:, 0], constants, self.settings)
+        status, null = rules.first_status(self.model, survey, self.settings), zeros.copy()
+        state = _State(np.arange(members), surveyed, constants, shift, zeros, zeros, control, status, *zeros.T[[0] * 3])
+        point = self._point(state)
         null[:, 0] = rules.null_level(self.model, survey, point.mean_of_y, self.settings)
-        control = control._replace(noise=self._noise(state, found, solved, zeros))
-        return state._replace(taken=null, step=solved.step - null, control=control, rank=solved.rank)
+        first, control, rank = self._from_sample(state) or self._from_targets(state, point)
+        return state._replace(taken=null, step=first - null, control=control, rank=rank, last_rank=rank)
+
+    def _from_targets(self, state: _State, point: Point) -> _Start:
+        found = self.all.linearise("start", point, self.wanted)
+        solved = self._solve("start", found, point, state, state.status == TRY_NEXT)
+        return solved.step, state.control._replace(noise=self._noise(state, found, solved, point.params)), solved.rank
+
+    def _from_sample(self, state: _State) -> _Start | None:
+        """For a long member in the host's memory. Rows that the sample lacks may refuse its fit, by their cost."""
+        rows, model = self.all.rows, self.model
+        is_long = rows.members == 1 and rows.n >= _SAMPLE_STEP * max(_SAMPLE_PER_COLUMN * (rows.p + 1), _LEAST_SAMPLE)
+        if (
+            not (is_long and rows.whole and is_on_host(rows.like))
+            or model.has_units
+            or model.firth
+            or model.tests_separation
+        ):
+            return None
+        (block,), settings = rows.blocks(), self.settings._replace(most_steps=_SAMPLE_STEPS)
+        sample = Passes(model, settings, Loaded(block.rows(slice(None, None, _SAMPLE_STEP))))
+        found = Iteration(sample, self.precision).fit(keeps_inverse=False)
+        if found.status[0] != OK:
+            return None
+        figures, params = Figures._make(found.figures.T), found.params
+        params[:, 0] += np.vecdot(state.shift - found.shift, params)
+        control = state.control._replace(
+            cost=_MOST_COST_OF_REST * _SAMPLE_STEP * figures.cost, nuisance=figures.nuisance
+        )
+        return params, control, figures.rank
 
     def _is_done(self, state: _State, steps: int) -> Foreign:
-        return (state.status != TRY_NEXT) | ~rules.may_go_on(state.control, state.steps, self.settings)
+        has_lost_rank = (state.last_rank < state.rank) & (not self.model.is_robust)
+        return (state.status != TRY_NEXT) | has_lost_rank | ~rules.may_go_on(state.control, state.steps, self.settings)
 
     def _with_leverages(self, state: _State, point: Point) -> tuple[Point, HostArray]:
         """And Firth's penalty, up to a constant. Columns that depend on the others have no part in that."""
-        found = self.active.linearise("information", point, True)
+        found = self.active.linearise("information", point, "products")
         inverse = self._solve("information", found, point, state, np.isfinite(found.sums.cost), True).inverse
         sizes, matrix = (
             np.where((reach := self._reach(state)) > 0, reach, 1.0),
@@ -117,14 +151,26 @@ class Iteration:
         penalty = -np.log(np.maximum(values, SMALLEST_NORMAL)).sum(axis=1, where=counts)
         return point._replace(inverse_root=linear_algebra.inverse_root_of(inverse, found.products)), penalty
 
+    def _for_step(self, state: _State, point: Point) -> Linearised:
+        """A lone member with many columns keeps its products while its predictor stays near."""
+        if self.all.rows.members > 1 or self.wanted == "sums" or self.all.rows.p < _LEAST_KEEPING_COLUMNS:
+            return self.active.linearise("step", point, self.wanted)
+        if self.moved_since + np.vecdot(abs(state.step), self._reach(state)) < _MOST_MOVED * state.control.unit:
+            found = self.active.linearise("step", point, "gradient")
+            self.moved_since += found.movement.size[0]
+            return found._replace(products=np.concatenate([self.products[:, :-1], found.products], axis=1))
+        found = self.active.linearise("step", point, "products")
+        self.products, self.moved_since = found.products, 0.0
+        return found
+
     def _with_scale(self, state: _State, point: Point, found: Linearised) -> tuple[Point, Linearised, Foreign]:
         """And the scale that the residuals give."""
         survey = state.surveyed.survey
         wanted = rules.scale_of(_median(found.sizes, survey.nobs), state.control, survey)
-        better = rules.damped(state.control.nuisance, wanted, state.steps)
-        if (lags := (abs(better - point.nuisance) > _MOST_LAG * better) | (state.control.is_full == 0)).any():
+        better = rules.damped(state.control, wanted)
+        if (lags := (abs(better - point.nuisance) > _MOST_LAG * better) | (state.steps == 1)).any():
             point = point._replace(nuisance=np.where(lags, better, point.nuisance))
-            found = self.active.linearise("step", point, self.multiplies)
+            found = self._for_step(state, point)
         return point, found, wanted
 
     def _advance(self, state: _State, _: int) -> _State:
@@ -134,7 +180,7 @@ class Iteration:
         cost = state.constants.penalty * np.vecdot(point.params[:, 1:], point.params[:, 1:])
         if model.firth:
             point, cost = self._with_leverages(state, point)
-        found = self.active.linearise("step", point, self.multiplies)
+        found = self._for_step(state, point)
         if model.is_robust:
             point, found, wanted = self._with_scale(state, point, found)
         status, size = rules.verdict(model, state.control, found.movement, state.constants), found.movement.size
@@ -142,9 +188,12 @@ class Iteration:
 
         solved = self._solve("step", found, point, state, is_taken & (status == TRY_NEXT))
         noise = self._noise(state, found, solved, point.params)
-        control = rules.after_step(model, cost, noise, point.nuisance, wanted, found.sums, state.surveyed.survey)
+        control = rules.after_step(model, cost, noise, point.nuisance, found.sums, state.surveyed.survey, size)
+        if self.products.size:
+            control = rules.with_old_products(control, self.moved_since)
         if model.is_robust:
-            control = control._replace(change=rules.damped(point.nuisance, wanted, state.steps) - point.nuisance)
+            control = rules.with_scale(control, state.control, wanted, state.steps, state.surveyed.survey)
+            control = control._replace(change=rules.damped(control, wanted) - point.nuisance)
         # A bound on the next step may spare the pass that would measure it.
         is_last = rules.is_last_step(model, control, np.vecdot(abs(solved.step), self._reach(state)))
         taken = state._replace(
@@ -162,12 +211,12 @@ class Iteration:
 
     def _ended(self, state: _State, keeps_inverse: bool) -> Estimates:
         model, point, survey, self.active = self.model, self._point(state), state.surveyed.survey, self.all
-        found = self.all.linearise("end", point, self.multiplies)
+        found = self.all.linearise("end", point, self.wanted)
         is_solved = (state.status == OK) & np.isfinite(found.sums.cost)
         solved, sums = self._solve("end", found, point, state, is_solved, keeps_inverse), found.sums
         dispersion = rules.dispersions(model, survey, sums, solved.rank, self.settings)[1]
         if model.family.saturated and (dispersion != point.dispersion).any():
-            sums = self.all.linearise("end", point._replace(dispersion=dispersion), False).sums
+            sums = self.all.linearise("end", point._replace(dispersion=dispersion), "sums").sums
         # Rows that a robust loss has rejected, or whose weights have vanished, may have been all that determined a term.
         has_lost_rank = np.minimum(state.last_rank, solved.rank) < np.maximum(state.rank, solved.rank)
         status = np.where(has_lost_rank, RANK_DEFICIENT if model.is_robust else TRY_NEXT, solved.status)

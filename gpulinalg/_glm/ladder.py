@@ -18,9 +18,8 @@ from .iteration import Iteration
 from .passes import Passes
 
 # A separated fit shows in about 35 steps, and one that exists takes under 15, unless it converges linearly.
-_FEW_STEPS, _MOST_STEPS = 60.0, 2000.0
-# A short target's likelihood may have a second peak at or near no overdispersion, so it gets a second start from there.
-_MOST_ROWS_OF_TWO_PEAKS = 1000
+_FEW_STEPS, _MOST_STEPS, _MOST_ROBUST_STEPS = 60.0, 1000.0, 5000.0
+_BARRIER_STEPS = 200.0  # which double a predictor until any other is lost in its rounding, with as many again to spare
 _HIGHER_PEAK = 1e-9  # in the log-likelihood
 
 
@@ -32,6 +31,10 @@ class Job(NamedTuple):
     precision: Precision
     keeps_inverse: bool
     is_penalised: bool
+
+    @property
+    def most_steps(self) -> float:
+        return _MOST_ROBUST_STEPS if self.model.is_robust else _MOST_STEPS
 
     def within(self, steps: float) -> Settings:
         return self.settings._replace(most_steps=steps)
@@ -46,10 +49,9 @@ def figures_in(estimates: Estimates) -> Figures:
 
 
 def _whole(job: Job, rows: Reader) -> _Answer | None:
-    if rows.whole is None or not glm.suits_whole(rows.whole):
+    if rows.whole is None or not glm.suits_whole(job.model, rows.whole):
         return None
-    settings = job.within(_FEW_STEPS if job.model.may_separate else _MOST_STEPS)
-    found = glm.fit_whole(job.model, rows.whole, settings, job.precision, job.keeps_inverse)
+    found = glm.fit_whole(job.model, rows.whole, job.within(job.most_steps), job.precision, job.keeps_inverse)
     return Answer(found, [False], bool(tally(found.status)[TRY_NEXT]) and found.status == TRY_NEXT)
 
 
@@ -78,11 +80,11 @@ def _tested(job: Job, rows: Reader) -> _Answer | None:
     if not job.model.may_separate or job.is_penalised:
         return None
     barrier = job._replace(model=Model(job.model.family_name, tests_separation=True))
-    return _in_passes(barrier, rows, _MOST_STEPS / 10, lambda status: np.where(status == SEPARATED, status, TRY_NEXT))
+    return _in_passes(barrier, rows, _BARRIER_STEPS, lambda status: np.where(status == SEPARATED, status, TRY_NEXT))
 
 
 def _patiently(job: Job, rows: Reader) -> _Answer:
-    return _in_passes(job, rows, _MOST_STEPS, lambda status: np.where(status == TRY_NEXT, FAILED, status))
+    return _in_passes(job, rows, job.most_steps, lambda status: np.where(status == TRY_NEXT, FAILED, status))
 
 
 def _attempt(job: Job, rows: Reader, rung: _Rung, _: Sequence[_Rung]) -> _Answer | None:
@@ -94,9 +96,12 @@ def _climbed(job: Job, rows: Reader) -> tuple[Estimates, list[bool]]:
 
 
 def estimate(job: Job, rows: Reader) -> tuple[Estimates, bool]:
-    """With whether a solver beyond Cholesky's was needed."""
+    """With whether a solver beyond Cholesky's was needed.
+
+    A likelihood may have a second peak at or near no overdispersion, so an estimate of that also starts from there.
+    """
     found, notes = _climbed(job, rows)
-    if job.model.estimates_overdispersion and rows.n <= _MOST_ROWS_OF_TWO_PEAKS:
+    if job.model.estimates_overdispersion:
         second, more = _climbed(job._replace(settings=job.settings._replace(nuisance_factor=0.0)), rows)
         is_higher = figures_in(second).cost < figures_in(found).cost - 2 * _HIGHER_PEAK
         is_better = (second.status <= RANK_DEFICIENT) & (is_higher | (found.status == FAILED))

@@ -18,7 +18,7 @@ from .._backend import (
     to_host,
 )
 from .._kernels import Block, Scatter, glm
-from .._kernels.glm import Constants, Linearised, Model, Point, Settings, Stage, Surveyed, portable, sparse
+from .._kernels.glm import Constants, Linearised, Model, Point, Settings, Stage, Surveyed, Wanted, portable, sparse
 from .._sources import CentredSparse, Loaded, Merge, Reader, Value
 
 
@@ -88,8 +88,7 @@ class Passes(NamedTuple):
         return glm.has_twin(self.rows.like, self.rows.members, self.rows.n, self.rows.p)
 
     def _fold(self, of_block: Callable[[Block], Value], merge: Merge[Value]) -> Value:
-        """A traced pass makes no temporaries, and so takes whole blocks."""
-        if self._is_traced:
+        if self._is_traced and not glm.makes_temporaries(self.rows.like, self.rows.p):
             return self.rows.reduce(lambda part: map(of_block, part.blocks()), merge)
         return self.rows.fold(of_block, merge, self.rows.p)
 
@@ -107,12 +106,12 @@ class Passes(NamedTuple):
             partial(_with_constants, partial(glm.survey, self.model, self.settings, self._is_traced)), _merge_surveys
         )
 
-    def linearise(self, stage: Stage, point: Point, multiplies: bool) -> Linearised:
+    def linearise(self, stage: Stage, point: Point, wanted: Wanted) -> Linearised:
         if (whole := self.rows.sparse) is not None:
             given = sparse.opened(self.model, self.settings, point, whole.matrix, whole.beside)
-            return portable.linearise(self.model, stage, *given, multiplies)
+            return portable.linearise(self.model, stage, *given, wanted)
         return self._fold(
-            partial(glm.linearise, self.model, stage, self.settings, point, multiplies, self._is_traced), _merge
+            partial(glm.linearise, self.model, stage, self.settings, point, wanted, self._is_traced), _merge
         )
 
     def working(

@@ -8,12 +8,25 @@ affects another, and arithmetic is float64 for either dtype.
 
 import numpy as np
 
-from ..._backend import Array, Foreign, all_to_host, block_entries, end_to_end, namespace, to_host
+from ..._backend import (
+    Array,
+    Foreign,
+    HostArray,
+    all_to_host,
+    as_float64,
+    block_entries,
+    end_to_end,
+    is_numpy,
+    namespace,
+    to_host,
+)
 from ..._backend.linalg import sum_rows
+from ..._backend.loops import count_call
 from ..._backend.noise import Precision, summation_error
 from ..._codegen import Fixed
+from .. import gram
 from ..block import Block
-from ..dispatch import repays_cpu_twin, use_cuda_twin
+from ..dispatch import repays_cpu_twin, twins_enabled, use_cuda_twin
 from ..launch import WARP, resident_warps, room
 from ..traced import ColumnNoise, run, team_size
 from . import portable
@@ -26,6 +39,7 @@ from .contract import Movement, Sums, Survey
 from .contract import Point as Point
 from .contract import Settings as Settings
 from .contract import Stage as Stage
+from .contract import Wanted as Wanted
 from .parts import PartSums, Runs, linearise_parts, survey_parts
 from .portable import Surveyed as Surveyed
 from .whole import Noise, fit_members
@@ -48,13 +62,23 @@ def _pass_cost(p: int) -> int:
 
 
 def has_twin(like: Array, members: int, n: int, p: int) -> bool:
-    """For the passes over such a stack. On a GPU, only the products of many columns are left to the library."""
-    return use_cuda_twin(like) or (p < _MOST_COLUMNS and repays_cpu_twin(like, members * (n + p) * (p + 8)))
+    """For the passes over such a stack."""
+    return use_cuda_twin(like) or repays_cpu_twin(like, members * (n + p) * (p + _ROW_COST // 2))
 
 
-def suits_whole(block: Block) -> bool:
+def makes_temporaries(like: Array, p: int) -> bool:
+    """Whether a twin's pass copies its block."""
+    return p >= _MOST_COLUMNS and like.dtype != namespace(like).float64
+
+
+def suits_whole(model: Model, block: Block) -> bool:
+    """Each model is a compile of its own, so a loop of calls counts for one model alone."""
     members, n, p = block.x.shape
-    return p < min(_MOST_COLUMNS, n + 1) and n * (p + 7) <= _MOST_WHOLE_ENTRIES and has_twin(block.x, members, n, p)
+    if p >= min(_MOST_COLUMNS, n + 1) or n * (p + 7) > _MOST_WHOLE_ENTRIES:
+        return False
+    return has_twin(block.x, members, n, p) or (
+        is_numpy(block.x) and count_call((model, p), _USUAL_PASSES) and twins_enabled()
+    )
 
 
 def fit_whole(model: Model, block: Block, settings: Settings, precision: Precision, keeps_inverse: bool) -> Estimates:
@@ -72,12 +96,10 @@ def fit_whole(model: Model, block: Block, settings: Settings, precision: Precisi
 def _cut(block: Block, entries_each: int) -> tuple[int, Runs]:
     """Into how many parts, of which runs, if each leaves so many entries."""
     members, n, p = block.x.shape
-    length, parts = (
-        max(_CPU_RUN_ENTRIES // (p + 7), _LEAST_RUN_ROWS),
-        _LEAST_CPU_PARTS * -(-n // (_CPU_PART_ROWS * _LEAST_CPU_PARTS)),
-    )
+    length = min(max(_CPU_RUN_ENTRIES // (p + 7), _LEAST_RUN_ROWS), n)
+    parts = _LEAST_CPU_PARTS * -(-n // (_CPU_PART_ROWS * _LEAST_CPU_PARTS))
     if use_cuda_twin(block.x):
-        length, parts = 2 * WARP, min(resident_warps(), block_entries(block.x) // entries_each) // members
+        length, parts = min(2 * WARP, n), min(resident_warps(), block_entries(block.x) // entries_each) // members
     count = -(-n // (max(parts, 1) * length))
     return -(-n // (count * length)), Runs(count, length)
 
@@ -99,17 +121,17 @@ def survey(model: Model, settings: Settings, is_traced: bool, block: Block) -> S
 
 
 def _in_parts(
-    model: Model, stage: Stage, settings: Settings, point: Point, block: Block, multiplies: bool, by_row: bool
+    model: Model, stage: Stage, settings: Settings, point: Point, block: Block, wanted: Wanted, by_row: bool
 ) -> PartSums:
     like, (members, n, p), block = block.x, block.x.shape, block._replace(keys=None, constants=None)
-    parts, runs = _cut(block, (p + 2) ** 2 if multiplies else p + 1)
+    parts, runs = _cut(block, (height := p + 2 if wanted == "products" else 1) * (p + 1))
     padded, has_sizes = parts * runs.count * runs.length, model.is_robust and stage == "step"
-    shapes = (parts, len(Sums._fields) + len(Movement._fields)), (parts, p + 2, p + 1), (padded, 3), (padded,)
-    is_wanted = True, multiplies, by_row, has_sizes
+    shapes = (parts, len(Sums._fields) + len(Movement._fields)), (parts, height, p + 1), (padded, 3), (padded,)
+    is_wanted = True, wanted != "sums", by_row, has_sizes
     out = PartSums._make(
-        room(like, (members, *shape))[0] if wanted else None for shape, wanted in zip(shapes, is_wanted, strict=True)
+        room(like, (members, *shape))[0] if is_kept else None for shape, is_kept in zip(shapes, is_wanted, strict=True)
     )
-    given = Fixed(model), Fixed(stage), _width(like, p), block, settings, portable.on_device(point, like)
+    given = Fixed(model), Fixed(stage), Fixed(wanted), _width(like, p), block, settings, portable.on_device(point, like)
     _run_parts(linearise_parts, block, parts, runs, *given, runs, out)
     return out._replace(by_row=out.by_row[:, :n] if by_row else None, sizes=out.sizes[:, :n] if has_sizes else None)
 
@@ -121,29 +143,35 @@ def _by_definition(
     return observed, portable.Design(block.x, observed.weight != 0, point.shift, settings.centre), point
 
 
+def _by_scatter(x: Array, by_row: Array, shift: HostArray, centre: bool) -> HostArray:
+    """The products of many columns."""
+    weight = by_row[:, :, 0]
+    found = gram.scatter(Block(as_float64(x), (by_row[:, :, 1] / weight)[:, :, None], weight), centre, double=True)
+    total, own_shift, offset, products = all_to_host(found.weight, found.shift, found.offset, found.products)
+    mean = np.c_[np.full(len(total), float(centre)), (own_shift - np.c_[shift[:, 1:], 0 * total]) + offset]
+    out: HostArray = total[:, None, None] * mean[:, :, None] * mean[:, None, :-1]
+    out[:, 1:, 1:] += products.mT
+    return out
+
+
 def linearise(
-    model: Model, stage: Stage, settings: Settings, point: Point, multiplies: bool, is_traced: bool, block: Block
+    model: Model, stage: Stage, settings: Settings, point: Point, wanted: Wanted, is_traced: bool, block: Block
 ) -> Linearised:
     """The point is on the host."""
     if not is_traced:
-        return portable.linearise(model, stage, *_by_definition(model, settings, point, block), multiplies)
-    xp, (members, _, p) = namespace(block.x), block.x.shape
-    is_wide = multiplies and p >= _MOST_COLUMNS
-    out = _in_parts(model, stage, settings, point, block, multiplies and not is_wide, is_wide)
-    found = [out.totals]
-    if is_wide:
-        design = portable.Design(block.x, out.by_row[:, :, 0] != 0, xp.asarray(point.shift), settings.centre)
-        found.append(design.products(out.by_row[:, :, 0], out.by_row[:, :, 1]))
-    elif multiplies:
-        found.append(sum_rows(xp.reshape(out.products, (*out.products.shape[:2], -1))))
-    (totals, *products), count = all_to_host(*found), len(Sums._fields)
-    sums, movement = totals[:, :, :count].sum(axis=1), totals[:, :, count:].max(axis=1)
-    return Linearised(
-        Sums._make(sums.T),
-        Movement._make(movement.T),
-        products[0].reshape(members, p + 2, p + 1) if products else None,
-        [] if out.sizes is None else [out.sizes],
-    )
+        return portable.linearise(model, stage, *_by_definition(model, settings, point, block), wanted)
+    xp, (members, _, p), products = namespace(block.x), block.x.shape, None
+    is_wide = wanted == "products" and p >= _MOST_COLUMNS
+    out = _in_parts(model, stage, settings, point, block, "sums" if is_wide else wanted, is_wide)
+    if out.products is None:
+        totals = to_host(out.totals)
+        products = _by_scatter(block.x, out.by_row, point.shift, bool(settings.centre)) if is_wide else None
+    else:
+        totals, products = all_to_host(out.totals, sum_rows(xp.reshape(out.products, (*out.products.shape[:2], -1))))
+        products = products.reshape(members, -1, p + 1)
+    sums, movement = np.split(totals.T, [len(Sums._fields)])
+    sizes = [] if out.sizes is None else [out.sizes]
+    return Linearised(Sums._make(sums.sum(axis=1)), Movement._make(movement.max(axis=1)), products, sizes)
 
 
 def working_rows(
@@ -151,6 +179,6 @@ def working_rows(
 ) -> list[Array]:
     """Each row's weight, score, and predictor less the offset, (members, n)."""
     if is_traced:
-        by_row = _in_parts(model, stage, settings, point, block, False, True).by_row
+        by_row = _in_parts(model, stage, settings, point, block, "sums", True).by_row
         return [by_row[:, :, j] for j in range(3)]
     return portable.working_rows(model, stage, *_by_definition(model, settings, point, block))

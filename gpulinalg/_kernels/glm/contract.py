@@ -14,6 +14,9 @@ from .links import LINKS
 # observed information in a sandwich.
 Stage: TypeAlias = Literal["start", "step", "information", "end", "curvature"]
 
+# Which rows of `Linearised.products` it is to give: none, the last, or all.
+Wanted: TypeAlias = Literal["sums", "gradient", "products"]
+
 
 class Model(NamedTuple):
     """All that the code is compiled for."""

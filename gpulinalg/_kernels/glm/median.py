@@ -46,7 +46,7 @@ def median_of(sizes: View, length: Operand, count: Operand, guess: Operand, is_w
             median.set(where((within == rank) & (count == 2 * rank), 0.5 * (below + above), below))
             is_open.set(~(is_enough & ((within == rank) | (low >= high))) & (low < math.inf))
             share = where((turns >= _INTERPOLATED_PASSES) & (turns % 2 == 0), 0.5, (rank - under) / (up_to - under + 1))
-            between = where(high < math.inf, low + share * (high - low), low * rank / (under + 1))
-            limit.set(where(between < high, between, low))
+            between = where(high < math.inf, low + share * (high - low), low * (rank / (under + 1)))
+            limit.set(where((between < high) & (between > low), between, low))
         turns += 1
     return median

@@ -8,7 +8,7 @@ from ..._backend import Foreign
 from ..._codegen import Operand, Value, Variable, View, each, larger, loop, members, scratch, when
 from ..block import Block
 from ..triangles import scratch_for_rows
-from .contract import Model, Movement, Point, Settings, Stage, Sums, Survey
+from .contract import Model, Movement, Point, Settings, Stage, Sums, Survey, Wanted
 from .table import Table
 
 
@@ -26,7 +26,7 @@ class PartSums(NamedTuple):
     """All but the first may be None."""
 
     totals: Foreign  # (members, parts, any): the `Sums`, and then the `Movement`
-    products: Foreign  # (members, parts, q + 1, q)
+    products: Foreign  # (members, parts, q + 1 or 1, q)
     by_row: Foreign  # (members, any rows, 3): the weight, the score, and the predictor less the offset
     sizes: Foreign  # (members, any rows)
 
@@ -63,6 +63,7 @@ def _copied(given: View, shape: tuple[Operand, ...]) -> View:
 def linearise_parts(
     model: Model,
     stage: Stage,
+    wanted: Wanted,
     q: int | Value,
     block: Block,
     settings: Settings,
@@ -71,7 +72,7 @@ def linearise_parts(
     out: PartSums,
 ) -> None:
     table, parts, side = Table(model, runs.length, q), out.totals.shape[1], point.params.shape[1]
-    products, of_run = (out.products and scratch_for_rows(side + 1, side) for _ in range(2))
+    products, of_run = (out.products and scratch_for_rows(out.products.shape[2], side) for _ in range(2))
     for job in members():
         member, part = job // parts, job % parts
         shift, params, step = (_copied(each_[member], (side,)) for each_ in point[:3])
@@ -93,7 +94,7 @@ def linearise_parts(
                     for so_far, term in zip(sums, table.likelihood_sums(dispersion, nuisance), strict=True):
                         so_far += term
             if products:
-                table.multiply(of_run)
+                table.multiply(of_run, wanted == "products")
                 for index in products.indices():
                     products[index] += of_run[index]
             for i in each(runs.length if out.by_row or out.sizes else 0):

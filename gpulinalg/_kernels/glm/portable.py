@@ -19,7 +19,7 @@ from ..._backend import (
 from ..._backend.linalg import row_squares
 from ..block import Block
 from . import rows
-from .contract import Linearised, Model, Movement, Observed, Point, Settings, Stage, Sums, Survey
+from .contract import Linearised, Model, Movement, Observed, Point, Settings, Stage, Sums, Survey, Wanted
 
 
 class Surveyed(NamedTuple):
@@ -78,9 +78,12 @@ class Design:
     def variances(self, inverse_root: Array) -> Array:
         return row_squares(self.times(inverse_root))
 
+    def gradient(self, score: Array) -> Array:
+        return score[:, None, :] @ self.columns
+
     def products(self, weight: Array, score: Array) -> Array:
         """It uses the columns up."""
-        xp, gradient = namespace(score), score[:, None, :] @ self.columns
+        xp, gradient = namespace(score), self.gradient(score)
         self.columns *= xp.sqrt(weight)[:, :, None]
         return xp.concat([self.columns.mT @ self.columns, gradient], axis=1)
 
@@ -96,7 +99,7 @@ def weighed(
 
 
 def linearise(
-    model: Model, stage: Stage, observed: Observed, design: Design, point: Point, multiplies: bool
+    model: Model, stage: Stage, observed: Observed, design: Design, point: Point, wanted: Wanted
 ) -> Linearised:
     (weight, score, terms), linear, change = weighed(model, stage, observed, design, point)
     sums: Sums = _by_member("sum", terms, linear)
@@ -105,7 +108,10 @@ def linearise(
         rest = rows.likelihood_sums(model, observed, point.dispersion[:, None], point.nuisance[:, None])
         sums = map_fields(np.add, sums, _by_member("sum", rest, linear))
     sizes = [rows.residual_size(observed, linear)] if model.is_robust and stage == "step" else []
-    return Linearised(sums, movement, to_host(design.products(weight, score)) if multiplies else None, sizes)
+    if wanted == "sums":
+        return Linearised(sums, movement, None, sizes)
+    products = design.products(weight, score) if wanted == "products" else design.gradient(score)
+    return Linearised(sums, movement, to_host(products), sizes)
 
 
 def working_rows(model: Model, stage: Stage, observed: Observed, design: Design, point: Point) -> list[Array]:

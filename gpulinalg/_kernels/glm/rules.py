@@ -21,13 +21,18 @@ _VANISHED = 1e-18  # of the range of y, for a fit whose terms are all zero
 _RECESSION_NOISE = 64 * EPS  # of a step that separates, in the rows that it leaves
 _LEAST_RECESSION, _CLEAR_OF_NOISE = 1e-3, 1e6  # such a step, in the predictor's unit and in that noise
 _SHORT_STEP = 0.01  # over which a quadratic is so near the cost that the two need no comparing
+# By a canonical logit or log link, a weight grows at most as the exponential of its row's move, so Newton's method
+# descends for certain over this much.
+_SAFE_STEP = 1.7
 _COST_NOISE = 1e-13
 _LEAST_STEP = 1e-12  # that is tried again when it is refused, as it is at the edge of a family's means
 _WILD_STEP = 10.0  # beyond four times which a refused step is more than halved
 _LEAST_SCALE = 1e-150  # of a target that is all zero, so that nothing is divided by zero
 NORMAL_MEDIAN = 0.6744897501960817  # of the size of a standard normal number
-# A median can send the scale round a cycle, so after so many steps the scale takes only this share of each change.
-_UNDAMPED_STEPS, _DAMPING = 50, 0.1
+# A median can send the scale round a cycle. After so many steps, each turn back leaves this share of its pace, down to
+# the last.
+_UNDAMPED_STEPS, _DAMPING, _LEAST_PACE = 50, 0.7, 0.01
+_LONG_STEP = 0.5  # after which an overdispersion waits, so that it cannot blur a step that separates
 # An overdispersion's steps, relative to its sum with 1 over a typical mean: those for which Newton's method is near
 # enough, and the most. It falls to no less than the third share of itself, unless it is below that share of that sum.
 _NEAR, _MOST_RISE, _LEAST_KEPT = 0.3, 3.0, 0.1
@@ -40,10 +45,12 @@ class Control(NamedTuple):
     cost: Real
     unit: Real  # of the predictor: 1, or a typical working residual
     noise: Real  # of the predictor; NaN once the fit has failed
-    is_full: Real  # 1 if the next step is Newton's own, and otherwise 0
+    tolerance: Real  # for the next step to be the last; minus infinity unless that is Newton's in full
     nuisance: Real
     change: Real  # of that, which the next step makes
     drift: Real  # how far that is from its own estimate, in the predictor's units
+    gap: Real  # from a robust fit's scale before that, to the one that its residuals gave
+    pace: Real  # the share of such a gap that its scale takes
 
 
 def shift_of(low: Real, high: Real, centre: Real) -> Real:
@@ -79,7 +86,8 @@ def noise_of(model: Model, terms: Real, range_of_y: Real) -> Real:
 
 def first_control(noise: Real, constants: Constants, settings: Settings) -> Control:
     zero = 0 * constants.penalty
-    return Control(zero + math.inf, zero + 1, noise, zero, settings.nuisance_factor * constants.nuisance, zero, zero)
+    nuisance = settings.nuisance_factor * constants.nuisance
+    return Control(zero + math.inf, zero + 1, noise, zero - math.inf, nuisance, zero, zero, zero, zero + 1)
 
 
 def may_go_on(control: Control, steps: Real, settings: Settings) -> Flag:
@@ -87,10 +95,8 @@ def may_go_on(control: Control, steps: Real, settings: Settings) -> Flag:
 
 
 def is_last_step(model: Model, control: Control, size: Real) -> Flag:
-    is_exact = model.is_canonical and not (model.firth or model.estimates_overdispersion)
-    goal = (_QUADRATIC_TOLERANCE if is_exact else _LINEAR_TOLERANCE) * control.unit + control.noise
-    goal = goal if model.has_units else namespace(goal).minimum(goal, _LONGEST_PROOF)
-    return (control.is_full > 0) & (size + control.drift <= goal)
+    goal = control.tolerance * control.unit + control.noise
+    return size + control.drift <= (goal if model.has_units else namespace(goal).minimum(goal, _LONGEST_PROOF))
 
 
 def verdict(model: Model, control: Control, movement: Movement, constants: Constants) -> Integer:
@@ -104,6 +110,15 @@ def verdict(model: Model, control: Control, movement: Movement, constants: Const
     return xp.where((recedes | (movement.is_misplaced == 0)) & (constants.penalty == 0), SEPARATED, status)
 
 
+def has_safe_steps(model: Model) -> bool:
+    return model.is_canonical and not (model.has_units or model.firth or model.tests_separation)
+
+
+def is_safe(control: Control, size: Real) -> Flag:
+    """Such a step needs no cost, and the last that is known stays a bound."""
+    return (size <= _SAFE_STEP) & (control.cost < math.inf)
+
+
 def is_taken(control: Control, cost: Real, size: Real) -> Flag:
     is_lower = cost <= control.cost + _COST_NOISE * abs(control.cost)
     return namespace(cost).isfinite(cost) & (is_lower | (size <= _SHORT_STEP * control.unit))
@@ -114,7 +129,7 @@ def after_refusal(control: Control, size: Real) -> tuple[Control, Real]:
     xp, wild = namespace(size), _WILD_STEP * control.unit
     share = xp.where((size > 4 * wild) & (control.cost < math.inf), xp.sqrt(wild / size), 0.5)
     noise = xp.where(size > _LEAST_STEP * control.unit, control.noise, math.nan)
-    return control._replace(noise=noise, is_full=0 * share, change=share * control.change), share
+    return control._replace(noise=noise, tolerance=share - math.inf, change=share * control.change), share
 
 
 def scale_of(median: Real, control: Control, survey: Survey) -> Real:
@@ -123,8 +138,8 @@ def scale_of(median: Real, control: Control, survey: Survey) -> Real:
     return xp.maximum(median / NORMAL_MEDIAN, control.noise * xp.sqrt(survey.weight / survey.nobs) + _LEAST_SCALE)
 
 
-def damped(scale: Real, wanted: Real, steps: Real) -> Real:
-    return namespace(scale).where(steps > _UNDAMPED_STEPS, scale + _DAMPING * (wanted - scale), wanted)
+def damped(control: Control, wanted: Real) -> Real:
+    return (1 - control.pace) * control.nuisance + control.pace * wanted
 
 
 def _overdispersion_step(alpha: Real, sums: Sums, survey: Survey) -> tuple[Real, Real]:
@@ -139,17 +154,32 @@ def _overdispersion_step(alpha: Real, sums: Sums, survey: Survey) -> tuple[Real,
 
 
 def after_step(
-    model: Model, cost: Real, noise: Real, nuisance: Real, wanted: Real, sums: Sums, survey: Survey
+    model: Model, cost: Real, noise: Real, nuisance: Real, sums: Sums, survey: Survey, size: Real
 ) -> Control:
-    """At a point that was taken, with this `nuisance`. A robust fit's residuals there give the scale that is `wanted`."""
+    """At a point that was taken, by a step of this size."""
     xp, zero = namespace(noise), 0 * survey.nobs
     unit, change, drift = xp.sqrt(sums.pearson / sums.information) if model.has_units else zero + 1, zero, zero
-    if model.is_robust:
-        drift = abs(wanted - nuisance) * xp.sqrt(survey.nobs / survey.weight)
-    elif model.estimates_overdispersion:
+    is_exact = model.is_canonical and not (model.firth or model.estimates_overdispersion)
+    tolerance = _QUADRATIC_TOLERANCE if is_exact else _LINEAR_TOLERANCE
+    if model.estimates_overdispersion:
         change, drift = _overdispersion_step(nuisance, sums, survey)
-        drift = drift * unit
-    return Control(cost, unit, noise, zero + 1, nuisance, change, drift)
+        change, drift = xp.where(size > _LONG_STEP * unit, 0.0, change), drift * unit
+    return Control(cost, unit, noise, zero + tolerance, nuisance, change, drift, zero, zero + 1)
+
+
+def with_old_products(control: Control, moved_since: Real) -> Control:
+    """A step that is solved with them leaves about that share of itself."""
+    xp = namespace(control.tolerance)
+    tolerance = xp.maximum(_QUADRATIC_TOLERANCE**2 / (moved_since / control.unit), _LINEAR_TOLERANCE)
+    return control._replace(tolerance=xp.minimum(control.tolerance, tolerance))
+
+
+def with_scale(control: Control, before: Control, wanted: Real, steps: Real, survey: Survey) -> Control:
+    """For a robust fit whose residuals give this scale."""
+    xp, gap = namespace(wanted), wanted - before.nuisance
+    pace = xp.where((steps > _UNDAMPED_STEPS) & (gap * before.gap < 0), _DAMPING * before.pace, before.pace)
+    drift = abs(wanted - control.nuisance) * xp.sqrt(survey.nobs / survey.weight)
+    return control._replace(drift=drift, gap=gap, pace=xp.maximum(pace, _LEAST_PACE))
 
 
 def is_determined(pivot: Real, squares: Real) -> Flag:

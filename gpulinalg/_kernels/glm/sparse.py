@@ -27,15 +27,16 @@ class _Design(portable.Design):
         runs = spans(self.matrix.shape[0], block_entries(inverse_root) // inverse_root.shape[2])
         return namespace(inverse_root).concat([row_squares(self.times(inverse_root, run)) for run in runs], axis=1)
 
+    def gradient(self, score: Array) -> Array:
+        return namespace(score).concat([score @ self.ones, (self.matrix.T @ score.T).T], axis=1)[None, ...]
+
     def products(self, weight: Array, score: Array) -> Array:
         xp, p = namespace(score), self.matrix.shape[1]
-        out, beside = xp.zeros((1, p + 2, p + 1)), xp.concat([weight.T * self.ones, score.T], axis=1)
+        out = xp.zeros((1, p + 2, p + 1))
         out[0, 1:-1, 1:] = column_products(
             with_values(self.matrix, self.matrix.data * xp.sqrt(weight[0, :])[self.rows])
         )
-        with_columns = self.matrix.T @ beside
-        out[0, 1:-1, 0], out[0, -1, 1:] = with_columns[:, 0], with_columns[:, 1]
-        out[0, 0, 0], out[0, -1, 0] = (self.ones.T @ beside)[0, :]
+        out[:, :-1, :1], out[:, -1:, :] = self.gradient(weight * self.ones.T).transpose(0, 2, 1), self.gradient(score)
         return out
 
 

@@ -1,12 +1,12 @@
 """Special functions that the array API lacks, in forms that do not cancel. Each takes arrays and traced values alike."""
 
 import math
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
 from ..._backend import Real, namespace
+from ..._codegen import polynomial
 
 # Bernoulli's numbers B2 to B14. From the argument below, the asymptotic series that they give reach a rounding.
 _BERNOULLI = 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6
@@ -15,18 +15,10 @@ _MOST_FOR_SERIES, _SERIES_TERMS = 0.05, 12  # of `log1p_remainder`, whose formul
 _TAIL_CENTRE, _TAIL_DEGREE = 3.75, 20  # of a change of variable and a polynomial that give 14 digits
 
 
-def _polynomial(x: Real, coefficients: Sequence[float]) -> Real:
-    """By Horner's rule. The constant term comes first."""
-    value: Real = coefficients[-1]
-    for coefficient in coefficients[-2::-1]:
-        value = value * x + coefficient
-    return value
-
-
 def log1p_remainder(u: Real, one_plus_u: Real) -> Real:
     """`(u - log(1 + u)) / u**2`, which is a half at zero."""
     xp = namespace(u)
-    series = _polynomial(-u, [1 / (k + 2) for k in range(_SERIES_TERMS)])
+    series = polynomial(-u, [1 / (k + 2) for k in range(_SERIES_TERMS)])
     return xp.where(abs(u) < _MOST_FOR_SERIES, series, (u - xp.log(one_plus_u)) / (u * u))
 
 
@@ -39,7 +31,7 @@ def _shifted(reciprocal: Real) -> tuple[Real, Real, Real]:
 def stirling_remainder(reciprocal: Real) -> Real:
     """What Stirling's formula leaves of `log(x!)`, from `1 / x`, which may be zero."""
     xp, (is_small, x, t) = namespace(reciprocal), _shifted(reciprocal)
-    series = t * _polynomial(t * t, [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)])
+    series = t * polynomial(t * t, [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)])
     rising = math.prod((x + k) * t for k in range(1, _LEAST_ASYMPTOTIC))
     return series - xp.where(is_small, (x + 0.5) * xp.log(x * t) + xp.log(rising) + _LEAST_ASYMPTOTIC, 0.0)
 
@@ -53,7 +45,7 @@ def log_factorial_remainder(x: Real) -> Real:
 def digamma_remainder(reciprocal: Real) -> Real:
     """`x**2 * (digamma(x) - log(x) + 1 / (2 * x))`, from `1 / x`, which may be zero."""
     xp, (is_small, x, t) = namespace(reciprocal), _shifted(reciprocal)
-    series = _polynomial(t * t, [-b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)])
+    series = polynomial(t * t, [-b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)])
     above, below = 1.0, 2 * x  # of the recurrence's sum of reciprocals, which so takes one division
     for k in range(1, _LEAST_ASYMPTOTIC):
         above, below = above * (x + k) + below, below * (x + k)
@@ -77,5 +69,5 @@ def _tail_coefficients() -> list[float]:
 def mills_ratio(z: Real) -> Real:
     """The normal distribution's tail beyond a positive z, over its density there."""
     x = z * math.sqrt(0.5)
-    smooth = _polynomial((x - _TAIL_CENTRE) / (x + _TAIL_CENTRE), _tail_coefficients())
+    smooth = polynomial((x - _TAIL_CENTRE) / (x + _TAIL_CENTRE), _tail_coefficients())
     return math.sqrt(math.pi / 2) * smooth / (1 + 2 * x)

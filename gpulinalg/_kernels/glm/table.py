@@ -21,15 +21,15 @@ def _blocks(stop: Operand, size: int) -> Iterator[list[Operand]]:
         yield [first, *(smaller(first + i, stop - 1) for i in range(1, size))]
 
 
-def _tiles(q: Operand) -> Iterator[list[tuple[Operand, Operand]]]:
+def _tiles(q: Operand, has_triangle: bool) -> Iterator[list[tuple[Operand, Operand]]]:
     """Places in a lower triangle, and with None for a row, in a vector."""
     height, width = _TILE
     if isinstance(q, int):
-        pairs = [(a, b) for a in (*range(q), None) for b in range(q if a is None else a + 1)]
+        pairs = [(a, b) for a in (*range(q * has_triangle), None) for b in range(q if a is None else a + 1)]
         count = -(-len(pairs) // (height * width))
         yield from (pairs[len(pairs) * i // count : len(pairs) * (i + 1) // count] for i in range(count))
         return
-    for some in _blocks(q, height):
+    for some in _blocks(q, height) if has_triangle else ():
         yield from ([(a, b) for a in some for b in others] for others in _blocks(some[-1] + 1, width))
     yield from ([(None, b) for b in others] for others in _blocks(q, 2 * width))
 
@@ -117,26 +117,28 @@ class Table:
     def residual_size(self, i: Operand) -> Operand:
         return rows.residual_size(self._row(i), self.eta[i])
 
-    def weigh(self, stage: Stage, mean_of_y: Operand, nuisance: Operand, inverse_root: Foreign = None) -> Sums:
+    def weigh(
+        self, stage: Stage, mean_of_y: Operand, nuisance: Operand, inverse_root: Foreign = None, has_cost: bool = True
+    ) -> Sums:
         def of_row(i: Operand) -> Sums:
             variance = Variable(0.0)
             for j in loop(0 if inverse_root is None else self.q):
                 variance += self._times(i, inverse_root.mT[j])[0] ** 2
             found = rows.weighted(self.model, stage, self._row(i), self.eta[i], mean_of_y, nuisance, variance)
             self.weight[i], self.score[i] = found.weight, found.score
-            return found.sums
+            return found.sums if has_cost else found.sums._replace(cost=0.0)
 
         return self._over_rows(Sums, of_row)
 
     def likelihood_sums(self, dispersion: Operand, nuisance: Operand) -> Sums:
         return self._over_rows(Sums, lambda i: rows.likelihood_sums(self.model, self._row(i), dispersion, nuisance))
 
-    def multiply(self, products: View) -> None:
+    def multiply(self, products: View, has_triangle: bool = True) -> None:
         """As in `Linearised`, from the last `weigh`."""
-        for pairs in _tiles(self.q):
+        for pairs in _tiles(self.q, has_triangle):
             sums = [Variable(0.0) for _ in pairs]
             for i in each(self.length):
                 for own, (a, b) in zip(sums, pairs, strict=True):
                     own += (self.score[i] if a is None else self.weight[i] * self.x[i, a]) * self.x[i, b]
             for own, (a, b) in zip(sums, pairs, strict=True):
-                products[self.q if a is None else a, b] = total(own)
+                products[products.shape[0] - 1 if a is None else a, b] = total(own)

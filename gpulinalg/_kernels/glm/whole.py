@@ -1,10 +1,11 @@
 """The whole iteration as one traced kernel. A member's rows are read once, and stay in its lane or team until it ends."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 from ..._backend import Foreign
-from ..._backend.errors import OK, SEPARATED, TRY_NEXT
+from ..._backend.errors import FAILED, OK, SEPARATED, TRY_NEXT
 from ..._backend.noise import DOUBLE
 from ..._codegen import (
     Operand,
@@ -32,7 +33,7 @@ from ..block import Block
 from ..traced import ColumnNoise
 from ..triangles import Lower, scratch_for_rows
 from . import rules
-from .contract import Constants, Estimates, Model, Settings
+from .contract import Constants, Estimates, Model, Settings, Sums
 from .median import median_of
 from .table import Table
 
@@ -105,29 +106,45 @@ class _Fit:
             self.params[j] = self.taken[j] + self.step[j]
         return self.table.move_to(self.params, self.step)
 
-    def _scales(self, steps: Operand, is_busy: Operand) -> tuple[Operand, Operand]:
+    def _scales(self, is_busy: Operand) -> tuple[Operand, Operand]:
         """The one to use, and the residuals' own."""
         table, sizes = self.table, self.table.score
         for i in each(table.length):
             sizes[i] = table.residual_size(i)
         median = median_of(sizes, table.length, self.survey.nobs, rules.NORMAL_MEDIAN * self.control.nuisance, is_busy)
         wanted = rules.scale_of(median, self.control, self.survey)
-        return rules.damped(self.control.nuisance, wanted, steps), wanted
+        return rules.damped(self.control, wanted), wanted
+
+    def _weigh(self, penalty: Operand, nuisance: Operand, size: Operand, is_busy: Operand) -> Sums:
+        """With the penalty in the cost. Its logarithms take half of a pass, so they are left out if they can be."""
+        weigh = partial(
+            self.table.weigh, "step", self.mean_of_y, nuisance, self.inverse_root if self.model.firth else None
+        )
+        if not rules.has_safe_steps(self.model):
+            return (sums := weigh())._replace(cost=penalty + sums.cost)
+        is_safe, cost, weight = rules.is_safe(self.control, size), Variable(self.control.cost), Variable(0.0)
+        with when(has_cost := any_lane(is_busy & ~is_safe)):
+            weight.set((sums := weigh()).weight)
+            cost.set(where(is_safe, cost, penalty + sums.cost))
+        with when(~has_cost):
+            weight.set(weigh(has_cost=False).weight)
+        return Sums(cost, weight)
 
     def advance(self, size: Operand, steps: Operand, is_busy: Operand) -> None:
         """From the `params`, if the step of this size is taken."""
         model, control = self.model, self.control
-        nuisance, wanted = self._scales(steps, is_busy) if model.is_robust else (control.nuisance + control.change, 0.0)
+        nuisance, wanted = self._scales(is_busy) if model.is_robust else (control.nuisance + control.change, 0.0)
         cost = self.constants.penalty * sum_over(self.q, lambda j: self.params[j] ** 2, start=1)
         if model.firth:
             self.table.weigh("information", self.mean_of_y, nuisance)
             self._factor()
             self.lower.invert_transpose(self.inverse_root)
             cost -= 2 * sum_over(self.q, lambda j: log(self.products[j, j]))
-        sums = self.table.weigh("step", self.mean_of_y, nuisance, self.inverse_root if model.firth else None)
-        (step, noise), cost = self._solve(sums.weight), cost + sums.cost
+        sums = self._weigh(cost, nuisance, size, is_busy)
+        (step, noise), cost = self._solve(sums.weight), sums.cost
         is_taken, (refused, share) = rules.is_taken(control, cost, size), rules.after_refusal(control, size)
-        taken = rules.after_step(model, cost, noise, nuisance, wanted, sums, self.survey)
+        taken = rules.after_step(model, cost, noise, nuisance, sums, self.survey, size)
+        taken = rules.with_scale(taken, control, wanted, steps, self.survey) if model.is_robust else taken
         following = [where(is_taken, *both) for both in zip(taken, refused, strict=True)]
         with when(is_busy):
             self.is_determined.set(
@@ -188,6 +205,8 @@ class _Fit:
                 where(status == SEPARATED, receded, self.params[j]),
                 self.shift[j],
             )
+        has_run_out = (status == TRY_NEXT) & (steps >= self.settings.most_steps) & (not self.model.may_separate)
+        status = where(has_run_out, FAILED, status)
         out.status[member] = where(((status == OK) & ~is_sound) | (self.survey.faults > 0), TRY_NEXT, status)
 
 

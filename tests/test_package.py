@@ -27,7 +27,7 @@ ORDER = [
     ["_sources"],
     ["_summaries"],
     ["_regression", "_pca", "_cur"],
-    ["_rolling", "_scan", "_ridge", "_bounded", "_curves"],
+    ["_rolling", "_scan", "_ridge", "_bounded", "_curves", "_glm"],
     ["_estimators"],
 ]
 LAYERS = {folder: height for height, folders in enumerate(ORDER) for folder in folders}

@@ -22,7 +22,7 @@ _SAMPLE_STEP, _SAMPLE_PER_COLUMN, _LEAST_SAMPLE, _SAMPLE_STEPS = 23, 200, 2**14,
 _LEAST_KEEPING_COLUMNS, _MOST_MOVED = 24, 0.2
 _MOST_COST_OF_REST = 2.0  # for each row, relative to the sample's
 
-_Start: TypeAlias = tuple[HostArray, rules.Control, HostArray]  # parameters, and last the design's rank
+_Start: TypeAlias = tuple[HostArray, rules.Control, HostArray]  # the first step, and last the design's rank
 
 
 class _State(NamedTuple):
@@ -100,11 +100,10 @@ class Iteration:
         shift = shift if surveyed.shift is None else surveyed.shift
         control = rules.first_control(zeros[:, 0], constants, self.settings)
         status, null = rules.first_status(self.model, survey, self.settings), zeros.copy()
-        state = _State(np.arange(members), surveyed, constants, shift, zeros, zeros, control, status, *zeros.T[[0] * 3])
-        point = self._point(state)
-        null[:, 0] = rules.null_level(self.model, survey, point.mean_of_y, self.settings)
-        first, control, rank = self._from_sample(state) or self._from_targets(state, point)
-        return state._replace(taken=null, step=first - null, control=control, rank=rank, last_rank=rank)
+        null[:, 0] = rules.null_level(self.model, survey, rules.mean_of_y(survey, low[:, 0], high[:, 0]), self.settings)
+        state = _State(np.arange(members), surveyed, constants, shift, null, zeros, control, status, *zeros.T[[0] * 3])
+        step, control, rank = self._from_sample(state) or self._from_targets(state, self._point(state))
+        return state._replace(step=step, control=control, rank=rank, last_rank=rank)
 
     def _from_targets(self, state: _State, point: Point) -> _Start:
         found = self.all.linearise("start", point, self.wanted)
@@ -132,7 +131,7 @@ class Iteration:
         control = state.control._replace(
             cost=_MOST_COST_OF_REST * _SAMPLE_STEP * figures.cost, nuisance=figures.nuisance
         )
-        return params, control, figures.rank
+        return params - state.taken, control, figures.rank
 
     def _is_done(self, state: _State, steps: int) -> Foreign:
         has_lost_rank = (state.last_rank < state.rank) & (not self.model.is_robust)

@@ -95,11 +95,10 @@ def _in_use(row: Observed, value: Real) -> Real:
 def weighted(
     model: Model, stage: Stage, row: Observed, eta: Real, mean_of_y: Real, nuisance: Real, variance: Real = None
 ) -> Weighted:
-    """`variance` is that of the row's predictor, for Firth's step. The start has a predictor of its own."""
+    """`variance` is that of the row's predictor, for Firth's step. The start aims at a predictor of its own."""
     xp = namespace(row.y)
-    if stage == "start":
-        eta = model.link.of_mean(model.family.start(row.y, mean_of_y))
-    terms = model.family.row(at := Fitting(row.y, row.weight, *model.link.means(eta), nuisance))
+    own_eta = model.link.of_mean(model.family.start(row.y, mean_of_y)) if stage == "start" else eta
+    terms = model.family.row(at := Fitting(row.y, row.weight, *model.link.means(own_eta), nuisance))
     weight, score = terms.information, row.weight * terms.score
     if stage == "curvature":
         return Weighted(_in_use(row, row.weight * terms.curvature), score, Sums())
@@ -112,7 +111,7 @@ def weighted(
         score = row.weight * (terms.score + _FAINT * _side(model, row))
     weight = row.weight * weight
     if stage == "start":
-        score = score + weight * (eta - row.offset)
+        score = score + weight * (own_eta - eta)
         is_usable = (row.weight != 0) & xp.isfinite(score + 0 * terms.cost)
         weight = xp.where(is_usable, weight, 0.0)
         return Weighted(weight, xp.where(is_usable, score, 0.0), Sums(weight=weight))

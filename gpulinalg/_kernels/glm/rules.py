@@ -74,7 +74,7 @@ def first_status(model: Model, survey: Survey, settings: Settings) -> Integer:
 
 
 def null_level(model: Model, survey: Survey, mean: Real, settings: Settings) -> Real:
-    """An intercept alone, toward which a start that the family cannot have is drawn."""
+    """An intercept alone. The first step is from there, and so is drawn toward a mean that the family can have."""
     level = model.link.of_mean(model.family.start(mean, mean)) - survey.offset / survey.weight
     return namespace(level).where(namespace(level).isfinite(level), settings.centre * level, 0.0)
 

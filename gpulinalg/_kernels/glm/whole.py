@@ -63,7 +63,6 @@ class _Fit:
         self.table.widen(self.low, self.high)
         for j in each(q):
             self.shift[j] = where(j > 0, rules.shift_of(self.low[j], self.high[j], settings.centre), 0.0)
-            self.params[j] = 0.0
         self.table.take_off(self.shift)
         self.mean_of_y = rules.mean_of_y(self.survey, self.low[0], self.high[0])
 
@@ -90,14 +89,15 @@ class _Fit:
         return step[0], rules.noise_of(self.model, terms, self.high[0] - self.low[0])
 
     def start(self) -> None:
-        sums = self.table.weigh("start", self.mean_of_y, self.settings.nuisance_factor * self.constants.nuisance)
-        (first, noise), level = (
-            self._solve(sums.weight),
-            rules.null_level(self.model, self.survey, self.mean_of_y, self.settings),
-        )
+        level = rules.null_level(self.model, self.survey, self.mean_of_y, self.settings)
         for j in each(self.q):
-            self.taken[j] = where(j == 0, level, 0.0)
-            self.step[j] = first[j] - self.taken[j]
+            self.taken[j] = self.params[j] = where(j == 0, level, 0.0)
+        for i in each(self.table.length):
+            self.table.eta[i] = level + self.table.observed.offset[i]
+        nuisance = self.settings.nuisance_factor * self.constants.nuisance
+        step, noise = self._solve(self.table.weigh("start", self.mean_of_y, nuisance).weight)
+        for j in each(self.q):
+            self.step[j] = step[j]
         self.control = rules.Control._make(map(Variable, rules.first_control(noise, self.constants, self.settings)))
         self.is_determined = Variable(splat(True))
 

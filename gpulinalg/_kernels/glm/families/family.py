@@ -52,4 +52,4 @@ def side_of_count(y: Real) -> Real:
 
 
 def start_of_count(y: Real, mean_of_all: Real) -> Real:
-    return y + 0.5 * namespace(y).minimum(mean_of_all, 1.0)
+    return y + 0.5 * namespace(y).where((mean_of_all > 0) & (mean_of_all < 1), mean_of_all, 1.0)

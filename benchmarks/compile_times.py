@@ -34,6 +34,8 @@ def first_calls():
         "`curve_fit`, for each new model",
         lambda: gl.curve_fit(lambda t, a, k: a * np.exp(k * t), y, np.exp(y), [2, 0]),
     )
+    yield "`glm` or `rlm`, a batch, for each family, link and width", lambda: gl.glm(x[..., :6], y > 0, "binomial")
+    yield "The same, tall", lambda: gl.glm(rows[:, :20], rows[:, -1] > 0, "binomial")
     yield "`pca` with gaps", lambda: gl.pca(with_gaps, 1, missing="fit")
 
 

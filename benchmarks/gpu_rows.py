@@ -8,7 +8,7 @@ import numpy as np
 import gpulinalg as gl
 from gpulinalg._backend.arrays import to_numpy
 
-from . import answers, curve_rows
+from . import answers, curve_rows, glm_rows
 from .case import Case, assert_near, row
 from .field_rows import with_gaps
 
@@ -203,6 +203,19 @@ def decays(bench):
 @row("G8-spots", "curve_fit, C23 with 10,000,000 fits", faster=20)
 def spots(bench):
     return many_curves(curve_rows.spot, *curve_rows.spots(bench, bench.few(10_000_000)))
+
+
+@row("G8-logistic", "glm, C24 with 2,500,000 fits", faster=20)
+def logistic(bench):
+    """The CPU takes as many fits as C24 has."""
+    x, y = glm_rows.outcomes(bench, bench.few(2_500_000), 200, 6)
+    step = max(len(y) // 50_000, 1)
+    on_cpu = partial(gl.glm, to_numpy(x[::step]), to_numpy(y[::step]), "binomial")
+
+    def check(fit):
+        assert_near(fit.stderr[::step], on_cpu().stderr, 1e-7)
+
+    return Case(partial(gl.glm, x, y, "binomial"), check, {"the CPU": on_cpu}, {}, step)
 
 
 @row("G9", "lstsq by SVD, 1,000,000 x 100")

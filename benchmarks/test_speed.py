@@ -12,7 +12,17 @@ import pytest
 
 import gpulinalg as gl
 
-from . import cpu_rows, curve_rows, field_rows, gpu_rows, inference_rows, large_rows, many_fits_rows, penalty_rows  # noqa: F401
+from . import (  # noqa: F401
+    cpu_rows,
+    curve_rows,
+    field_rows,
+    glm_rows,
+    gpu_rows,
+    inference_rows,
+    large_rows,
+    many_fits_rows,
+    penalty_rows,
+)
 from .case import ROWS, Bench
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpulinalg.RankWarning")

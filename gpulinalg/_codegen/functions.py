@@ -99,7 +99,7 @@ def from_bits(bits: Operand) -> Value:
 
 
 def polynomial(x: Operand, coefficients: Sequence[Operand]) -> Operand:
-    """From the constant term up, also of an array. Estrin's scheme pairs the terms, so that few steps wait for another."""
+    """From the constant term up. Estrin's scheme pairs the terms, so few steps wait for another."""
     pairs = [coefficients[i : i + 2] for i in range(0, len(coefficients), 2)]
     sums = [pair[0] + x * pair[1] if pair[1:] else pair[0] for pair in pairs]
     return polynomial(x * x, sums) if sums[1:] else sums[0]

@@ -16,27 +16,23 @@ from .._backend import (
     Real,
     cast,
     concat_members,
+    from_host,
     full,
-    identity,
     is_on_host,
     namespace,
     nan_unless,
 )
 from .._backend.errors import NO_DATA, OK, RANK_DEFICIENT, UnusableValueError
-from .._backend.linalg import scaled_cholesky
-from .._kernels.glm import Estimates, Figures, Model, Point, Settings
-from .._kernels.sandwich import ScoreSums
+from .._kernels.glm import Estimates, Figures, Model, Settings
 from .._kernels.statistics import Fits, tally_and_screen
-from .._regression.covariance.estimator import Covariance, Sandwich
-from .._regression.fitting import fit_stack, join
+from .._regression.covariance.estimator import Covariance
 from .._regression.method import Method
-from .._regression.no_regressors import has_no_regressors, with_zero_column, without_zero_column
-from .._regression.row_pass import RowPass, Scores
+from .._regression.no_regressors import has_no_regressors, with_zero_column
 from .._regression.statistics import statistics
 from .._sources import Call, Problem, Reader, Source, posed
 from .ladder import Job, estimate, figures_in
-from .passes import Passes
 from .reports import check_range, warn_of
+from .sandwich import sandwich_fits
 
 
 class _Fitted(NamedTuple):
@@ -44,45 +40,9 @@ class _Fitted(NamedTuple):
     robust: Fits | None  # of the last least-squares problem, for its sandwich
 
 
-def _curvature_products(scores: Scores) -> Array:
-    assert scores.block.curvature is not None
-    return (scores.basis * (scores.block.curvature[:, :, None] - 1)).mT @ scores.basis
-
-
-def _with_observed_information(sandwich: Sandwich, rows: RowPass) -> ScoreSums:
-    """As the bread, which stays right if the mean's form is wrong too. In the rows' basis the expected one is 1."""
-    excess = rows.fold(_curvature_products, lambda a, b: a + b)
-    xp = namespace(excess)
-    _, root, exists = scaled_cholesky(
-        excess + identity(excess.shape[1], excess), xp.all(xp.isfinite(excess), axis=(1, 2))
-    )
-    return sandwich(rows._replace(bread=nan_unless(exists, root @ root.mT)))
-
-
-def _robust_fits(job: Job, method: Method, rows: Reader, estimates: Estimates) -> Fits:
-    params, nuisance = nan_unless(estimates.status <= RANK_DEFICIENT, estimates.params), figures_in(estimates).nuisance
-    point, is_canonical = Point(estimates.shift, params, params, nuisance, nuisance, nuisance), job.model.is_canonical
-    if not is_canonical:
-        method = method._replace(
-            covariance=method.covariance._replace(
-                sandwich=partial(_with_observed_information, method.covariance.sandwich)
-            )
-        )
-    parts, done = [], 0
-    for part in rows.split() or [rows]:
-        own = Point._make(None if each is None else each[done : done + part.members, ...] for each in point)
-        parts.append(
-            fit_stack(
-                method, Passes(job.model, job.settings, part).working("end", own, with_curvature=not is_canonical)
-            )
-        )
-        done += part.members
-    return (join(parts) if rows.p else without_zero_column(join(parts))).fits
-
-
 def _fit_stack(job: Job, method: Method, rows: Reader) -> tuple[_Fitted, bool]:
     estimates, was_careful = estimate(job, rows)
-    return _Fitted(estimates, _robust_fits(job, method, rows, estimates) if method.is_robust else None), was_careful
+    return _Fitted(estimates, sandwich_fits(job, method, rows, estimates) if method.is_robust else None), was_careful
 
 
 def _without_members(like: Array, q: int) -> Estimates:
@@ -117,11 +77,12 @@ def _as_fits(fitted: _Fitted, figures: Figures, params: Array) -> Fits:
 
 def _blanked(estimates: Estimates) -> Estimates:
     """With NaN for the members that have no estimate, but for the counts of their rows and steps."""
-    xp, is_solved = namespace(estimates.params), estimates.status <= RANK_DEFICIENT
-    figures = Figures._make(nan_unless(is_solved, each) for each in figures_in(estimates))
-    counts = {name: getattr(figures_in(estimates), name) for name in ("nobs", "iterations")}
-    figures = figures._replace(rank=xp.where(is_solved, figures.rank, 0.0), **counts)
-    return estimates._replace(params=nan_unless(is_solved, estimates.params), figures=xp.stack(figures, axis=1))
+    is_solved, figures = estimates.status <= RANK_DEFICIENT, estimates.figures
+    kept = from_host(
+        np.array([{"nobs": 1, "iterations": 1, "rank": 0}.get(each, np.nan) for each in Figures._fields]), figures
+    )
+    figures = namespace(figures).where(is_solved[:, None], figures, figures * kept)
+    return estimates._replace(params=nan_unless(is_solved, estimates.params), figures=figures)
 
 
 def with_constants(problem: Problem, penalty: HostArray, nuisance: HostArray) -> Problem:

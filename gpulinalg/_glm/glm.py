@@ -115,7 +115,7 @@ def glm(
         The factor of the variance. "pearson" estimates it, which is the default for "gamma" and "gaussian" and gives a
         quasi-likelihood for the others. Their default is 1.
     overdispersion : float or array, (k,) or (..., k), optional
-        For "negative_binomial", the α of the variance μ + αμ². The default estimates it for each fit.
+        For "negative_binomial", the ``a`` of the variance ``mean + a * mean**2``. By default each fit estimates it.
     firth : bool
         For the logit link, add Firth's penalty, which reduces the bias and has finite estimates on separated data.
     weights : array, (n,), (..., n) or the shape of `y`, optional
@@ -147,10 +147,8 @@ def glm(
     (array([4.]), array([0.5]))
     """
     model, alphas = _model(family, link, overdispersion, firth), checked_alphas(alpha, "alpha")
-    factor, options = (
-        _dispersion(model, dispersion),
-        (missing, min_nobs, cov_type, maxlags, None, "auto", clusters, keep_covariance),
-    )
+    factor = _dispersion(model, dispersion)
+    options: Foreign = missing, min_nobs, cov_type, maxlags, None, "auto", clusters, keep_covariance
     nuisance = checked_alphas(_FIRST_OVERDISPERSION if overdispersion is None else overdispersion, "overdispersion")
     plain, penalised = (check_method(fit_intercept, each, *options) for each in (0.0, 1.0))
     if model.firth and (alphas.any() or plain.is_robust):

@@ -4,7 +4,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._backend import Array, Foreign, HostArray, chosen_members, from_host, is_on_host, namespace, to_host
+from .._backend import Array, Foreign, HostArray, chosen_members, is_on_host, namespace, to_host
 from .._backend.errors import OK, RANK_DEFICIENT, SEPARATED, TRY_NEXT, UnusableValueError
 from .._backend.noise import SMALLEST_NORMAL, Precision
 from .._kernels.glm import Constants, Estimates, Figures, Linearised, Point, Stage, Surveyed, Wanted, rules
@@ -43,7 +43,8 @@ def _median(sizes: list[Array], count: HostArray) -> HostArray:
     """Of the `count` least in each member."""
     xp, middle = namespace(sizes[0]), np.c_[np.maximum(count - 1, 0) // 2, count // 2].astype(np.int64)
     ordered = xp.sort(sizes[0] if len(sizes) == 1 else xp.concat(sizes, axis=1), axis=1, stable=False)
-    return np.asarray(to_host(xp.take_along_axis(ordered, from_host(middle, ordered), axis=1)).mean(axis=1))
+    between = to_host(ordered[:, int(middle.min()) : int(middle.max()) + 1])
+    return np.asarray(np.take_along_axis(between, middle - middle.min(), axis=1).mean(axis=1))
 
 
 class Iteration:
@@ -216,7 +217,7 @@ class Iteration:
         dispersion = rules.dispersions(model, survey, sums, solved.rank, self.settings)[1]
         if model.family.saturated and (dispersion != point.dispersion).any():
             sums = self.all.linearise("end", point._replace(dispersion=dispersion), "sums").sums
-        # Rows that a robust loss has rejected, or whose weights have vanished, may have been all that determined a term.
+        # Rows that were rejected, or whose weights have vanished, may have been all that determined a term.
         has_lost_rank = np.minimum(state.last_rank, solved.rank) < np.maximum(state.rank, solved.rank)
         status = np.where(has_lost_rank, RANK_DEFICIENT if model.is_robust else TRY_NEXT, solved.status)
         status = np.where(

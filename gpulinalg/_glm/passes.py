@@ -39,22 +39,22 @@ def _merge(a: Linearised, b: Linearised) -> Linearised:
     )
 
 
-class _Working(NamedTuple):
-    """Makes a block into the least-squares problem of a step. It can be sent to a worker."""
-
-    stage: Stage
-    penalty: HostArray | None  # the weights are divided by it, and the target is then for the parameters themselves
-    with_curvature: bool
-
-    def __call__(self, rows_at: Callable[[Stage, Block], list[Array]], block: Block) -> Block:
-        xp, (weight, score, linear) = namespace(block.y), rows_at(self.stage, block)
-        target = score / weight
-        if self.penalty is not None:
-            weight, target = weight / from_host(self.penalty[:, None], weight), target + linear
-        weight = xp.where(xp.isfinite(target), weight, 0.0)
-        curvature = xp.where(weight > 0, rows_at("curvature", block)[0] / weight, 0.0) if self.with_curvature else None
-        x = as_float64(block.x) if block.x.shape[2] else xp.zeros_like(target[:, :, None])  # as in `no_regressors`
-        return Block(x, target[:, :, None], weight, block.keys, curvature=curvature)
+def _as_least_squares(
+    stage: Stage,
+    penalty: HostArray | None,
+    with_curvature: bool,
+    rows_at: Callable[[Stage, Block], list[Array]],
+    block: Block,
+) -> Block:
+    """The weights are divided by any penalty, and the target is then for the parameters and not for their step."""
+    xp, (weight, score, linear) = namespace(block.y), rows_at(stage, block)
+    target = score / weight
+    if penalty is not None:
+        weight, target = weight / from_host(penalty[:, None], weight), target + linear
+    weight = xp.where(xp.isfinite(target), weight, 0.0)
+    curvature = xp.where(weight > 0, rows_at("curvature", block)[0] / weight, 0.0) if with_curvature else None
+    x = as_float64(block.x) if block.x.shape[2] else xp.zeros_like(target[:, :, None])  # as in `no_regressors`
+    return Block(x, target[:, :, None], weight, block.keys, curvature=curvature)
 
 
 class _WorkingRows(Reader):
@@ -117,7 +117,7 @@ class Passes(NamedTuple):
     def working(
         self, stage: Stage, point: Point, penalty: HostArray | None = None, with_curvature: bool = False
     ) -> Reader:
-        rows, working = self.rows, _Working(stage, penalty, with_curvature)
+        rows, working = self.rows, partial(_as_least_squares, stage, penalty, with_curvature)
         of_block = partial(working, partial(glm.working_rows, self.model, self.settings, point, self._is_traced))
         if (whole := rows.sparse) is not None:
             given = sparse.opened(self.model, self.settings, point, whole.matrix, whole.beside)

@@ -41,19 +41,18 @@ def _separation_note(problem: Problem, model: Model, estimates: Estimates, count
         named = np.flatnonzero(parts > _LEAST_PART * parts.max(initial=0)).tolist()
         if 0 < len(named) <= min(_MOST_NAMED, len(parts) - 1):
             cause += f" ({describe_column('X', named, problem.call.columns)} involved)"
-    return f"{count} of {total} fits have no finite estimate, and are NaN with status SEPARATED: y is constant, or {cause}. {remedy}."
+    outcome = f"{count} of {total} fits have no finite estimate, and are NaN with status SEPARATED"
+    return f"{outcome}: y is constant, or {cause}. {remedy}."
 
 
 def _failure_note(model: Model, count: int, total: int) -> str:
-    cause = "Their steps did not settle."
+    cause, safe = "Their steps did not settle.", "logit" if model.family_name == "binomial" else "log"
     if model.is_robust:
         cause += " They may have too few rows for a scale; try loss='huber', or ols."
-    elif model.link_name not in ("logit", "probit", "cloglog") and model.family_name != "gaussian":
-        cause = (
-            "Their best mean may lie at the edge of what the family allows; try its default link, or 'log' for 'gamma'."
-        )
+    elif model.link_name not in (safe, "probit", "cloglog") and model.family_name != "gaussian":
+        cause = f"Their best mean may lie at the edge of what the family allows; try link={safe!r}."
     elif model.link_name != "identity" and model.family_name == "gaussian":
-        cause = f"Their best mean may be one that the {model.link_name} link cannot reach, such as zero; try link='identity'."
+        cause = f"Their best mean may be one that the {model.link_name} link cannot reach; try link='identity'."
     return f"{count} of {total} fits did not converge, and are NaN with status FAILED. {cause}"
 
 

@@ -44,7 +44,7 @@ class GLMResult(_Iterated):
     dispersion : array, fits
         The factor of the variance, as given or as estimated from `pearson_chi2`.
     overdispersion : array, fits, or None
-        For the negative binomial family, the α of the variance μ + αμ².
+        For the negative binomial family, the ``a`` of the variance ``mean + a * mean**2``.
     iterations : array, fits
         The steps that were tried.
     family, link : str

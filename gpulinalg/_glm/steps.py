@@ -1,4 +1,4 @@
-"""The linear algebra of a step, on the host: Cholesky's method, or where that lacks the digits, the solvers of `ols`."""
+"""A step, solved on the host: Cholesky's method, or if that lacks the digits, the solvers of `ols`."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from .._backend import Foreign, HostArray, all_to_host, as_float64, map_fields, take_members
 from .._backend.errors import FAILED, OK
-from .._backend.linalg import row_squares, scaled_cholesky
+from .._backend.linalg import scaled_cholesky
 from .._backend.noise import DOUBLE, Precision, summation_error
 from .._kernels import Options
 from .._kernels.glm import Linearised, Point, Stage, rules
@@ -56,11 +56,11 @@ def _by_cholesky(
     matrix[:, range(q), range(q)] += penalties
     is_usable = np.isfinite(found.products).all(axis=(1, 2)) & (squares + penalties > 0).all(axis=1)
     _, root, exists = map(np.asarray, scaled_cholesky(matrix, is_usable))
-    gradient, variance = found.products[:, -1, :] - penalties * point.params, row_squares(root)
+    gradient, variance = found.products[:, -1, :] - penalties * point.params, np.vecdot(root, root)
     noise = np.r_[0.0, np.resize(precision.column_noise, q - 1)]
-    shares = rules.error_shares(variance, squares, found.sums.weight[:, None], point.shift, noise, penalties)
+    errors, shares = rules.error_shares(variance, squares, found.sums.weight[:, None], point.shift, noise, penalties)
     goal = (_STEP_GOALS if is_step else DOUBLE).stderr_error
-    is_accurate = rules.is_accurate(*(each.sum(axis=1) for each in shares), summation_error(passes.rows.n), goal)
+    is_accurate = rules.is_accurate(errors.sum(axis=1), shares.sum(axis=1), summation_error(passes.rows.n), goal)
     status = np.where(is_usable & exists & is_accurate, OK, FAILED).astype(np.int8)
     solved = status, np.full(members, q - 1.0), (root @ (root.mT @ gradient[:, :, None]))[:, :, 0]
     if is_step:
@@ -88,7 +88,7 @@ def _by_ladder(
         fits.coef[:, 0, :],
         fits.intercept,
         fits.unit_stderr,
-        *[fits.inverse] * options.keep_inverse,
+        *([] if fits.inverse is None else [fits.inverse]),
     )
     status, rank, coef, intercept, unit_stderr, *inverse = all_to_host(*map(as_float64, wanted))
     found = np.c_[intercept[:, 0] + np.vecdot(point.shift[:, 1:], coef), coef]
@@ -110,12 +110,11 @@ def solve(
     (members, q), is_step = point.params.shape, stage in ("start", "step")
     is_wanted = is_wanted & np.isfinite(found.sums.weight)
     if found.products is None:
-        shapes = (members,), (members, q), (members, q), (members, q, q)
-        rank, step, unit_stderr, inverse = (
-            np.full(shape, np.nan) if wanted else None
-            for shape, wanted in zip(shapes, (True, True, not is_step, keeps_inverse), strict=True)
+        unit_stderr = None if is_step else np.full((members, q), np.nan)
+        inverse = np.full((members, q, q), np.nan) if keeps_inverse else None
+        solved = Step(
+            np.full(members, FAILED, np.int8), np.zeros(members), np.zeros((members, q)), unit_stderr, inverse
         )
-        solved = Step(np.full(members, FAILED, np.int8), rank, step, unit_stderr, inverse)
     else:
         solved = _by_cholesky(passes, found, point, penalty, precision, is_step)
         solved, is_wanted = (

@@ -354,9 +354,9 @@ def build_result(
     solver: str,
     labels: Saved | None,
     has_deficient: bool,
-    kind: Foreign = RegressionResult,
+    kind: type[Result] = RegressionResult,  # type: ignore[assignment]
     **extras: Foreign,
-) -> Foreign:
+) -> Result:
     """From `statistics`, whose members hold either all k targets or, k in a row, one each. Labels go back on."""
     call, xp = problem.call, problem.call.where.xp
     shape = leading if problem.single_target else (*leading, problem.k)

@@ -25,7 +25,9 @@ class _SparseRows(Streamed):
         super().__init__(table, index)
         where, xp, parts = table.where, table.where.xp, table.cut(index)
         beside = {
-            name: where.put(each.read(), None if name == "keys" else xp.float64).reshape(1, *each.shape[len(index) :])
+            name: xp.reshape(
+                where.put(each.read(), None if name == "keys" else xp.float64), (1, *each.shape[len(index) :])
+            )
             for name, each in parts.items()
             if name != "x"
         }

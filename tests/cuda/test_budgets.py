@@ -87,6 +87,11 @@ BUDGETS = {
     "gl.bounded_lstsq(B, b, upper=0.3, total=1).solution": (40, 3),
     "gl.bounded_lstsq(T, targets).solution": (40, 3),
     "gl.curve_fit(lambda x, a, k: a * np.exp(k * x), B[..., 0], np.exp(B[..., 0]) + b / 9, [1, 0]).stderr": (40, 3),
+    "gl.glm(B[..., :3], b > 0, 'binomial').pvalues": (40, 3),
+    "gl.glm(B[..., :3], b > 0, 'binomial', firth=True).stderr": (40, 3),
+    "gl.glm(B[..., :3], b > 0, 'binomial', link='probit', cov_type='HC1').stderr": (40, 3),
+    "gl.glm(B[0, :, :3], 9 * gaps**2, 'negative_binomial', offset=b[0] / 9, missing='drop').stderr": (40, 3),
+    "gl.rlm(B[..., :3], b).stderr": (40, 3),
     "gl.ridge_cv(T, targets, [1, 100]).coef": (40, 3),
     "gl.ridge_cv(T.T, T[:9].T, [1, 100]).coef": (40, 3),
     "gl.ols(T, targets, alpha=np.arange(1, 21)).coef": (40, 3),
@@ -167,3 +172,16 @@ def test_a_long_curve_takes_a_few_launches_for_each_step(rng):
         fit = gl.curve_fit(lambda x, a, k: a * np.exp(k * x), x, y, [2, 0])
     assert counts.launches <= 40 + 6 * int(fit.iterations)
     assert counts.waits <= 12 + int(fit.iterations)
+
+
+@pytest.mark.parametrize(
+    ("call", "launches", "waits"), [("gl.glm(x, y > 0, 'binomial')", 6, 1), ("gl.rlm(x, y)", 10, 3)]
+)
+def test_a_tall_generalised_fit_takes_a_few_launches_for_each_step(rng, call, launches, waits):
+    import cupy
+
+    arrays = {"x": cupy.asarray(rng.normal(size=(14_000, 3))), "y": cupy.asarray(rng.standard_t(3, 14_000))}
+    with counting() as counts:
+        fit = eval(call, {"gl": gl} | arrays)
+    assert counts.launches <= 40 + launches * int(fit.iterations)
+    assert counts.waits <= 6 + waits * int(fit.iterations)

@@ -21,7 +21,7 @@ MODELS = [(family, link) for family in NAMES for link in FAMILIES[family].links]
 
 @pytest.mark.parametrize(("family", "link"), MODELS)
 def test_each_family_and_link(on, rng, family, link):
-    x, y = planted(rng, family, 200, batch=(3,))
+    x, y = planted(rng, family, 500, batch=(3,))
     weights, offset = rng.integers(0, 4, y.shape) * 1.0, rng.uniform(0, 0.02, y.shape)
     fit = gl.glm(on(x), on(y), family, link=link, weights=on(weights), offset=on(offset))
     for i, used in enumerate(weights > 0):
@@ -53,7 +53,9 @@ def test_real_data(on_each_route, name):
     assert_agrees(gl.glm(on(x), on(y), family, link=link, weights=on(trials)), by_statsmodels(x, given, family, link))
 
 
-@pytest.mark.parametrize(("family", "link"), [("binomial", "logit"), ("binomial", "probit"), ("gamma", "identity")])
+@pytest.mark.parametrize(
+    ("family", "link"), [("binomial", "logit"), ("binomial", "probit"), ("poisson", "identity"), ("gamma", "identity")]
+)
 @pytest.mark.parametrize("cov_type", ["HC0", "HC1", "HAC", "cluster", "two keys"])
 def test_robust_errors(on, rng, family, link, cov_type):
     x, y = planted(rng, family, 300)
@@ -136,7 +138,7 @@ def test_dependent_columns(on, rng):
     expected = by_statsmodels(x, y, "poisson")
     with pytest.warns(gl.RankWarning, match="1 of 1 problems are rank-deficient"):
         fit = gl.glm(on(np.c_[x, 2 * x[:, 0]]), on(y), "poisson")
-    assert (fit.status, fit.rank, fit.df_resid) == (gl.Status.RANK_DEFICIENT, 3, 116)
+    assert (int(fit.status), int(fit.rank), int(fit.df_resid)) == (gl.Status.RANK_DEFICIENT, 3, 116)
     assert_close(fit.coef, np.r_[expected.params[1] / 5, expected.params[2:], expected.params[1] * 2 / 5], 1e-7)
     assert_close(fit.stderr, [np.nan, *expected.bse[2:], np.nan], 1e-7)
     assert_close(fit.aic, expected.aic)
@@ -280,5 +282,5 @@ def test_a_mean_at_the_edge_of_its_family_fails(on):
     x, y = np.arange(8.0), np.array([0, 0, 0, 0, 1, 5, 9, 14.0])
     with pytest.warns(gl.ConvergenceWarning, match="1 of 1 fits did not converge.*edge of what the family allows"):
         fit = gl.glm(on(x), on(y), "poisson", link="identity")
-    assert fit.status == gl.Status.FAILED
+    assert host(fit.status) == gl.Status.FAILED
     assert np.isnan([*host(fit.coef), host(fit.llf)]).all()

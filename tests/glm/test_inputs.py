@@ -98,7 +98,7 @@ def test_a_long_fit_is_not_misled_by_its_sample(rng):
     x, y = planted(rng, "poisson", 400_000, 1)
     x[7], y[7] = 900, 3
     fit = gl.glm(x, y, "poisson")
-    assert fit.status == gl.Status.OK
+    assert host(fit.status) == gl.Status.OK
     assert fit.iterations < 30
     assert_close(np.c_[np.ones(len(x)), x].T @ fit.residuals(x, y), 0, atol=1e-3)
 

@@ -77,7 +77,7 @@ def test_a_term_whose_rows_are_all_rejected_is_not_determined(on, rng):
     x = np.c_[rng.normal(size=40), np.arange(40) < 2]
     y = x[:, 0] + rng.normal(size=40) + np.r_[50, -50, np.zeros(38)]
     with pytest.warns(gl.RankWarning):
-        assert gl.rlm(on(x), on(y), loss="bisquare").status == gl.Status.RANK_DEFICIENT
+        assert host(gl.rlm(on(x), on(y), loss="bisquare").status) == gl.Status.RANK_DEFICIENT
 
 
 def test_short_series_end_although_their_scales_go_round(on_each_route, rng):

@@ -64,7 +64,7 @@ def test_the_least_overlap_gives_an_estimate(on, overlap):
     x, y = np.array([-3, -2, -1, overlap, -overlap, 1, 2, 3]), np.arange(8) // 4 * 1.0
     fit = gl.glm(on(x), on(y), "binomial")
     residuals = y - host(fit.predict(on(x)))
-    assert fit.status == gl.Status.OK
+    assert host(fit.status) == gl.Status.OK
     assert abs(residuals @ x) < 1e-5 * overlap
 
 

@@ -224,7 +224,7 @@ def iterate(linearise: Linearise, box: Box, is_robust: bool, settings: Settings)
         at_minimum = _is_at_minimum(origin, weights := _undamped(origin), settings) & (best.control.predicted == 0)
         return _Turn(places, best, origin, weights, at_minimum)
 
-    def is_done(turn: _Turn, steps: int) -> Array:
+    def is_done(turn: _Turn, steps: int) -> Flag:
         is_hopeless = ~_is_finite(turn.best.point) | (turn.best.point.sums.nobs < settings.min_nobs)
         return turn.at_minimum | is_hopeless | rules.has_stalled(turn.best.control) | (steps == settings.max_iter)
 

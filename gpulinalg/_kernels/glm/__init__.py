@@ -85,7 +85,7 @@ def fit_whole(model: Model, block: Block, settings: Settings, precision: Precisi
     like, (members, n, p), q = block.x, block.x.shape, block.x.shape[2] + 1
     inverse = room(like, (members, q, q))[0] if keeps_inverse else None
     figures = room(like, (len(Figures._fields), members))[0].T
-    out = Estimates(room(like, (members,), dtype="i1")[0], *room(like, *[(members, q)] * 3), figures, inverse)
+    out = Estimates._make([*room(like, (members,), dtype="i1"), *room(like, *[(members, q)] * 3), figures, inverse])
     given = Fixed(model), _width(like, p), block._replace(keys=None), settings
     noise = Noise(ColumnNoise.of(precision, like, max(p, 1)), summation_error(n))
     cost = _USUAL_PASSES * (n + p) * _pass_cost(p)

@@ -10,9 +10,9 @@ from ..._backend import Foreign, Real
 from .families import FAMILIES, Family, robust
 from .links import LINKS
 
-# What a pass over the rows is for: the first guess, a Newton step, Firth's leverages, the errors and statistics, or the
-# observed information in a sandwich.
-Stage: TypeAlias = Literal["start", "step", "information", "end", "curvature"]
+# What a pass over the rows is for: the first guess, a Newton step, Firth's leverages, the errors and statistics, robust
+# errors, or the observed information with its sign.
+Stage: TypeAlias = Literal["start", "step", "information", "end", "sandwich", "curvature"]
 
 # Which rows of `Linearised.products` it is to give: none, the last, or all.
 Wanted: TypeAlias = Literal["sums", "gradient", "products"]
@@ -42,6 +42,10 @@ class Model(NamedTuple):
     @property
     def is_canonical(self) -> bool:
         return self.tests_separation or self.link_name == self.family.canonical
+
+    @property
+    def is_concave(self) -> bool:
+        return self.link_name not in self.family.not_concave
 
     @property
     def has_units(self) -> bool:

@@ -15,7 +15,7 @@ from .table import Table
 class Runs(NamedTuple):
     """A part is so many runs of rows, which go through scratch memory in turn."""
 
-    count: Foreign  # type: ignore[assignment]
+    count: Foreign
     length: Foreign
 
     def starts(self, part: Operand) -> Iterator[Operand]:

@@ -8,8 +8,8 @@ from ..screening.portable import is_usable, is_weight, weight_without_gap
 from .contract import Model, Movement, Observed, Stage, Sums, Survey
 from .families import FAMILIES, Fitting, Row, negative_binomial, robust
 
-# Newton's method takes the observed information, but at least this share of the expected one, which is never negative.
-_LEAST_CURVATURE = 1e-3
+# These take the observed information, but at least this share of the expected one, which is never negative.
+_LEAST_CURVATURE = {"step": 1e-3, "sandwich": 1e-11}
 # A row that is far on the wrong side has a score but next to no weight. It gets this much for each unit of score, or
 # its working residual would swamp the others in a QR factor.
 _LEAST_WEIGHT_PER_SCORE = 1e-12
@@ -56,9 +56,8 @@ def moved(model: Model, row: Observed, linear: Real, change: Real) -> Movement:
     if not model.may_separate:
         return Movement(size)
     side = _side(model, row)
-    return Movement(
-        size, xp.where(side * change > 0, 0.0, size), xp.where((side * linear > 0) | (row.weight == 0), 0.0, 1.0)
-    )
+    is_misplaced = xp.astype(~(side * linear > 0) & (row.weight != 0), xp.float64)
+    return Movement(size, xp.where(side * change > 0, 0.0, size), is_misplaced)
 
 
 def residual_size(row: Observed, eta: Real) -> Real:
@@ -98,12 +97,12 @@ def weighted(
     """`variance` is that of the row's predictor, for Firth's step. The start aims at a predictor of its own."""
     xp = namespace(row.y)
     own_eta = model.link.of_mean(model.family.start(row.y, mean_of_y)) if stage == "start" else eta
-    terms = model.family.row(at := Fitting(row.y, row.weight, *model.link.means(own_eta), nuisance))
+    terms = model.family.row(at := Fitting(row.y, row.weight, nuisance, *model.link.means(own_eta)))
     weight, score = terms.information, row.weight * terms.score
     if stage == "curvature":
         return Weighted(_in_use(row, row.weight * terms.curvature), score, Sums())
-    if stage == "step" and not model.is_canonical:
-        least = _LEAST_CURVATURE * weight
+    if stage in _LEAST_CURVATURE and not model.is_canonical:
+        least = _LEAST_CURVATURE[stage] * weight
         weight = terms.curvature if model.is_robust else xp.where(terms.curvature > least, terms.curvature, least)
     if not model.has_units:
         least = _LEAST_WEIGHT_PER_SCORE * abs(terms.score)

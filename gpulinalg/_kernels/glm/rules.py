@@ -1,8 +1,8 @@
 """The decisions of iteratively reweighted least squares with step halving. Each takes arrays and traced values alike.
 
-A step is measured by the most that it moves any row's linear predictor. That proves both ways to end. A full Newton step
-that moves no row by much gives scores of the same signs whose products with the columns vanish, and then by Stiemke's
-lemma the estimate exists. A step that moves rows only toward their sides can be repeated without end, and then it does not.
+A step is measured by the most that it moves any row's linear predictor, which proves both ways to end. If a full Newton
+step moves no row by much, it leaves scores of the same signs whose products with the columns vanish, and then the
+estimate exists, by Stiemke's lemma. If a step moves rows only toward their sides, it can be repeated without end.
 """
 
 import math
@@ -150,7 +150,7 @@ def _overdispersion_step(alpha: Real, sums: Sums, survey: Survey) -> tuple[Real,
     is_bolder = (score > 0) & (observed > 0) & (observed < expected)
     step = xp.minimum(score / xp.where(is_near | is_bolder, observed, expected), _MOST_RISE * width)
     step = xp.maximum(step, xp.where(alpha < _LEAST_KEPT * width, -alpha, (_LEAST_KEPT - 1) * alpha))
-    return step, abs(step) / width
+    return step, xp.abs(step) / width
 
 
 def after_step(

@@ -19,7 +19,7 @@ class _Design(portable.Design):
             matrix, xp.where(is_used[0, :][self.rows], matrix.data - shift[0, 1:][matrix.indices], 0.0)
         )
 
-    def times(self, b: Array, rows: slice | None = None) -> Array:
+    def times(self, b: Array, rows: slice | None = None) -> Foreign:
         matrix, ones = (self.matrix, self.ones) if rows is None else (self.matrix[rows], self.ones[rows])
         return (matrix @ b[0, 1:, :] + ones * b[0, :1, :])[None, ...]
 
@@ -36,7 +36,7 @@ class _Design(portable.Design):
         out[0, 1:-1, 1:] = column_products(
             with_values(self.matrix, self.matrix.data * xp.sqrt(weight[0, :])[self.rows])
         )
-        out[:, :-1, :1], out[:, -1:, :] = self.gradient(weight * self.ones.T).transpose(0, 2, 1), self.gradient(score)
+        out[:, :-1, :1], out[:, -1:, :] = self.gradient(weight * self.ones.T).mT, self.gradient(score)
         return out
 
 

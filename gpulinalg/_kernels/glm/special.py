@@ -1,4 +1,4 @@
-"""Special functions that the array API lacks, in forms that do not cancel. Each takes arrays and traced values alike."""
+"""Special functions that the array API lacks, in forms that do not cancel. They take traced values too."""
 
 import math
 from functools import cache

@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from ..._backend import Foreign
 from ..._codegen import Operand, Variable, View, at_run_time, each, larger, largest, least, loop, smaller, total, where
-from ..block import Block
 from ..triangles import scratch_for_rows
 from . import rows
 from .contract import Model, Movement, Observed, Stage, Sums, Survey
@@ -58,11 +57,9 @@ class Table:
         joined = total if is_sum else largest
         return kind._make(0.0 if type(term) is float else joined(own) for own, term in zip(totals, terms, strict=True))
 
-    def load(self, block: Block, member: Operand, first: Operand | None, centre: Operand, drop: Operand) -> Survey:
+    def load(self, block: Foreign, member: Operand, first: Operand | None, centre: Operand, drop: Operand) -> Survey:
         """All its rows; or those from a `first`, of which any beyond its last are left out."""
-        x, y, weights, offset = (
-            None if a is None else a[member] for a in (block.x, block.y, block.weights, block.offset)
-        )
+        x, y, weights, offset = (a and a[member] for a in (block.x, block.y, block.weights, block.offset))
 
         def of_row(i: Operand) -> Survey:
             row, size = i if first is None else smaller(first + i, x.shape[0] - 1), Variable(0.0)

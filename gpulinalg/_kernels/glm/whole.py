@@ -1,4 +1,4 @@
-"""The whole iteration as one traced kernel. A member's rows are read once, and stay in its lane or team until it ends."""
+"""The whole iteration as one traced kernel. A member's rows are read once, and stay in its lane or team."""
 
 import math
 from functools import partial
@@ -48,7 +48,7 @@ class Noise(NamedTuple):
 class _Fit:
     """`taken` are the last parameters that were, and `params` those plus the `step`."""
 
-    def __init__(self, model: Model, q: Operand, block: Block, settings: Settings, member: Operand) -> None:
+    def __init__(self, model: Model, q: Operand, block: Foreign, settings: Settings, member: Operand) -> None:
         self.model, self.settings, self.table = model, settings, Table(model, block.x.shape[1], q)
         self.q = q = at_run_time(q)
         self.products, self.inverse_root, vectors = scratch_for_rows(q + 1, q), scratch_for_rows(q, q), scratch(8, q)

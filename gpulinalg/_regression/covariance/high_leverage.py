@@ -33,7 +33,7 @@ class _Highest(NamedTuple):
 
 def _highest(scores: Scores) -> _Highest:
     """Of the rows that are not mended yet."""
-    xp, (x, y, weights, _) = namespace(scores.basis), scores.block
+    xp, (x, y, weights, *_) = namespace(scores.basis), scores.block
     leverage = scores.leverage
     for is_mended, _ in scores.high:
         leverage = xp.where(is_mended, 0.0, leverage)

@@ -1,8 +1,8 @@
 """A test for separation, as a family whose y is another's `side`.
 
 Data are separated if some change of the linear predictor moves rows only toward their sides, and leaves those that have
-none. That is a linear programme, and this is its logarithmic barrier, which has a minimum just if there is no such change.
-Newton's method otherwise doubles the predictor along one at each step, however deep the rows lay in the fit itself.
+none. That is a linear programme. This is its logarithmic barrier, which has a minimum just if there is no such change.
+Otherwise Newton's method doubles the predictor along one at each step, however far out the rows lay in the fit itself.
 """
 
 from ...._backend import namespace

@@ -22,9 +22,9 @@ class Fitting(NamedTuple):
 
     y: Real
     weight: Real
+    nuisance: Real  # an overdispersion, or a robust loss's scale
     mean: Mean
     complement: Mean | None
-    nuisance: Real  # an overdispersion, or a robust loss's scale
 
 
 def _nothing(y: Real) -> Real:
@@ -35,6 +35,7 @@ class Family(NamedTuple):
     row: Callable[[Fitting], Row]
     links: tuple[str, ...] = ("identity",)  # the default comes first
     canonical: str = ""  # the link for which both kinds of information are the same
+    not_concave: tuple[str, ...] = ()  # links for which a row's observed information can be negative
     start: Callable[[Real, Real], Real] = lambda y, mean_of_all: y  # a first mean
     contains: Callable[[Real], Flag] = lambda y: y == y
     range_in_words: str = ""

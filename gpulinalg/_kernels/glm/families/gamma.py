@@ -21,6 +21,7 @@ FAMILY = Family(
     _row,
     ("inverse", "log", "identity"),
     canonical="inverse",
+    not_concave=("identity",),
     contains=lambda y: y > 0,
     range_in_words="positive; for amounts that may be zero, use 'poisson' with dispersion='pearson'",
     saturated=_saturated,

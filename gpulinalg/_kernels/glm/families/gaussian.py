@@ -19,6 +19,7 @@ FAMILY = Family(
     _row,
     ("identity", "log", "inverse"),
     canonical="identity",
+    not_concave=("log", "inverse"),
     start=lambda y, mean_of_all: 0.5 * (y + mean_of_all),
     saturated=_saturated,
     has_dispersion=True,

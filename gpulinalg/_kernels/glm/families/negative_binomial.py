@@ -1,4 +1,4 @@
-"""Counts of variance `mean + alpha * mean**2`. No formula loses digits as alpha goes to zero, which is Poisson's law."""
+"""Counts of variance `mean + alpha * mean**2`. No formula loses digits as alpha goes to zero."""
 
 from ...._backend import Real, namespace
 from ..special import digamma_remainder, log1p_remainder, log_factorial_remainder, stirling_remainder
@@ -16,7 +16,7 @@ def _shrunk(y: Real, mean: Real, alpha: Real) -> tuple[Real, Real, Real]:
 
 
 def _row(at: Fitting) -> Row:
-    xp, (y, _, mean, _, alpha) = namespace(at.y), at
+    xp, (y, _, alpha, mean, _) = namespace(at.y), at
     (residual, ratio, remainder), information = _shrunk(y, mean.value, alpha), mean.slope * mean.rate
     information = information * (1 / (1 + alpha * mean.value))
     of_counts = y * xp.where(y > 0, xp.log(y / (mean.value * ratio)), mean.log)
@@ -46,4 +46,4 @@ def terms_by_alpha(y: Real, mean: Real, alpha: Real) -> tuple[Real, Real, Real]:
     return score, (score - _score_by_alpha(y, mean, alpha + step)) / step, 0.5 * (mean / (1 + alpha * mean)) ** 2
 
 
-FAMILY = poisson.FAMILY._replace(row=_row, canonical="", saturated=_saturated)
+FAMILY = poisson.FAMILY._replace(row=_row, canonical="", not_concave=("identity",), saturated=_saturated)

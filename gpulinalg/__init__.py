@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from . import _autodiff  # noqa: F401
 from ._backend.devices import available_devices, use_device
 from ._backend.errors import (
     ConvergenceWarning,

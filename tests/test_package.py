@@ -29,6 +29,7 @@ ORDER = [
     ["_regression", "_pca", "_cur"],
     ["_rolling", "_scan", "_ridge", "_bounded", "_curves", "_glm"],
     ["_estimators"],
+    ["_autodiff"],
 ]
 LAYERS = {folder: height for height, folders in enumerate(ORDER) for folder in folders}
 FOLDERS = sorted(path.parent.name for path in ROOT.glob("gpulinalg/*/__init__.py"))

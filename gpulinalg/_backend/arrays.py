@@ -18,6 +18,7 @@ _DLPACK_CPU_KINDS = (1, 3)  # ordinary and pinned host memory
 _DLPACK_CUDA = 2
 _BFLOAT16_EPS = 2.0**-7
 _FLOATS = "real floating", "complex floating"
+_ONLY_SOME = "but only the data of lstsq, bounded_lstsq, ols, pca and cur, and their results, can be transformed"
 _WITHOUT_LONG_DOUBLE = {"g": "d", "G": "D"}  # which CuPy lacks
 
 
@@ -66,13 +67,17 @@ def _resolved(tensor: Foreign, name: str) -> Foreign:
     """A PyTorch tensor whose memory holds all that it means, since DLPack hands over nothing else."""
     import torch
 
-    if tensor.requires_grad:
-        raise ValueError(f"{name} requires grad, and gpulinalg has no gradients; pass {name}.detach().")
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        raise TypeError(f"{name} is within torch.vmap or torch.func, {_ONLY_SOME}; give this call a batch itself.")
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise ValueError(f"{name} requires grad, {_ONLY_SOME}; pass {name}.detach(), or use torch.no_grad().")
     if tensor.layout != torch.strided:
         raise _sparse_tensor_error(name, f"{name}.to_dense()")
     if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
-        raise ValueError(f"{name} has a forward-mode tangent, and gpulinalg has no gradients; pass {name}.detach().")
-    return tensor.resolve_conj().resolve_neg()
+        raise ValueError(
+            f"{name} has a forward-mode tangent, and gpulinalg has only reverse mode; pass {name}.detach()."
+        )
+    return tensor.detach().resolve_conj().resolve_neg()
 
 
 def _sparse_tensor_error(name: str, dense: str) -> TypeError:
@@ -85,9 +90,7 @@ def _through_dlpack(tensor: Foreign, name: str) -> Foreign:
     elif hasattr(tensor, "todense"):
         raise _sparse_tensor_error(name, f"{name}.todense()")
     elif not hasattr(tensor, "__dlpack_device__"):
-        raise TypeError(
-            f"{name} is being traced, and gpulinalg needs its values; call it outside jax.jit, vmap or grad."
-        )
+        raise TypeError(f"{name} is being traced, {_ONLY_SOME}; call this outside jax.jit, vmap and grad.")
     if "bfloat16" in str(tensor.dtype):  # NumPy has no such type
         xp = array_api_compat.array_namespace(tensor)
         tensor = xp.astype(tensor, xp.float32)
@@ -243,6 +246,7 @@ def to_numpy(value: Foreign) -> Foreign:
     """An array of any kind as NumPy's, and a sparse matrix as SciPy's; other values unchanged."""
     if is_sparse(value):
         return move_sparse(value, NUMPY)
+    value = value.detach() if "torch" in libraries_of(value) and is_foreign_array(value) else value
     return to_host(as_array(value, "result")) if is_foreign_array(value) else value
 
 

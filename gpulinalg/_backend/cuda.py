@@ -99,6 +99,16 @@ def describe(index: int) -> str:
     )
 
 
+@contextmanager
+def on_stream(index: int, stream: int) -> Iterator[Foreign]:
+    """Another library's, on this GPU. Yields CuPy."""
+    require(index)
+    import cupy
+
+    with cupy.cuda.Device(index), cupy.cuda.ExternalStream(stream, index):
+        yield cupy
+
+
 class _FullPrecision:
     """With CUPY_TF32=1, CuPy rounds the factors of a float32 product to 11 bits.
 

@@ -1,10 +1,12 @@
 """What all result classes share."""
 
 from dataclasses import Field, fields
-from typing import ClassVar
+from typing import ClassVar, Self
 
+from . import pytrees
 from .array_types import Foreign
 from .arrays import to_numpy
+from .transforms import is_transformed
 
 
 class Result:
@@ -14,6 +16,10 @@ class Result:
     """
 
     __dataclass_fields__: ClassVar[dict[str, Field[Foreign]]]
+
+    def __new__(cls, *_: Foreign, **__: Foreign) -> Self:
+        pytrees.register(cls)
+        return super().__new__(cls)
 
     def __repr__(self) -> str:
         shown = []
@@ -33,4 +39,4 @@ def _stored(value: Foreign) -> Foreign:
 
 
 def _scalar(value: Foreign) -> str:
-    return repr(value) if isinstance(value, str) else f"{float(value):.6g}"
+    return repr(value) if isinstance(value, str) or is_transformed(value) else f"{float(to_numpy(value)):.6g}"

@@ -12,6 +12,7 @@ from .._backend.errors import FAILED, RANK_DEFICIENT, RankWarning
 from .._backend.linalg import diagonal
 from .._backend.noise import DEPENDENT, FACTOR_NOISE, Precision
 from .._backend.threads import run_beside
+from .._backend.transforms import is_transformed, transformed
 from .._backend.validation import check_workspace
 from .._kernels import active_set
 from .._kernels.statistics import tally
@@ -135,6 +136,8 @@ def bounded_lstsq(
     >>> gl.bounded_lstsq(np.eye(3), [0.9, -0.2, 0.5], total=1).solution.round(9)
     array([0.7, 0. , 0.3])
     """
+    if is_transformed(a, b, lower, upper, total):
+        return transformed("bounded_lstsq", locals())
     with enter(device, {"a": a, "b": b}, flat_is_column=True) as call, posed(call) as problem:
         check_workspace(min(problem.x.shape[-2:]), "This problem", "reduce its columns first, for example with pca")
         found, solver = call.run(_fit_all, problem, limits_of(problem, lower, upper, total))

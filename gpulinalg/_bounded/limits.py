@@ -26,12 +26,15 @@ def _place(name: str, array: HostArray, mask: HostArray) -> str:
     return f"{name}{list(index) or ''} is {array[index]}"
 
 
-def _checked(value: Foreign, name: str, shape: tuple[int, ...], banned: tuple[float, ...]) -> HostArray:
-    array = numbers_on_host(value, name)
-    if array.ndim > len(shape) or any(
-        own not in (1, size) for own, size in zip(array.shape[::-1], shape[::-1], strict=False)
+def check_broadcasts(given: tuple[int, ...], name: str, shape: tuple[int, ...]) -> None:
+    if len(given) > len(shape) or any(
+        own not in (1, size) for own, size in zip(given[::-1], shape[::-1], strict=False)
     ):
-        raise ValueError(f"{name} has shape {array.shape}; pass one number, or an array that broadcasts to {shape}.")
+        raise ValueError(f"{name} has shape {given}; pass one number, or an array that broadcasts to {shape}.")
+
+
+def _checked(value: Foreign, name: str, shape: tuple[int, ...], banned: tuple[float, ...]) -> HostArray:
+    check_broadcasts((array := numbers_on_host(value, name)).shape, name, shape)
     if (is_bad := np.isnan(array) | np.isin(array, banned)).any():
         remedy = "pass a finite number, or None" if name == "total" else "pass a number, with -inf or inf for no bound"
         raise ValueError(f"{_place(name, array, is_bad)}; {remedy}.")

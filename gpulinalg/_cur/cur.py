@@ -4,6 +4,7 @@ import warnings
 
 from .._backend import Array, Foreign, cast, to_host
 from .._backend.errors import ConvergenceWarning
+from .._backend.transforms import is_transformed, transformed
 from .._backend.validation import check_count, check_non_negative, check_workspace
 from .._labels import axis_of_names
 from .._sources import Call, enter
@@ -19,8 +20,10 @@ _EXACT_ROUNDINGS = 256
 _LARGEST_UNIT = 2.0**100
 
 
-def _counts(a: Matrix, n_columns: int | None, n_rows: int | None, are_caps: bool = False) -> tuple[int, int]:
-    m, n = a.shape
+def counts_of(
+    shape: tuple[int, int], n_columns: int | None, n_rows: int | None, are_caps: bool = False
+) -> tuple[int, int]:
+    m, n = shape
     c = n if are_caps and n_columns is None else check_count(n_columns, "n_columns", n, "the number of columns")
     r = m if n_columns is None else min(c, m)
     r = r if n_rows is None else check_count(n_rows, "n_rows", m, "the number of rows")
@@ -125,12 +128,14 @@ def cur(
     >>> fit.C.shape, fit.R.shape
     ((200, 3), (3, 40))
     """
+    if is_transformed(A):
+        return transformed("cur", locals())
     if n_columns is None and tol is None:
         raise ValueError("n_columns and tol are both None; pass how many columns to pick, or the error to reach.")
     with enter(device, {"A": A}, progress=progress) as call:
         a = Matrix(call, with_squares=True)
         selector = Selector(a, method, sample, rank, rng)
-        counts = _counts(a, n_columns, n_rows, are_caps=tol is not None)
+        counts = counts_of(a.shape, n_columns, n_rows, are_caps=tol is not None)
         if tol is None:
             parts = call.run(picked_by, selector, counts)
         else:
@@ -173,5 +178,5 @@ def cur_error_curve(
     with enter(device, {"A": A}) as call:
         a = Matrix(call)
         selector = Selector(a, method, sample, rank, rng)
-        parts = call.run(picked_by, selector, _counts(a, n_columns, n_rows))
+        parts = call.run(picked_by, selector, counts_of(a.shape, n_columns, n_rows))
         return call.first.give(a.where.put(error_curve(a, parts), a.dtype))

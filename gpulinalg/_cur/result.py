@@ -5,14 +5,22 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from .._backend import Foreign, take, to_host
+from .._backend import Foreign, HostArray, take, to_host
 from .._backend.arrays import to_numpy
 from .._backend.results import Result
+from .._backend.transforms import is_transformed, transformed
 from .._backend.validation import check_option
 from .._labels import NOTHING, Backend, Saved, as_frame, axes_or_positions, axis_of_names, some_of
 from .._sources import as_source, enter_to_apply
 
 Field: TypeAlias = Literal["C", "U", "R"]
+
+
+def indices_of_rows(rows: Foreign, count: int) -> HostArray:
+    try:
+        return np.asarray(np.arange(count)[to_numpy(rows)])
+    except IndexError as error:
+        raise ValueError(f"rows must index the {count} rows of A: {error}") from error
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -112,14 +120,13 @@ class CURResult(Result):
         >>> gl.cur(A, 1).reconstruct(rows=[2]).round(9)
         array([[ 3., 30.]])
         """
+        if is_transformed(self.U):
+            return transformed("reconstruct", locals())
         with enter_to_apply({"left": self._left}) as call:
             where, left = call.where, call.first.read()
             shape = left.shape[:1]
             if rows is not None:
-                try:
-                    indices = np.arange(left.shape[0])[to_numpy(rows)]
-                except IndexError as error:
-                    raise ValueError(f"rows must index the {left.shape[0]} rows of A: {error}") from error
+                indices = indices_of_rows(rows, left.shape[0])
                 left, shape = take(left, where.put(indices.ravel())), indices.shape
             right = where.put(self._right)
             product = left @ right.T

@@ -5,6 +5,7 @@ from typing import get_args
 
 from .._backend import Foreign
 from .._backend.arrays import as_scalar
+from .._backend.transforms import is_transformed, transformed
 from .._backend.validation import MissingOrFit, check_option
 from .._sources import enter, posed
 from .fitting import fit, warn_of
@@ -91,6 +92,8 @@ def pca(
     >>> fit.inverse_transform(fit.transform(X))[0].round(9)
     array([1., 2., 3.])
     """
+    if is_transformed(X, weights):
+        return transformed("pca", locals())
     check_option(missing, "missing", get_args(MissingOrFit))
     n_components = as_scalar(n_components, "n_components")
     check_option(solver, "solver", LADDERS)

@@ -23,16 +23,19 @@ def unweighted(components: Array, weights: Array, deviation: Array) -> Array:
     return xp.where((deviation[..., None] == 0) & (magnified > _MOST_MAGNIFIED), 0.0, axes)
 
 
-def _scaled(fit: PCAFields, where: Placement, inverse: bool) -> Array:
+def scaled_axes(axes: Array, weights: Array | None, scale: Array | None, deviation: Array, inverse: bool) -> Array:
     """The components, for the columns as they were given."""
-    axes = where.put(fit.components, where.xp.float64)
-    if fit.column_weights is not None:
-        weights = where.put(fit.column_weights)
-        axes = unweighted(axes, weights, where.put(fit.deviation)) if inverse else axes * weights
-    if fit.scale is not None:
-        scale = where.put(fit.scale)[..., None, :]
-        axes = axes * scale if inverse else axes / scale
+    if weights is not None:
+        axes = unweighted(axes, weights, deviation) if inverse else axes * weights
+    if scale is not None:
+        axes = axes * scale[..., None, :] if inverse else axes / scale[..., None, :]
     return axes
+
+
+def _scaled(fit: PCAFields, where: Placement, inverse: bool) -> Array:
+    weights, scale = (None if each is None else where.put(each) for each in (fit.column_weights, fit.scale))
+    deviation = where.put(fit.deviation) if inverse and weights is not None else fit.deviation
+    return scaled_axes(where.put(fit.components, where.xp.float64), weights, scale, deviation, inverse)
 
 
 def _with_gaps(fit: PCAFields, noise_ratio: HostArray, whiten: bool, then: Foreign) -> Model:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from .._backend import Array, Foreign, HostArray, cast, namespace, to_host
+from .._backend.transforms import is_transformed, transformed
 from .._backend.validation import check_option
 from .._labels import Backend
 from .._sources import Call
@@ -71,6 +72,8 @@ class PCAResult(PCAFields):
         >>> gl.pca([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.0], [0.0, -1.0]], 1).transform([[2.0, 5.0]])
         array([[2.]])
         """
+        if is_transformed(X, self.components):
+            return transformed("transform", locals())
         return projection.transform(self, X, whiten)
 
     def inverse_transform(self, Z: Foreign, whiten: bool = False) -> Foreign:
@@ -92,6 +95,8 @@ class PCAResult(PCAFields):
         >>> fit.inverse_transform([[2.0]]) + 0.0
         array([[2., 0.]])
         """
+        if is_transformed(Z, self.components):
+            return transformed("inverse_transform", locals())
         return projection.inverse_transform(self, Z, whiten)
 
     def rotate(self, method: Rotation = "varimax", *, normalize: bool = True) -> RotatedPCAResult:

@@ -10,10 +10,11 @@ from .._backend import Array, Foreign, cast
 from .._backend.arrays import is_complex
 from .._backend.errors import OK, RANK_DEFICIENT, RankWarning
 from .._backend.results import Result
+from .._backend.transforms import is_transformed, transformed
 from .._kernels import Options
 from .._sources import Problem, Shown, enter, posed, raise_for_bad_value
 from .method import Method, check_rcond
-from .shared import fit_table
+from .shared import fit_table, fit_with_covariance
 from .short_way import solved_directly
 from .solvers import SolverName, ladder_of
 from .statistics import deficiency_note, report
@@ -73,6 +74,27 @@ def _without_rows_or_columns(problem: Problem) -> tuple[Array, ...]:
     )
 
 
+def with_inverse(
+    a: Foreign, b: Foreign, rcond: float | None, solver: SolverName, device: str | None, keeps_inverse: bool
+) -> tuple[LstsqResult, Array | None]:
+    """`lstsq`, with the packed inverses if they are kept."""
+    method = Method(Options(rcond=check_rcond(rcond)), ladder_of(solver), keep_covariance=keeps_inverse)
+    with enter(device, {"a": a, "b": b}, flat_is_column=True) as call, posed(call, is_raw=True) as problem:
+        if 0 in problem.x.shape[-2:]:
+            return result_of(problem, _without_rows_or_columns(problem), method.ladder.name), None
+        fits, used, tally, _ = solved = call.run(
+            fit_with_covariance if keeps_inverse else fit_table, table := problem.table(), method, problem.precision
+        )
+        if not solved.all_ok:
+            report(tally, fits.status, fits.coef[:, 0, :], fits.unit_stderr, problem, method, stacklevel=3)
+        solution, squares, rank = fits.coef.mT, fits.residual_norm, fits.rank
+        if table.is_complex:
+            parts = cast(solution, call.where.xp.result_type(table.dtype, call.where.xp.complex64))
+            solution, rank = parts[:, ::2, :] + 1j * parts[:, 1::2, :], rank // 2
+        squares *= squares
+        return result_of(problem, (solution, squares, rank, fits.status), used), fits.inverse
+
+
 def lstsq(
     a: Foreign, b: Foreign, *, rcond: float | None = None, solver: SolverName = "auto", device: str | None = None
 ) -> LstsqResult:
@@ -110,21 +132,11 @@ def lstsq(
     >>> fit.solution.shape, fit.solution[0].round(9)
     ((1000, 3), array([1., 2., 3.]))
     """
+    if is_transformed(a, b):
+        return transformed("lstsq", locals())  # type: ignore[no-any-return]
     if rcond is None and solver == "auto" and (found := solved_directly(a, b, device)):
         if is_wide := a.shape[0] < a.shape[1]:
             warnings.warn(f"{deficiency_note(1, 1)}.", RankWarning, stacklevel=2)
         status, used = (RANK_DEFICIENT, "cholesky") if is_wide else (OK, "precise")
         return LstsqResult(*found, np.int32(min(a.shape)), np.int8(status), used, "cpu")
-    method = Method(Options(rcond=check_rcond(rcond)), ladder_of(solver))
-    with enter(device, {"a": a, "b": b}, flat_is_column=True) as call, posed(call, is_raw=True) as problem:
-        if 0 in problem.x.shape[-2:]:
-            return result_of(problem, _without_rows_or_columns(problem), method.ladder.name)
-        fits, used, tally, _ = solved = call.run(fit_table, table := problem.table(), method, problem.precision)
-        if not solved.all_ok:
-            report(tally, fits.status, fits.coef[:, 0, :], fits.unit_stderr, problem, method, stacklevel=2)
-        solution, squares, rank = fits.coef.mT, fits.residual_norm, fits.rank
-        if table.is_complex:
-            parts = cast(solution, call.where.xp.result_type(table.dtype, call.where.xp.complex64))
-            solution, rank = parts[:, ::2, :] + 1j * parts[:, 1::2, :], rank // 2
-        squares *= squares
-        return result_of(problem, (solution, squares, rank, fits.status), used)
+    return with_inverse(a, b, rcond, solver, device, keeps_inverse=False)[0]

@@ -23,6 +23,8 @@ _MOST_KEPT_BYTES = 2**26
 _MOST_KEPT_WIDE_COLUMNS = 256
 _LARGEST_RCOND = 2.0  # any above 1 leaves rank 0, and the solvers square it
 
+KEEP_FACTOR: Foreign = object()  # for a derivative rule: as True, but also with a penalty
+
 Keep: TypeAlias = bool | Literal["auto"]
 
 
@@ -51,7 +53,7 @@ class Method(NamedTuple):
             keeps = is_small and p <= max(n, _MOST_KEPT_WIDE_COLUMNS)
         elif keeps:
             check_workspace(p, "keep_covariance=True", "leave it out")
-        return self.with_options(keep_inverse=keeps and not self.options.alpha)
+        return self.with_options(keep_inverse=keeps is KEEP_FACTOR or (keeps and not self.options.alpha))
 
     def check_size(self, n: int, p: int) -> None:
         check_workspace(min(n, p), "This problem", "reduce its columns first, for example with pca")
@@ -95,7 +97,7 @@ def check_method(
 ) -> Method:
     covariance = covariance_of(cov_type, maxlags, clusters is not None)
     keep_covariance = as_scalar(keep_covariance, "keep_covariance")
-    if not (isinstance(keep_covariance, str) and keep_covariance == "auto"):
+    if keep_covariance is not KEEP_FACTOR and not (isinstance(keep_covariance, str) and keep_covariance == "auto"):
         if not isinstance(keep_covariance, bool | np.bool_):
             raise ValueError(f"keep_covariance is {keep_covariance!r}; pass True, False or 'auto'.")
         keep_covariance = bool(keep_covariance)

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._backend import Array, Foreign
 from .._backend.errors import RANK_DEFICIENT
+from .._backend.transforms import is_transformed, transformed
 from .._backend.validation import Missing
 from .._sources import Call, Problem, enter, posed
 from .absorb.fit import fit_absorbing
@@ -128,6 +129,8 @@ def ols(
     >>> fit.coef, float(fit.intercept)
     (array([2.]), 1.0)
     """
+    if is_transformed(X, y, weights, alpha):
+        return transformed("ols", locals())
     alphas = checked_alphas(alpha, "alpha") if np.ndim(alpha) else None
     options = missing, min_nobs, cov_type, maxlags, rcond, solver, clusters, keep_covariance
     method = check_method(fit_intercept, alpha if alphas is None else float(alphas.any()), *options)

@@ -120,6 +120,13 @@ def predicted(fit: RegressionFields, call: Call, to_mean: Entrywise = _unchanged
     return call.give_rows(values if fit.multi_target else values[..., 0])
 
 
+def check_targets(fit: RegressionFields, given: tuple[int, ...], predicted: tuple[int, ...]) -> None:
+    batch = len(predicted) - 1 - fit.multi_target
+    fits_batch = all(own in (1, size) or size == 1 for own, size in zip(given[:batch], predicted, strict=False))
+    if len(given) != len(predicted) or given[batch:] != predicted[batch:] or not fits_batch:
+        raise ValueError(f"y has shape {given}, but the predictions for X have {predicted}; give it that shape.")
+
+
 def residuals(
     fit: RegressionFields, call: Call, to_mean: Entrywise = _unchanged, then: Entrywise = _unchanged
 ) -> Foreign:
@@ -129,10 +136,7 @@ def residuals(
     check_same_order("y", given.columns, (fit._labels or NOTHING)["targets"])
     values = to_mean(_predicted(fit, call.lazy_like(y), same_rows=True))
     values = values if fit.multi_target else values[..., 0]
-    batch = values.ndim - 1 - fit.multi_target
-    fits_batch = all(own in (1, size) or size == 1 for own, size in zip(y.shape[:batch], values.shape, strict=False))
-    if y.ndim != values.ndim or y.shape[batch:] != values.shape[batch:] or not fits_batch:
-        raise ValueError(f"y has shape {y.shape}, but the predictions for X have {values.shape}; give it that shape.")
+    check_targets(fit, y.shape, values.shape)
     dtype = working_dtype(call.where.xp, y.like, call.first.like, call.where.put(fit.intercept))
     difference = y.whole(call.where, dtype) - values
     difference = as_given(given, then(difference) if fit.multi_target else then(difference[..., None])[..., 0])

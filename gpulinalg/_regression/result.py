@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 
 from .._backend import Array, Foreign, namespace
 from .._backend.arrays import move
+from .._backend.transforms import is_transformed, transformed
 from .._backend.validation import check_flag
 from .._kernels.statistics import student_tails
 from .._labels import Backend, Saved
@@ -77,52 +78,61 @@ class RegressionResult(RegressionFields):
     def _on_host(self) -> Self:
         return type(self)(**self.__getstate__())
 
-    def _derived(self, function: Callable[[answers.Opened], Array]) -> Foreign:
-        """In the type and dtype of `coef`, and worked out where that is."""
-        with answers.opened(self, stacklevel=3) as result:
-            return result.give(function(result))
+    def _answer(self, name: str, function: Callable[[answers.Opened], Foreign], stacklevel: int = 3) -> Foreign:
+        """Worked out where `coef` is."""
+        if is_transformed(self.coef):
+            return transformed(
+                "inference", {"fit": self, "name": name, "function": lambda fit: fit._answer(name, function)}
+            )
+        with answers.opened(self, stacklevel) as result:
+            return function(result)
+
+    def _derived(self, name: str, function: Callable[[answers.Opened], Array]) -> Foreign:
+        """In the type and dtype of `coef`."""
+        return self._answer(name, lambda result: result.give(function(result)), stacklevel=4)
 
     @property
     def tvalues(self) -> Foreign:
         """``coef / stderr``, (*fits, p)."""
-        return self._derived(lambda own: own.get("coef") / own.get("stderr"))
+        return self._derived("tvalues", lambda own: own.get("coef") / own.get("stderr"))
 
     @property
     def pvalues(self) -> Foreign:
         """Two-sided, from Student's t with ``df_resid``, (*fits, p)."""
-        return self._derived(lambda own: student_tails(own.get("tvalues"), own.get("_t_freedom")))
+        return self._derived("pvalues", lambda own: student_tails(own.get("tvalues"), own.get("_t_freedom")))
 
     @property
     def intercept_tvalue(self) -> Foreign:
         """``intercept / intercept_stderr``, fits."""
-        return self._derived(lambda own: own.get("intercept") / own.get("intercept_stderr"))
+        return self._derived("intercept_tvalue", lambda own: own.get("intercept") / own.get("intercept_stderr"))
 
     @property
     def intercept_pvalue(self) -> Foreign:
         """As `pvalues`, fits."""
         return self._derived(
-            lambda own: student_tails(own.get("intercept_tvalue")[..., None], own.get("_t_freedom"))[..., 0]
+            "intercept_pvalue",
+            lambda own: student_tails(own.get("intercept_tvalue")[..., None], own.get("_t_freedom"))[..., 0],
         )
 
     @property
     def rsquared_adj(self) -> Foreign:
         """`rsquared`, adjusted for the number of parameters, fits."""
-        return self._derived(answers.rsquared_adj)
+        return self._derived("rsquared_adj", answers.rsquared_adj)
 
     @property
     def residual_std(self) -> Foreign:
         """The root of `residual_ss` over the rows less the parameters, fits."""
-        return self._derived(answers.residual_std)
+        return self._derived("residual_std", answers.residual_std)
 
     @property
     def fvalue(self) -> Foreign:
         """The Wald test that all of `coef` but the design's own constant is zero, under ``cov_type``, fits."""
-        return self._derived(answers.overall_f)
+        return self._derived("fvalue", answers.overall_f)
 
     @property
     def f_pvalue(self) -> Foreign:
         """Of `fvalue`, from the F distribution with ``rank``, less any such constant, and ``df_resid``, fits."""
-        return self._derived(answers.overall_p)
+        return self._derived("f_pvalue", answers.overall_p)
 
     def cov_params(self, intercept: bool = False) -> Foreign:
         """The covariance of the coefficients, under ``cov_type``.
@@ -143,8 +153,7 @@ class RegressionResult(RegressionFields):
         array([[ 0.63, -0.27],
                [-0.27,  0.18]])
         """
-        with answers.opened(self) as result:
-            return answers.covariance(result, check_flag(intercept, "intercept"))
+        return self._answer("cov_params", lambda own: answers.covariance(own, check_flag(intercept, "intercept")))
 
     def t_test(self, contrast: Foreign, value: Foreign = 0) -> TTestResult:
         """Test each of some contrasts, in every fit.
@@ -167,8 +176,7 @@ class RegressionResult(RegressionFields):
         >>> fit.t_test({"intercept": 1, "x0": 1.5})
         TTestResult(effect=4, stderr=0.474342, tvalues=8.43274, pvalues=0.0137727)
         """
-        with answers.opened(self) as result:
-            return answers.t_test(result, contrast, value)
+        return self._answer("t_test", lambda own: answers.t_test(own, contrast, value))
 
     def f_test(self, contrasts: Foreign, value: Foreign = 0) -> FTestResult:
         """Test some contrasts together, in every fit, by Wald's test.
@@ -188,8 +196,7 @@ class RegressionResult(RegressionFields):
         >>> fit.f_test([{"intercept": 1}, {"x0": 1}], [0, 2])
         FTestResult(fvalue=2.33333, pvalue=0.3, df_num=2, df_denom=2)
         """
-        with answers.opened(self) as result:
-            return answers.f_test(result, contrasts, value)
+        return self._answer("f_test", lambda own: answers.f_test(own, contrasts, value))
 
     def conf_int(self, level: float = 0.95) -> Foreign:
         """Confidence intervals of the coefficients, from Student's t with ``df_resid``.
@@ -214,7 +221,7 @@ class RegressionResult(RegressionFields):
             coef, margin = own.get("coef"), own.get("stderr") * own.where.put(critical_t(level, self._t_freedom))
             return own.where.xp.stack([coef - margin, coef + margin], axis=-1)
 
-        return self._derived(bounds)
+        return self._derived("conf_int", bounds)
 
     def summary(self) -> str:
         """Describe the result: a table of coefficients for one fit, or an overview of many.
@@ -258,6 +265,8 @@ class RegressionResult(RegressionFields):
         >>> gl.ols([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0]).predict([[10.0]])
         array([21.])
         """
+        if is_transformed(X, self.coef):
+            return transformed("predict", locals())
         with _entered(self, {"X": X}, groups, absorb) as call:
             return predicted(self, call)
 
@@ -281,6 +290,8 @@ class RegressionResult(RegressionFields):
         >>> gl.ols(X, y, missing="drop").residuals(X, y).round(2)
         array([ 0.43, -0.64,   nan,  0.21])
         """
+        if is_transformed(X, y, self.coef):
+            return transformed("residuals", locals())
         with _entered(self, {"X": X, "y": y}, groups, absorb) as call:
             return residuals(self, call)
 

@@ -1,0 +1,60 @@
+"""Roots of the inverses that the rules solve with, from NumPy or CuPy arrays."""
+
+import math
+
+import numpy as np
+
+from .._backend import Array, Foreign, as_float64, block_entries, identity, namespace, spans
+from .._backend.linalg import diagonal, row_squares, scaled_cholesky, svd, triangular_factor
+from .._backend.noise import DOUBLE, EPS, FACTOR_NOISE
+
+
+def root_of(z: Array, penalty: Array, rank: Array | None) -> Array:
+    """Of a stack (members, any, q): times its transpose, it is the pseudo-inverse of `z.mT @ z` plus the penalty.
+
+    Without a `rank`, directions within rounding of zero are null.
+    """
+    xp, q = namespace(z), z.shape[2]
+    matrix = z.mT @ z + penalty[:, None, None] * identity(q, z)
+    _, root, exists = scaled_cholesky(matrix, xp.all((diagonal(matrix) > 0) & (diagonal(matrix) < math.inf), axis=1))
+    is_sound = exists & (EPS * xp.sum(row_squares(root) * diagonal(matrix), axis=1) < DOUBLE.stderr_error)
+    (left,) = xp.nonzero(~is_sound if rank is None else ~is_sound | ((penalty == 0) & (rank < q)))
+    if left.shape[0]:
+        _, values, vt = svd(triangular_factor(xp.concat([z[left], xp.zeros((left.shape[0], q, q))], axis=1)))
+        counts = values > FACTOR_NOISE * values[:, :1] if rank is None else xp.arange(q) < rank[left, None]
+        squares = values * values + penalty[left, None]
+        root[left] = (
+            vt.mT * xp.where((counts | (penalty[left, None] > 0)) & (squares > 0), squares**-0.5, 0.0)[:, None, :]
+        )
+    return root
+
+
+def design_roots(
+    a: Foreign, weights: Foreign, penalty: Foreign, centre: bool, rank: Foreign, known: Foreign
+) -> Foreign:
+    """(..., sets, q, q), for the products along the shorter side of a design that is weighted and perhaps centred.
+
+    The design is (..., n, p), the weights (..., n, sets) with zeros for its gaps, and the next two (..., sets). The forward
+    pass's roots are `known`, or None. They serve wherever they exist and the design has full rank.
+    """
+    xp, (n, p), shape = namespace(a), a.shape[-2:], rank.shape
+    roots = xp.full((*shape, min(n, p), min(n, p)), xp.nan) if known is None else known
+    places = xp.nonzero((rank < p) | xp.isnan(roots[..., 0, 0]) if min(n, p) else xp.zeros(shape, dtype=bool))
+    if not places[0].shape[0]:
+        return roots
+    roots, designs = xp.asarray(roots, copy=True), xp.broadcast_to(a[..., None, :, :], (*shape, n, p))
+    for span in spans(places[0].shape[0], block_entries(a) // (n * p)):
+        some = tuple(each[span] for each in places)
+        z = as_float64(designs[some])
+        own = (
+            xp.ones((*z.shape[:2], 1))
+            if weights is None
+            else xp.broadcast_to(weights.mT, (*shape, n))[some][:, :, None]
+        )
+        with np.errstate(all="ignore"):
+            z = xp.where(own > 0, z, 0.0)
+            for _ in range(2 * centre):  # the second takes off the rounding of the first
+                z -= own.mT @ z / xp.maximum(xp.sum(own, axis=1, keepdims=True), EPS**18)
+            z *= xp.sqrt(own)
+            roots[some] = root_of(z if n >= p else z.mT, as_float64(xp.broadcast_to(penalty, shape)[some]), rank[some])
+    return roots

@@ -1,0 +1,33 @@
+"""Noticing arrays that PyTorch or JAX is differentiating, batching or compiling, without importing either."""
+
+import sys
+from collections.abc import Callable
+
+from .array_types import Foreign
+
+# What such arrays get in place of each call or method, by its name. The top layer fills it in.
+TRANSFORMED: dict[str, Callable[..., Foreign]] = {}
+
+
+def class_in(library: str, path: str) -> Foreign:
+    """For `isinstance`. It is empty until the library has been imported, perhaps by another thread."""
+    return getattr(sys.modules.get(library), path, ())
+
+
+def _is_transformed(value: Foreign) -> bool:
+    if isinstance(value, class_in("torch", "Tensor")):
+        torch = sys.modules["torch"]
+        if torch.compiler.is_compiling() or (value.requires_grad and torch.is_grad_enabled()):
+            return True
+        return bool(torch._C._functorch.is_functorch_wrapped_tensor(value))
+    return isinstance(value, class_in("jax.core", "Tracer"))
+
+
+def is_transformed(*values: Foreign) -> bool:
+    return ("torch" in sys.modules or "jax" in sys.modules) and any(_is_transformed(each) for each in values)
+
+
+def transformed(name: str, arguments: dict[str, Foreign]) -> Foreign:
+    """The call of this name. `torch.compile` runs it as it is, between two graphs."""
+    call = TRANSFORMED[name]
+    return (sys.modules["torch"].compiler.disable(call) if "torch._dynamo" in sys.modules else call)(**arguments)

@@ -29,7 +29,7 @@ class _Labels:
 
 
 def _split(values: dict[Foreign, Foreign], fixed: Container[str], leaves: list[Foreign]) -> Foreign:
-    """Gives all else, with `...` for each leaf. It goes by names, since a transform puts any object in an array's place."""
+    """Gives all else, with `...` for each leaf. It goes by names, since a transform's leaves may be any object."""
 
     def layout_of(name: str, value: Foreign) -> Foreign:
         if value is None or name in fixed:

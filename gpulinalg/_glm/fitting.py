@@ -57,7 +57,7 @@ def _as_given(deviation: Real, nobs: Integer, freedom: Real) -> Real:
 def _as_fits(fitted: _Fitted, figures: Figures, params: Array) -> Fits:
     """In float64. The deviation stands for the residual's norm, unless there is a sandwich."""
     xp, (estimates, robust), coef = namespace(params), fitted, params[:, None, 1:]
-    intercept = params[:, :1] - xp.sum(estimates.shift * params, axis=1, keepdims=True)
+    intercept = params[:, :1] - xp.sum(estimates.shift * params, axis=1, keepdims=True) + figures.origin[:, None]
     own: Foreign = {
         "status": estimates.status,
         "coef": coef,
@@ -69,10 +69,12 @@ def _as_fits(fitted: _Fitted, figures: Figures, params: Array) -> Fits:
         "nobs": cast(figures.nobs, xp.int64),
         "rank": cast(figures.rank, xp.int32),
     }
+    own["residual_noise"] = figures.noise[:, None]
     if robust is not None:
         return robust._replace(**own)
-    errors = {"residual_norm": figures.deviation[:, None], "residual_noise": figures.noise[:, None]}
-    return Fits(**own, **errors, unit_stderr=estimates.unit_stderr, inverse=estimates.inverse)
+    return Fits(
+        **own, residual_norm=figures.deviation[:, None], unit_stderr=estimates.unit_stderr, inverse=estimates.inverse
+    )
 
 
 def _blanked(estimates: Estimates) -> Estimates:
@@ -135,7 +137,8 @@ def fit(problem: Problem, method: Method, model: Model, dispersion: float, stack
     if tally[OK] < members:
         blanked = _blanked(fitted.estimates)
         fits = _as_fits(fitted._replace(estimates=blanked), figures := figures_in(blanked), blanked.params)
-    arrays = statistics(fits, method)
+    # Even a constant target is fitted only to rounding, and so needs the floor that the errors of a perfect fit have.
+    arrays = statistics(fits._replace(total_norm=xp.ones_like(fits.total_norm)), method)
     arrays.pop("_total_norm", None)
     arrays["residual_ss"] = figures.residual_ss[:, None]
     if "residual_norm" in arrays:

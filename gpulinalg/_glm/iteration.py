@@ -7,7 +7,7 @@ import numpy as np
 from .._backend import Array, Foreign, HostArray, chosen_members, is_on_host, namespace, to_host
 from .._backend.errors import OK, RANK_DEFICIENT, SEPARATED, TRY_NEXT, UnusableValueError
 from .._backend.noise import SMALLEST_NORMAL, Precision
-from .._kernels.glm import Constants, Estimates, Figures, Linearised, Point, Stage, Surveyed, Wanted, rules
+from .._kernels.glm import Constants, Estimates, Figures, Linearised, Movement, Point, Stage, Surveyed, Wanted, rules
 from .._kernels.iteration import until_done
 from .._sources import Loaded
 from . import steps as linear_algebra
@@ -58,9 +58,16 @@ class Iteration:
 
     def _point(self, state: _State) -> Point:
         survey, low, high, _ = state.surveyed
-        nuisance, mean = state.control.nuisance + state.control.change, rules.mean_of_y(survey, low[:, 0], high[:, 0])
+        origin, mean = rules.origin_and_mean(self.model, survey, low[:, 0], high[:, 0], self.settings)
+        nuisance = state.control.nuisance + state.control.change
         return Point(
-            state.shift, state.taken + state.step, state.step, mean, nuisance, 0 * mean + self.settings.dispersion
+            state.shift,
+            state.taken + state.step,
+            state.step,
+            origin,
+            mean,
+            nuisance,
+            0 * mean + self.settings.dispersion,
         )
 
     def _solve(
@@ -101,7 +108,8 @@ class Iteration:
         shift = shift if surveyed.shift is None else surveyed.shift
         control = rules.first_control(zeros[:, 0], constants, self.settings)
         status, null = rules.first_status(self.model, survey, self.settings), zeros.copy()
-        null[:, 0] = rules.null_level(self.model, survey, rules.mean_of_y(survey, low[:, 0], high[:, 0]), self.settings)
+        mean = rules.origin_and_mean(self.model, survey, low[:, 0], high[:, 0], self.settings)[1]
+        null[:, 0] = rules.null_level(self.model, survey, mean, self.settings)
         state = _State(np.arange(members), surveyed, constants, shift, null, zeros, control, status, *zeros.T[[0] * 3])
         step, control, rank = self._from_sample(state) or self._from_targets(state, self._point(state))
         return state._replace(step=step, control=control, rank=rank, last_rank=rank)
@@ -168,10 +176,19 @@ class Iteration:
         survey = state.surveyed.survey
         wanted = rules.scale_of(_median(found.sizes, survey.nobs), state.control, survey)
         better = rules.damped(state.control, wanted)
-        if (lags := (abs(better - point.nuisance) > _MOST_LAG * better) | (state.steps == 1)).any():
+        is_exact = (state.steps == 1) | (state.steps > rules.UNDAMPED_STEPS - 2)  # as the ratios of its steps must be
+        if (lags := (abs(better - point.nuisance) > _MOST_LAG * better) | is_exact).any():
             point = point._replace(nuisance=np.where(lags, better, point.nuisance))
             found = self._for_step(state, point)
         return point, found, wanted
+
+    def _verdict(self, state: _State, point: Point, movement: Movement) -> Foreign:
+        status = rules.verdict(self.model, state.control, movement, state.constants)
+        if not (is_unproved := rules.is_unproved(status, movement)).any():
+            return status
+        leading = rules.leading(state.step, reach := self._reach(state), np.vecdot(abs(state.step), reach)[:, None])
+        against = self.active.linearise("recession", point._replace(step=leading), "sums").movement.backward
+        return np.where(is_unproved & (against > 0), TRY_NEXT, status)
 
     def _advance(self, state: _State, _: int) -> _State:
         if len(state.places) < self.active.rows.members:
@@ -183,7 +200,7 @@ class Iteration:
         found = self._for_step(state, point)
         if model.is_robust:
             point, found, wanted = self._with_scale(state, point, found)
-        status, size = rules.verdict(model, state.control, found.movement, state.constants), found.movement.size
+        status, size = self._verdict(state, point, found.movement), found.movement.size
         is_taken = rules.is_taken(state.control, cost := cost + found.sums.cost, size)
 
         solved = self._solve("step", found, point, state, is_taken & (status == TRY_NEXT))
@@ -192,7 +209,8 @@ class Iteration:
         if self.products.size:
             control = rules.with_old_products(control, self.moved_since)
         if model.is_robust:
-            control = rules.with_scale(control, state.control, wanted, state.steps, state.surveyed.survey)
+            control, multiple = rules.with_scale(control, state.control, wanted, state.steps, state.surveyed.survey)
+            solved = solved._replace(step=multiple[:, None] * solved.step)
             control = control._replace(change=rules.damped(control, wanted) - point.nuisance)
         # A bound on the next step may spare the pass that would measure it.
         is_last = rules.is_last_step(model, control, np.vecdot(abs(solved.step), self._reach(state)))
@@ -224,7 +242,7 @@ class Iteration:
             state.status == OK, np.where(is_solved & (solved.status <= RANK_DEFICIENT), status, TRY_NEXT), state.status
         )
         figures = rules.figures_of(
-            model, survey, sums, state.control, solved.rank, state.steps, state.constants, self.settings
+            model, survey, sums, state.control, solved.rank, state.steps, point.origin, state.constants, self.settings
         )
         params = np.where(status[:, None] == SEPARATED, state.step * self._reach(state), point.params)
         return Estimates(

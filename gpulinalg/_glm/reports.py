@@ -7,13 +7,13 @@ import numpy as np
 from .._backend import Array, HostArray, to_host
 from .._backend.errors import FAILED, OK, SEPARATED, ConvergenceWarning, SeparationWarning
 from .._kernels.glm import Estimates, Model
+from .._kernels.glm.rules import LEADING_SHARE
 from .._regression.method import Method
 from .._regression.statistics import report
 from .._regression.undefined import warn_of_undefined
 from .._sources import Problem, Shown, describe_column
 from .._sources.bad_values import first_entry
 
-_LEAST_PART = 1e-6  # of a separating step, for a column to be named
 _MOST_NAMED = 5
 
 
@@ -30,7 +30,9 @@ def check_range(problem: Problem, model: Model) -> None:
         )
 
 
-def _separation_note(problem: Problem, model: Model, estimates: Estimates, count: int, total: int) -> str:
+def _separation_note(
+    problem: Problem, model: Model, estimates: Estimates, count: int, total: int, is_penalised: bool
+) -> str:
     cause = "the columns of X tell some of the outcomes without error"
     remedy = "Pass firth=True, which has finite estimates" + " for the logit link" * (model.link_name != "logit")
     if model.family_name != "binomial":
@@ -38,17 +40,19 @@ def _separation_note(problem: Problem, model: Model, estimates: Estimates, count
         remedy = "Merge or leave out such levels, or pass a small alpha; firth=True is for the binomial family"
     if total == 1:
         parts = abs(to_host(estimates.params)[0, 1:])
-        named = np.flatnonzero(parts > _LEAST_PART * parts.max(initial=0)).tolist()
+        named = np.flatnonzero(parts > LEADING_SHARE * parts.max(initial=0)).tolist()
         if 0 < len(named) <= min(_MOST_NAMED, len(parts) - 1):
             cause += f" ({describe_column('X', named, problem.call.columns)} involved)"
     outcome = f"{count} of {total} fits have no finite estimate, and are NaN with status SEPARATED"
+    if is_penalised:
+        return f"{outcome}: y is all zeros or all ones, and the intercept has no penalty. Leave such targets out."
     return f"{outcome}: y is constant, or {cause}. {remedy}."
 
 
 def _failure_note(model: Model, count: int, total: int) -> str:
     cause, safe = "Their steps did not settle.", "logit" if model.family_name == "binomial" else "log"
     if model.is_robust:
-        cause += " They may have too few rows for a scale; try loss='huber', or ols."
+        cause += " They may have too few rows, or too many ties, for a scale; try the other loss, or ols."
     elif model.link_name not in (safe, "probit", "cloglog") and model.family_name != "gaussian":
         cause = f"Their best mean may lie at the edge of what the family allows; try link={safe!r}."
     elif model.link_name != "identity" and model.family_name == "gaussian":
@@ -69,7 +73,9 @@ def warn_of(
     total = int(tally.sum())
     if tally[SEPARATED]:
         warnings.warn(
-            _separation_note(problem, model, estimates, tally[SEPARATED], total), SeparationWarning, stacklevel + 1
+            _separation_note(problem, model, estimates, tally[SEPARATED], total, bool(method.options.alpha)),
+            SeparationWarning,
+            stacklevel + 1,
         )
     if tally[FAILED]:
         warnings.warn(_failure_note(model, tally[FAILED], total), ConvergenceWarning, stacklevel + 1)

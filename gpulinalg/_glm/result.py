@@ -4,13 +4,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import ClassVar
 
-from .._backend import Foreign, namespace
+from .._backend import Foreign
 from .._kernels.glm.families import robust
 from .._kernels.glm.links import LINKS
 from .._regression.fields import RegressionFields
 from .._regression.prediction import beside_rows, predicted, residuals
 from .._regression.result import RegressionResult
 from .._sources import Call, enter_to_apply
+
+_RESIDUAL_ROUNDINGS = 2  # of an intercept, which a prediction may cancel. A row that near a fit is no outlier.
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -173,11 +175,13 @@ class RLMResult(_Iterated):
         size = abs(residual)
         if self._is_weighted:
             size = size * beside_rows(self, call, "weights", residual) ** 0.5
-        scale = call.where.put(self.scale)
+        xp, intercept = call.where.xp, call.where.put(self.intercept)
+        limits = xp.finfo(intercept.dtype)
+        scale = xp.maximum(
+            call.where.put(self.scale), _RESIDUAL_ROUNDINGS * limits.eps * xp.abs(intercept) + limits.smallest_normal
+        )
         scale = scale[..., None, :] if self.multi_target else scale[..., None, None]
-        return robust.LOSSES[self.loss](
-            size, namespace(scale).maximum(scale, namespace(scale).finfo(scale.dtype).smallest_normal)
-        )[0]
+        return robust.LOSSES[self.loss](size, scale)[0]
 
     def row_weights(self, X: Foreign, y: Foreign, *, weights: Foreign = None) -> Foreign:
         """Give the weight that the loss puts on each row: 1 on the fit, and toward 0 for an outlier.

@@ -34,8 +34,9 @@ def _with_signed_bread(sandwich: Sandwich, rows: RowPass) -> ScoreSums:
 
 def sandwich_fits(job: Job, method: Method, rows: Reader, estimates: Estimates) -> Fits:
     """Of the least-squares problem at the estimates. Its weights are the observed information, as in statsmodels."""
-    params, nuisance = nan_unless(estimates.status <= RANK_DEFICIENT, estimates.params), figures_in(estimates).nuisance
-    point, covariance = Point(estimates.shift, params, params, nuisance, nuisance, nuisance), method.covariance
+    params, figures = nan_unless(estimates.status <= RANK_DEFICIENT, estimates.params), figures_in(estimates)
+    point = Point(estimates.shift, params, params, figures.origin, figures.origin, figures.nuisance, figures.dispersion)
+    covariance = method.covariance
     if covariance.sandwich and not job.model.is_concave:
         method = method._replace(
             covariance=covariance._replace(sandwich=partial(_with_signed_bread, covariance.sandwich))

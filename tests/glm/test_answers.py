@@ -284,3 +284,38 @@ def test_a_mean_at_the_edge_of_its_family_fails(on):
         fit = gl.glm(on(x), on(y), "poisson", link="identity")
     assert host(fit.status) == gl.Status.FAILED
     assert np.isnan([*host(fit.coef), host(fit.llf)]).all()
+
+
+@pytest.mark.parametrize(("family", "link"), [("gamma", "inverse"), ("gamma", "identity"), ("poisson", "identity")])
+def test_a_constant_column_serves_as_an_intercept(on, rng, family, link):
+    x = rng.normal(size=(80, 2))
+    y = np.ceil(rng.gamma(4, 4 * np.exp(x[:, :1] / 2), (80, 12)))
+    fit = gl.glm(on(np.c_[np.ones(80), x]), on(y), family, link=link, fit_intercept=False)
+    assert_equal(fit.status, 0)
+    assert_close(fit.coef, terms(gl.glm(x, y, family, link=link)), 1e-6, 1e-9)
+
+
+@ignoring_statuses
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC1"])
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_rounding_is_never_significant(on, rng, family, cov_type):
+    x = np.c_[rng.normal(size=40), np.arange(40) % 2]
+    y = np.arange(3.0, 15) + np.outer(x[:, 1], np.arange(12) % 2)
+    fit = gl.glm(on(x), on(y), family, link="log", cov_type=cov_type)
+    assert (host(fit.pvalues)[:, 0] > 0.3).all()
+    assert (host(fit.t_test([2, 0]).pvalues) > 0.3).all()
+
+
+def test_a_mean_that_decays_to_nothing_leaves_its_rows_in_the_dispersion(on, rng):
+    t = np.arange(1000.0)
+    y = 10 * np.exp(-t / 2) + rng.normal(0, 0.1, 1000)
+    fit = gl.glm(on(t), on(y), "gaussian", link="log")
+    assert_close(fit.dispersion, (host(fit.residuals(on(t), on(y))) ** 2).sum() / 998, 1e-9)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_the_deviance_of_huge_counts(on, either_way, family):
+    counts, trials = 2.0**48 + 2.0**24 * np.array([1, -1, 2, -2]), 2.0**49
+    y, weights = (counts / trials, np.full(4, trials)) if family == "binomial" else (counts, np.ones(4))
+    fit = gl.glm(on(np.ones((4, 0))), on(y), family, weights=on(weights))
+    assert_close(fit.deviance, 20 if family == "binomial" else 10, 1e-7)

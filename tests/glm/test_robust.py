@@ -51,13 +51,14 @@ def test_targets_with_their_own_gaps_and_weights(on, either_way, rng, loss):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_ties_offsets_and_placeholders(on, rng, loss):
+@pytest.mark.parametrize("fill", [9999999999, 9.96921e36])
+def test_ties_offsets_and_placeholders(on, rng, loss, fill):
     x = np.repeat(np.arange(10.0), 6)
     y = np.round(x / 2 + rng.normal(size=60))
     y[[3, 40]] = 9999
     expected = by_statsmodels(sm.add_constant(x), y, loss)
-    y[[3, 40]] = 9999999999
-    fit = gl.rlm(on(x + 1.7e9), on(y), loss=loss)
+    y[[3, 40]] = fill
+    fit = gl.rlm(on(x + 1.7e9), on(y + 1.7e15 * (fill > 1e20)), loss=loss)
     assert_close([*host(fit.coef), *host(fit.stderr)], [expected.params[1], expected.bse[1]], 1e-6)
 
 
@@ -87,3 +88,16 @@ def test_short_series_end_although_their_scales_go_round(on_each_route, rng):
     residuals, weights = (host(each(on_each_route(x), on_each_route(y))) for each in (fit.residuals, fit.row_weights))
     assert_close(fit.scale, np.median(abs(residuals), axis=0) / 0.6744897501960817, 1e-6, 1e-12)
     assert_close(sm.add_constant(x).T @ (weights * residuals), 0, atol=1e-6)
+
+
+def test_exact_rows_beside_years_are_no_outliers(on):
+    years = np.arange(2000.0, 2020)
+    y = 0.1 * (years - 2000) + 5 * (years == 2003)
+    weights = gl.rlm(on(years), on(y), loss="bisquare").row_weights(on(years), on(y))
+    assert_close(weights, years != 2003, 0, 0.1)
+
+
+def test_a_scale_that_shrinks_slowly_ends_at_zero(on, either_way):
+    fit = gl.rlm(on(np.arange(6.0) % 2), on(np.array([0, 1, 0, 0, 1, 0.0])))
+    assert_equal(fit.status, 0)
+    assert_close([*terms(fit), host(fit.scale)], 0, atol=1e-12)

@@ -102,3 +102,14 @@ def test_a_penalty_leaves_only_the_intercept_to_separate(on):
     x, y = np.arange(4.0)[:, None], np.array([[0, 0, 1, 1], [0, 0, 0, 0.0]]).T
     with pytest.warns(gl.SeparationWarning, match="1 of 2"):
         assert_equal(gl.glm(on(x), on(y), "binomial", alpha=1).status, [0, 4])
+
+
+@pytest.mark.parametrize("placeholder", [999999999999, 1e20])
+@pytest.mark.parametrize("slope", [1, -1])
+def test_a_placeholder_does_not_separate(on, either_way, rng, placeholder, slope):
+    x = rng.normal(size=(200, 2))
+    y = 1.0 * (x @ [slope, 0.5] > rng.logistic(size=200))
+    x[0, 0], y[0] = placeholder, 0
+    fit, rest = gl.glm(on(x), on(y), "binomial"), gl.glm(x[1:, int(slope > 0) :], y[1:], "binomial")
+    assert_equal(fit.status, 0)
+    assert_close(host(fit.coef)[1], rest.coef[-1], 1e-7)

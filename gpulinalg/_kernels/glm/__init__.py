@@ -35,10 +35,11 @@ from .contract import Estimates as Estimates
 from .contract import Figures as Figures
 from .contract import Linearised as Linearised
 from .contract import Model as Model
-from .contract import Movement, Sums, Survey
+from .contract import Movement as Movement
 from .contract import Point as Point
 from .contract import Settings as Settings
 from .contract import Stage as Stage
+from .contract import Sums, Survey
 from .contract import Wanted as Wanted
 from .parts import PartSums, Runs, linearise_parts, survey_parts
 from .portable import Surveyed as Surveyed
@@ -139,7 +140,7 @@ def _in_parts(
 def _by_definition(
     model: Model, settings: Settings, point: Point, block: Block
 ) -> tuple[Foreign, portable.Design, Point]:
-    observed, point = portable.observed_in(model, block, settings)[0], portable.on_device(point, block.x)
+    observed, point = portable.opened(model, settings, point, block)
     return observed, portable.Design(block.x, observed.weight != 0, point.shift, settings.centre), point
 
 

@@ -11,8 +11,8 @@ from .families import FAMILIES, Family, robust
 from .links import LINKS
 
 # What a pass over the rows is for: the first guess, a Newton step, Firth's leverages, the errors and statistics, robust
-# errors, or the observed information with its sign.
-Stage: TypeAlias = Literal["start", "step", "information", "end", "sandwich", "curvature"]
+# errors, the observed information with its sign, or the rows that contradict a step that seems to separate.
+Stage: TypeAlias = Literal["start", "step", "information", "end", "sandwich", "curvature", "recession"]
 
 # Which rows of `Linearised.products` it is to give: none, the last, or all.
 Wanted: TypeAlias = Literal["sums", "gradient", "products"]
@@ -50,6 +50,17 @@ class Model(NamedTuple):
     @property
     def has_units(self) -> bool:
         return self.link.has_units and not self.tests_separation
+
+    @property
+    def is_linear(self) -> bool:
+        """So that y has no zero of its own, and every predictor is a mean."""
+        return self.has_units and self.link_name == "identity" and (self.is_robust or self.family_name == "gaussian")
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether some predictors give no mean. Such a fit starts from the nearest to a constant, which is safe."""
+        is_probability = self.family_name == "binomial" and self.link_name == "log" and not self.tests_separation
+        return is_probability or (self.has_units and not self.is_linear)
 
     @property
     def may_separate(self) -> bool:
@@ -106,7 +117,7 @@ class Sums(NamedTuple):
     second: Real = 0.0
     third: Real = 0.0
     saturated: Real = 0.0
-    least_cost: Real = 0.0
+    deviance: Real = 0.0  # what the cost at the end leaves out
 
 
 class Movement(NamedTuple):
@@ -123,6 +134,7 @@ class Figures(NamedTuple):
     nobs: Real
     rank: Real
     iterations: Real
+    origin: Real
     nuisance: Real
     cost: Real  # what was minimised, as of the step before the last
     deviance: Real
@@ -154,7 +166,8 @@ class Point(NamedTuple):
     shift: Foreign
     params: Foreign
     step: Foreign  # which has led there
-    mean_of_y: Foreign  # (members,), like the next two
+    origin: Foreign  # (members,), like the next three: what is taken off y
+    mean_of_y: Foreign
     nuisance: Foreign
     dispersion: Foreign
     inverse_root: Foreign = None  # (members, q, q), of the information

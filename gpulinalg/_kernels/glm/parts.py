@@ -75,18 +75,24 @@ def linearise_parts(
     products, of_run = (out.products and scratch_for_rows(out.products.shape[2], side) for _ in range(2))
     for job in members():
         member, part = job // parts, job % parts
-        shift, params, step = (_copied(each_[member], (side,)) for each_ in point[:3])
+        shift, params, step = (_copied(given[member], (side,)) for given in point[:3])
         root = point.inverse_root and _copied(point.inverse_root[member], (side, side))
-        mean_of_y, nuisance, dispersion = (each_[member] for each_ in point[3:6])
+        origin, mean_of_y, nuisance, dispersion = (given[member] for given in point[3:7])
         sums, movement = ([Variable(0.0) for _ in kind._fields] for kind in (Sums, Movement))
         if products:
             products.fill(0.0)
             of_run.fill(0.0)
         for first in runs.starts(part):
             survey = table.load(block, member, first, settings.centre, settings.drop)
-            table.take_off(shift)
-            for so_far, term in zip(movement, table.move_to(params, step), strict=True):
+            table.take_off(shift, origin)
+            for so_far, term in zip(
+                movement,
+                table.contradiction(step) if stage == "recession" else table.move_to(params, step),
+                strict=True,
+            ):
                 so_far.set(larger(so_far, term))
+            if stage == "recession":
+                continue
             for so_far, term in zip(sums, table.weigh(stage, mean_of_y, nuisance, root), strict=True):
                 so_far += term
             if stage == "end":

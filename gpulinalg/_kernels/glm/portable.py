@@ -75,6 +75,10 @@ class Design:
     def times(self, b: Array) -> Array:
         return self.columns @ b
 
+    def term_sizes(self, b: Array) -> Array:
+        xp = namespace(b)
+        return xp.abs(self.columns) @ xp.abs(b)
+
     def variances(self, inverse_root: Array) -> Array:
         return row_squares(self.times(inverse_root))
 
@@ -86,6 +90,12 @@ class Design:
         xp, gradient = namespace(score), self.gradient(score)
         self.columns *= xp.sqrt(weight)[:, :, None]
         return xp.concat([self.columns.mT @ self.columns, gradient], axis=1)
+
+
+def opened(model: Model, settings: Settings, point: Point, block: Block) -> tuple[Observed, Point]:
+    """The rows from y's origin, and the point on their device."""
+    point = on_device(point, block.y)
+    return rows.from_origin(model, observed_in(model, block, settings)[0], point.origin[:, None]), point
 
 
 def weighed(
@@ -101,17 +111,23 @@ def weighed(
 def linearise(
     model: Model, stage: Stage, observed: Observed, design: Design, point: Point, wanted: Wanted
 ) -> Linearised:
+    if stage == "recession":
+        change, sizes = (each(point.step[:, :, None])[:, :, 0] for each in (design.times, design.term_sizes))
+        found = Movement(0.0, rows.contradicts(model, observed, change, sizes))
+        return Linearised(_by_member("sum", Sums(), change), _by_member("max", found, change))
     (weight, score, terms), linear, change = weighed(model, stage, observed, design, point)
     sums: Sums = _by_member("sum", terms, linear)
     movement: Movement = _by_member("max", rows.moved(model, observed, linear, change), linear)
     if stage == "end":
-        rest = rows.likelihood_sums(model, observed, point.dispersion[:, None], point.nuisance[:, None])
+        rest = rows.likelihood_sums(
+            model, observed, linear + observed.offset, point.dispersion[:, None], point.nuisance[:, None]
+        )
         sums = map_fields(np.add, sums, _by_member("sum", rest, linear))
-    sizes = [rows.residual_size(observed, linear)] if model.is_robust and stage == "step" else []
+    of_rows = [rows.residual_size(observed, linear)] if model.is_robust and stage == "step" else []
     if wanted == "sums":
-        return Linearised(sums, movement, None, sizes)
+        return Linearised(sums, movement, None, of_rows)
     products = design.products(weight, score) if wanted == "products" else design.gradient(score)
-    return Linearised(sums, movement, to_host(products), sizes)
+    return Linearised(sums, movement, to_host(products), of_rows)
 
 
 def working_rows(model: Model, stage: Stage, observed: Observed, design: Design, point: Point) -> list[Array]:

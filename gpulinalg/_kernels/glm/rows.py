@@ -60,6 +60,15 @@ def moved(model: Model, row: Observed, linear: Real, change: Real) -> Movement:
     return Movement(size, xp.where(side * change > 0, 0.0, size), is_misplaced)
 
 
+def contradicts(model: Model, row: Observed, change: Real, terms: Real) -> Real:
+    """1 for a row that a step's `leading` part moves away from its side, however little, unless its terms cancel.
+
+    That tells a column with a placeholder, whose other rows move by next to nothing, from one that separates.
+    """
+    xp = namespace(change)
+    return xp.astype(~(_side(model, row) * change > 0) & (abs(change) > 0.5 * terms), xp.float64)
+
+
 def residual_size(row: Observed, eta: Real) -> Real:
     return namespace(eta).where(row.weight != 0, robust.size_of(row.y - eta, row.weight), math.inf)
 
@@ -78,12 +87,15 @@ def _step_sums(model: Model, at: Fitting, terms: Row) -> Sums:
 
 
 def _pearson(at: Fitting, terms: Row) -> Real:
+    if terms.pearson is not None:
+        return at.weight * terms.pearson
     return at.weight * terms.score * (terms.score / (terms.information + _FAINT * _FAINT))
 
 
 def _end_sums(model: Model, at: Fitting, terms: Row, mean_of_y: Real) -> Sums:
     squares = (at.weight * (at.y - each) ** 2 for each in (at.mean.value, mean_of_y))
-    sums = Sums(at.weight * terms.cost, 0.0, 0.0, _pearson(at, terms), *squares)
+    cost = terms.cost * abs(model.family.side(at.y)) if model.family.deviance and model.family.side else terms.cost
+    sums = Sums(at.weight * cost, 0.0, 0.0, _pearson(at, terms), *squares)
     return sums._replace(first=terms.score_slope, second=terms.score_slope**2) if model.is_robust else sums
 
 
@@ -91,12 +103,20 @@ def _in_use(row: Observed, value: Real) -> Real:
     return value if type(value) is float else namespace(value).where(row.weight != 0, value, 0.0)
 
 
+def _first_predictor(model: Model, y: Real, mean_of_y: Real) -> Real:
+    return model.link.of_mean(model.family.start(mean_of_y + 0 * y if model.is_bounded else y, mean_of_y))
+
+
+def from_origin(model: Model, row: Observed, origin: Real) -> Observed:
+    return row._replace(y=_in_use(row, row.y - origin)) if model.is_linear else row
+
+
 def weighted(
     model: Model, stage: Stage, row: Observed, eta: Real, mean_of_y: Real, nuisance: Real, variance: Real = None
 ) -> Weighted:
     """`variance` is that of the row's predictor, for Firth's step. The start aims at a predictor of its own."""
     xp = namespace(row.y)
-    own_eta = model.link.of_mean(model.family.start(row.y, mean_of_y)) if stage == "start" else eta
+    own_eta = _first_predictor(model, row.y, mean_of_y) if stage == "start" else eta
     terms = model.family.row(at := Fitting(row.y, row.weight, nuisance, *model.link.means(own_eta)))
     weight, score = terms.information, row.weight * terms.score
     if stage == "curvature":
@@ -110,7 +130,7 @@ def weighted(
         score = row.weight * (terms.score + _FAINT * _side(model, row))
     weight = row.weight * weight
     if stage == "start":
-        score = score + weight * (own_eta - eta)
+        score = (0 * score if model.is_bounded else score) + weight * (own_eta - eta)
         is_usable = (row.weight != 0) & xp.isfinite(score + 0 * terms.cost)
         weight = xp.where(is_usable, weight, 0.0)
         return Weighted(weight, xp.where(is_usable, score, 0.0), Sums(weight=weight))
@@ -122,9 +142,12 @@ def weighted(
     return Weighted(sums.weight, _in_use(row, score), sums)
 
 
-def likelihood_sums(model: Model, row: Observed, dispersion: Real, nuisance: Real) -> Sums:
-    """They do not depend on the parameters, and are zero for a row that has a side."""
+def likelihood_sums(model: Model, row: Observed, eta: Real, dispersion: Real, nuisance: Real) -> Sums:
+    """They are zero for a row that has a side."""
     if (saturated := model.family.saturated) is None:
         return Sums()
-    found = saturated(row.y, row.weight, dispersion, nuisance), row.weight * model.family.least_cost(row.y)
-    return Sums(saturated=_in_use(row, found[0]), least_cost=_in_use(row, found[1]))
+    sums = Sums(saturated=_in_use(row, saturated(row.y, row.weight, dispersion, nuisance)))
+    if model.family.deviance is None:
+        return sums
+    deviance = row.weight * model.family.deviance(Fitting(row.y, row.weight, nuisance, *model.link.means(eta)))
+    return sums._replace(deviance=_in_use(row, namespace(eta).where(_side(model, row) == 0, deviance, 0.0)))

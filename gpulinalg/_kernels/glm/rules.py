@@ -15,11 +15,13 @@ from .contract import Constants, Figures, Model, Movement, Settings, Sums, Surve
 
 # The last step, in the predictor's unit. Where Newton's method is exact, it leaves the square of the first.
 _QUADRATIC_TOLERANCE, _LINEAR_TOLERANCE = 2e-5, 2e-9
+_LEFT_BY_STEPS = 1e-8  # at most, of a predictor with no units. The residuals of a perfect fit are no more than that.
 _LONGEST_PROOF = 1e-4  # the least that a step can move a row that is separated, by any link, is a thirtieth of that
 _TERM_NOISE = 16 * EPS  # of a linear predictor, relative to its terms
-_VANISHED = 1e-18  # of the range of y, for a fit whose terms are all zero
-_RECESSION_NOISE = 64 * EPS  # of a step that separates, in the rows that it leaves
+_VANISHED = 1e-30  # of the range of y, or of 1 if a fill value makes that larger; for a fit whose terms are all zero
+_RECESSION_NOISE = 64 * EPS  # of a step that separates, in the rows that it leaves, beside their own
 _LEAST_RECESSION, _CLEAR_OF_NOISE = 1e-3, 1e6  # such a step, in the predictor's unit and in that noise
+LEADING_SHARE = 1e-6
 _SHORT_STEP = 0.01  # over which a quadratic is so near the cost that the two need no comparing
 # By a canonical logit or log link, a weight grows at most as the exponential of its row's move, so Newton's method
 # descends for certain over this much.
@@ -31,7 +33,8 @@ _LEAST_SCALE = 1e-150  # of a target that is all zero, so that nothing is divide
 NORMAL_MEDIAN = 0.6744897501960817  # of the size of a standard normal number
 # A median can send the scale round a cycle. After so many steps, each turn back leaves this share of its pace, down to
 # the last.
-_UNDAMPED_STEPS, _DAMPING, _LEAST_PACE = 50, 0.7, 0.01
+UNDAMPED_STEPS, _DAMPING, _LEAST_PACE = 50, 0.7, 0.01
+_STEADY = 0.01  # of 1 less the ratio of a scale's steps: if that changes by less, the rest are summed as a series
 _LONG_STEP = 0.5  # after which an overdispersion waits, so that it cannot blur a step that separates
 # An overdispersion's steps, relative to its sum with 1 over a typical mean: those for which Newton's method is near
 # enough, and the most. It falls to no less than the third share of itself, unless it is below that share of that sum.
@@ -51,6 +54,7 @@ class Control(NamedTuple):
     drift: Real  # how far that is from its own estimate, in the predictor's units
     gap: Real  # from a robust fit's scale before that, to the one that its residuals gave
     pace: Real  # the share of such a gap that its scale takes
+    ratio: Real  # of that gap to the one before
 
 
 def shift_of(low: Real, high: Real, centre: Real) -> Real:
@@ -59,9 +63,10 @@ def shift_of(low: Real, high: Real, centre: Real) -> Real:
     return xp.where((centre > 0) & (low <= high), xp.where(low > 0, low, xp.where(high < 0, high, 0.0)), 0.0)
 
 
-def mean_of_y(survey: Survey, low: Real, high: Real) -> Real:
-    """A constant's is exact."""
-    return namespace(low).where(low == high, low, survey.y / survey.weight)
+def origin_and_mean(model: Model, survey: Survey, low: Real, high: Real, settings: Settings) -> tuple[Real, Real]:
+    """What is taken off y, and its mean from there. A constant's is exact."""
+    origin = shift_of(low, high, settings.centre * model.is_linear + 0 * survey.nobs)
+    return origin, namespace(low).where(low == high, low, survey.y / survey.weight) - origin
 
 
 def first_status(model: Model, survey: Survey, settings: Settings) -> Integer:
@@ -81,13 +86,13 @@ def null_level(model: Model, survey: Survey, mean: Real, settings: Settings) -> 
 
 def noise_of(model: Model, terms: Real, range_of_y: Real) -> Real:
     """`terms` adds up each parameter's size times its column's."""
-    return _TERM_NOISE * terms + (_VANISHED * range_of_y if model.link_name == "identity" and model.has_units else 0.0)
+    return _TERM_NOISE * terms + (_VANISHED * namespace(terms).minimum(range_of_y, 1.0) if model.is_linear else 0.0)
 
 
 def first_control(noise: Real, constants: Constants, settings: Settings) -> Control:
     zero = 0 * constants.penalty
     nuisance = settings.nuisance_factor * constants.nuisance
-    return Control(zero + math.inf, zero + 1, noise, zero - math.inf, nuisance, zero, zero, zero, zero + 1)
+    return Control(zero + math.inf, zero + 1, noise, zero - math.inf, nuisance, zero, zero, zero, zero + 1, zero)
 
 
 def may_go_on(control: Control, steps: Real, settings: Settings) -> Flag:
@@ -105,9 +110,19 @@ def verdict(model: Model, control: Control, movement: Movement, constants: Const
     status = xp.astype(~is_last_step(model, control, size), xp.int64) * TRY_NEXT
     if not model.may_separate or model.has_units:
         return status
-    noise = control.noise + _RECESSION_NOISE * (1 + size)
+    noise = control.noise + _RECESSION_NOISE
     recedes = (movement.backward <= noise) & (size > _LEAST_RECESSION) & (size > _CLEAR_OF_NOISE * noise)
     return xp.where((recedes | (movement.is_misplaced == 0)) & (constants.penalty == 0), SEPARATED, status)
+
+
+def leading(step: Real, reach: Real, whole: Real) -> Real:
+    """A parameter's step, unless what it can move a row by is next to nothing of what they all can."""
+    return namespace(step).where(abs(step) * reach > LEADING_SHARE * whole, step, 0.0)
+
+
+def is_unproved(status: Integer, movement: Movement) -> Flag:
+    """Whether it rests on a step alone, which no row may then contradict."""
+    return (status == SEPARATED) & (movement.is_misplaced > 0)
 
 
 def has_safe_steps(model: Model) -> bool:
@@ -164,7 +179,7 @@ def after_step(
     if model.estimates_overdispersion:
         change, drift = _overdispersion_step(nuisance, sums, survey)
         change, drift = xp.where(size > _LONG_STEP * unit, 0.0, change), drift * unit
-    return Control(cost, unit, noise, zero + tolerance, nuisance, change, drift, zero, zero + 1)
+    return Control(cost, unit, noise, zero + tolerance, nuisance, change, drift, zero, zero + 1, zero)
 
 
 def with_old_products(control: Control, moved_since: Real) -> Control:
@@ -174,12 +189,17 @@ def with_old_products(control: Control, moved_since: Real) -> Control:
     return control._replace(tolerance=xp.minimum(control.tolerance, tolerance))
 
 
-def with_scale(control: Control, before: Control, wanted: Real, steps: Real, survey: Survey) -> Control:
-    """For a robust fit whose residuals give this scale."""
-    xp, gap = namespace(wanted), wanted - before.nuisance
-    pace = xp.where((steps > _UNDAMPED_STEPS) & (gap * before.gap < 0), _DAMPING * before.pace, before.pace)
-    drift = abs(wanted - control.nuisance) * xp.sqrt(survey.nobs / survey.weight)
-    return control._replace(drift=drift, gap=gap, pace=xp.maximum(pace, _LEAST_PACE))
+def with_scale(control: Control, before: Control, wanted: Real, steps: Real, survey: Survey) -> tuple[Control, Real]:
+    """For a robust fit whose residuals give this scale. With a multiple of its next step, by Aitken's extrapolation."""
+    xp, gap, is_slow = namespace(wanted), wanted - before.nuisance, steps > UNDAMPED_STEPS
+    ratio, drift = gap / before.gap, abs(wanted - control.nuisance) * xp.sqrt(survey.nobs / survey.weight)
+    pace = xp.maximum(
+        xp.where(is_slow & (ratio < 0) & (before.ratio < 0), _DAMPING * before.pace, before.pace), _LEAST_PACE
+    )
+    is_steady = is_slow & (pace == 1) & (abs(ratio - before.ratio) < _STEADY * (1 - ratio))
+    # The gap that an extrapolation leaves is no part of the series.
+    control = control._replace(drift=drift, gap=xp.where(is_steady, math.nan, gap), pace=pace, ratio=ratio)
+    return control, xp.where(is_steady, 1 / (1 - ratio), 1.0)
 
 
 def is_determined(pivot: Real, squares: Real) -> Flag:
@@ -218,12 +238,13 @@ def figures_of(
     control: Control,
     rank: Real,
     steps: Real,
+    origin: Real,
     constants: Constants,
     settings: Settings,
 ) -> Figures:
     xp, (dispersion, of_likelihood) = namespace(survey.nobs), dispersions(model, survey, sums, rank, settings)
     deviance, deviation, count = (
-        xp.maximum(sums.cost - sums.least_cost, 0.0),
+        xp.maximum(sums.cost + sums.deviance, 0.0),
         xp.sqrt(dispersion),
         rank + settings.centre,
     )
@@ -233,7 +254,8 @@ def figures_of(
     llf = xp.where(of_likelihood == 0, math.inf, sums.saturated - 0.5 * deviance / of_likelihood)
     aic = xp.where(constants.penalty > 0, math.nan, 2 * (count + float(model.estimates_overdispersion) - llf))
     rsquared = xp.where(sums.total_squares > 0, 1 - sums.residual_squares / sums.total_squares, math.nan)
-    noise = xp.where(settings.dispersion + 0 * rank > 0, 0.0, control.noise * xp.sqrt(sums.weight))
-    counts = survey.nobs, rank, steps, control.nuisance + control.change, control.cost
+    left = EPS * abs(origin) if model.has_units else _LEFT_BY_STEPS
+    noise = (control.noise + left) * xp.sqrt(sums.weight)
+    counts = survey.nobs, rank, steps, origin, control.nuisance + control.change, control.cost
     squares = sums.residual_squares, sums.total_squares, rsquared
     return Figures(*counts, deviance, sums.pearson, dispersion, llf, aic, *squares, deviation, noise)

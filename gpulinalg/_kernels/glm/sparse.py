@@ -23,6 +23,12 @@ class _Design(portable.Design):
         matrix, ones = (self.matrix, self.ones) if rows is None else (self.matrix[rows], self.ones[rows])
         return (matrix @ b[0, 1:, :] + ones * b[0, :1, :])[None, ...]
 
+    def term_sizes(self, b: Array) -> Foreign:
+        xp = namespace(b)
+        return (
+            with_values(self.matrix, xp.abs(self.matrix.data)) @ xp.abs(b[0, 1:, :]) + self.ones * xp.abs(b[0, :1, :])
+        )[None, ...]
+
     def variances(self, inverse_root: Array) -> Array:
         runs = spans(self.matrix.shape[0], block_entries(inverse_root) // inverse_root.shape[2])
         return namespace(inverse_root).concat([row_squares(self.times(inverse_root, run)) for run in runs], axis=1)
@@ -63,5 +69,5 @@ def survey(model: Model, settings: Settings, matrix: Foreign, beside: Block) -> 
 def opened(
     model: Model, settings: Settings, point: Point, matrix: Foreign, beside: Block
 ) -> tuple[Observed, _Design, Point]:
-    observed, point = portable.observed_in(model, beside, settings)[0], portable.on_device(point, beside.y)
+    observed, point = portable.opened(model, settings, point, beside)
     return observed, _Design(matrix, observed.weight != 0, point.shift, settings.centre), point

@@ -5,7 +5,21 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from ..._backend import Foreign
-from ..._codegen import Operand, Variable, View, at_run_time, each, larger, largest, least, loop, smaller, total, where
+from ..._codegen import (
+    Operand,
+    Variable,
+    View,
+    at_run_time,
+    each,
+    larger,
+    largest,
+    least,
+    loop,
+    smaller,
+    sum_over,
+    total,
+    where,
+)
 from ..triangles import scratch_for_rows
 from . import rows
 from .contract import Model, Movement, Observed, Stage, Sums, Survey
@@ -90,9 +104,10 @@ class Table:
             for j, (lowest, highest) in zip(some, ranges, strict=True):
                 low[j], high[j] = least(lowest), largest(highest)
 
-    def take_off(self, shift: View) -> None:
+    def take_off(self, shift: View, origin: Operand) -> None:
         for i in each(self.length):
             is_used = self.observed.weight[i] != 0
+            self.observed.y[i] = rows.from_origin(self.model, self._row(i), origin).y
             for j in loop(1, self.q):
                 self.x[i, j] = where(is_used, self.x[i, j] - shift[j], 0.0)
 
@@ -108,6 +123,13 @@ class Table:
             linear, change = self._times(i, params, step)
             self.eta[i] = linear + self.observed.offset[i]
             return rows.moved(self.model, self._row(i), linear, change)
+
+        return self._over_rows(Movement, of_row)
+
+    def contradiction(self, step: View) -> Movement:
+        def of_row(i: Operand) -> Movement:
+            terms = sum_over(self.q, lambda j: abs(self.x[i, j] * step[j]))
+            return Movement(0.0, rows.contradicts(self.model, self._row(i), self._times(i, step)[0], terms))
 
         return self._over_rows(Movement, of_row)
 
@@ -128,7 +150,9 @@ class Table:
         return self._over_rows(Sums, of_row)
 
     def likelihood_sums(self, dispersion: Operand, nuisance: Operand) -> Sums:
-        return self._over_rows(Sums, lambda i: rows.likelihood_sums(self.model, self._row(i), dispersion, nuisance))
+        return self._over_rows(
+            Sums, lambda i: rows.likelihood_sums(self.model, self._row(i), self.eta[i], dispersion, nuisance)
+        )
 
     def multiply(self, products: View, has_triangle: bool = True) -> None:
         """As in `Linearised`, from the last `weigh`."""

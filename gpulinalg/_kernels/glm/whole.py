@@ -19,6 +19,7 @@ from ..._codegen import (
     each,
     forever,
     isfinite,
+    larger,
     log,
     loop,
     members,
@@ -63,8 +64,8 @@ class _Fit:
         self.table.widen(self.low, self.high)
         for j in each(q):
             self.shift[j] = where(j > 0, rules.shift_of(self.low[j], self.high[j], settings.centre), 0.0)
-        self.table.take_off(self.shift)
-        self.mean_of_y = rules.mean_of_y(self.survey, self.low[0], self.high[0])
+        self.origin, self.mean_of_y = rules.origin_and_mean(model, self.survey, self.low[0], self.high[0], settings)
+        self.table.take_off(self.shift, self.origin)
 
     def _penalty(self, j: Operand) -> Operand:
         """With no intercept, one holds the first parameter at zero."""
@@ -106,6 +107,15 @@ class _Fit:
             self.params[j] = self.taken[j] + self.step[j]
         return self.table.move_to(self.params, self.step)
 
+    def is_contradicted(self) -> Operand:
+        def reach(j: Operand) -> Operand:
+            return where(j > 0, larger(self.high[j] - self.shift[j], self.shift[j] - self.low[j]), 1.0)
+
+        whole, leading = sum_over(self.q, lambda j: abs(self.step[j]) * reach(j)), self.squares
+        for j in each(self.q):
+            leading[j] = rules.leading(self.step[j], reach(j), whole)
+        return self.table.contradiction(leading).backward > 0
+
     def _scales(self, is_busy: Operand) -> tuple[Operand, Operand]:
         """The one to use, and the residuals' own."""
         table, sizes = self.table, self.table.score
@@ -144,7 +154,9 @@ class _Fit:
         (step, noise), cost = self._solve(sums.weight), sums.cost
         is_taken, (refused, share) = rules.is_taken(control, cost, size), rules.after_refusal(control, size)
         taken = rules.after_step(model, cost, noise, nuisance, sums, self.survey, size)
-        taken = rules.with_scale(taken, control, wanted, steps, self.survey) if model.is_robust else taken
+        taken, multiple = (
+            rules.with_scale(taken, control, wanted, steps, self.survey) if model.is_robust else (taken, 1.0)
+        )
         following = [where(is_taken, *both) for both in zip(taken, refused, strict=True)]
         with when(is_busy):
             self.is_determined.set(
@@ -154,7 +166,7 @@ class _Fit:
                 own.set(value)
             for j in each(self.q):
                 self.taken[j] = where(is_taken, self.params[j], self.taken[j])
-                self.step[j] = where(is_taken, step[j], share * self.step[j])
+                self.step[j] = where(is_taken, multiple * step[j], share * self.step[j])
 
     def _write_errors(self, weight: Operand, noise: Noise, out: Estimates, member: Operand) -> Operand:
         """Gives whether they have their digits. The factor's later rows are those of the centred columns."""
@@ -186,16 +198,16 @@ class _Fit:
         sums = self.table.weigh("end", self.mean_of_y, nuisance)
         self._factor()
         is_sound = self._write_errors(sums.weight, noise, out, member) & self.is_determined & isfinite(sums.cost)
-        saturated, least_cost = Variable(0.0), Variable(0.0)
+        saturated, deviance = Variable(0.0), Variable(0.0)
         with when(self.survey.one_sided < self.survey.nobs):
             found = self.table.likelihood_sums(
                 rules.dispersions(self.model, self.survey, sums, rank, self.settings)[1], nuisance
             )
             saturated.set(found.saturated)
-            least_cost.set(found.least_cost)
-        sums = sums._replace(saturated=saturated, least_cost=least_cost)
+            deviance.set(found.deviance)
+        sums = sums._replace(saturated=saturated, deviance=deviance)
         figures = rules.figures_of(
-            self.model, self.survey, sums, self.control, rank, steps, self.constants, self.settings
+            self.model, self.survey, sums, self.control, rank, steps, self.origin, self.constants, self.settings
         )
         for i, figure in enumerate(figures):
             out.figures[member, i] = figure
@@ -223,6 +235,9 @@ def fit_members(model: Model, q: int | Value, block: Block, settings: Settings, 
             with when(is_busy):
                 status.set(rules.verdict(model, fit.control, movement, fit.constants))
                 steps += 1
+            if model.may_separate:
+                with when(is_busy & rules.is_unproved(status, movement)):
+                    status.set(where(fit.is_contradicted(), TRY_NEXT, status))
             is_busy &= status == TRY_NEXT
             leave_if(~any_lane(is_busy))
             fit.advance(movement.size, steps, is_busy)

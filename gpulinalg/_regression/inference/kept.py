@@ -45,7 +45,9 @@ class Estimates(NamedTuple):
             inverse = xp.broadcast_to(full((), xp.nan, coef), (1, side, side))
             return cls(coef, inverse, None, nothing, nothing, False, may_wait)
         norm, noise, meat = put(kept.get("deviation", kept["residual_norm"]), k), put(kept["residual_noise"], k), None
-        noise = noise_if_perfect(norm, as_float64(noise), xp.isfinite(put(fit.rsquared, k)))
+        noise = noise_if_perfect(
+            norm, as_float64(noise), xp.isfinite(put(fit.rsquared, k)) | (not fit._is_least_squares)
+        )
         if "meat" in kept:
             meat = Meat.of(put(kept["meat"], k, side, side), may_wait, fit.n_clusters is not None)
             correction = kept["correction"]

@@ -2,7 +2,7 @@
 
 from ...._backend import Real, namespace
 from ..special import log_factorial_remainder
-from .family import Family, Fitting, Row
+from .family import Family, Fitting, Row, divergence
 
 
 def _row(at: Fitting) -> Row:
@@ -16,9 +16,9 @@ def _side(y: Real) -> Real:
     return xp.astype(y == 1, xp.float64) - xp.astype(y == 0, xp.float64)
 
 
-def _least_cost(y: Real) -> Real:
-    xp = namespace(y)
-    return xp.where(y * (1 - y) > 0, -2 * (y * xp.log(y) + (1 - y) * xp.log1p(-y)), 0.0)
+def _deviance(at: Fitting) -> Real:
+    y, yes, no = at.y, at.mean.value, (at.complement or at.mean.complement()).value
+    return 2 * (divergence(y, y - yes, yes) + divergence(1 - y, (1 - y) - no, no))
 
 
 def _saturated(y: Real, trials: Real, dispersion: Real, _: Real) -> Real:
@@ -35,5 +35,5 @@ FAMILY = Family(
     range_in_words="from 0 to 1; for successes in several trials, pass their share, and the trials as weights",
     side=_side,
     saturated=_saturated,
-    least_cost=_least_cost,
+    deviance=_deviance,
 )

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 from ...._backend import Flag, Real, namespace
 from ..links import Mean
+from ..special import log1p_remainder
 
 
 class Row(NamedTuple):
     """A row at some linear predictor. Derivatives are by that, and all are for a weight of 1."""
 
-    cost: Real  # its deviance, plus any `least_cost`; NaN for a mean that the family cannot have
+    cost: Real  # its deviance, up to a constant; NaN for a mean that the family cannot have
     score: Real  # the slope of the log-likelihood, which is -1/2 of the cost's
     curvature: Real  # the observed information
     information: Real  # the expected one
     score_slope: Real = 0.0  # of a robust loss
+    pearson: Real = None  # the squared score over the information, if those can both vanish
 
 
 class Fitting(NamedTuple):
@@ -25,10 +27,6 @@ class Fitting(NamedTuple):
     nuisance: Real  # an overdispersion, or a robust loss's scale
     mean: Mean
     complement: Mean | None
-
-
-def _nothing(y: Real) -> Real:
-    return 0.0
 
 
 class Family(NamedTuple):
@@ -43,8 +41,14 @@ class Family(NamedTuple):
     side: Callable[[Real], Real] | None = None
     # The log-likelihood of a mean that equals y. From y, the weight, the dispersion and the nuisance.
     saturated: Callable[[Real, Real, Real, Real], Real] | None = None
-    least_cost: Callable[[Real], Real] = _nothing  # what it would be slow to take off at each step
+    deviance: Callable[[Fitting], Real] | None = None  # of a row with no side, if it is too slow to be its cost
     has_dispersion: bool = False  # which is then estimated by default
+
+
+def divergence(y: Real, difference: Real, mean: Real) -> Real:
+    """`y * log(y / mean) - difference`, where that is `y - mean`, with no cancellation."""
+    relative = -difference / y
+    return namespace(y).where(y > 0, y * relative * relative * log1p_remainder(relative, mean / y), -difference)
 
 
 def side_of_count(y: Real) -> Real:

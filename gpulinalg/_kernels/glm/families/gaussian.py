@@ -8,7 +8,8 @@ from .family import Family, Fitting, Row
 
 def _row(at: Fitting) -> Row:
     residual, slope = at.y - at.mean.value, at.mean.slope
-    return Row(residual * residual, residual * slope, slope * (slope - residual * at.mean.bend), slope * slope)
+    curvature = slope * (slope - residual * at.mean.bend)
+    return Row(residual * residual, residual * slope, curvature, slope * slope, pearson=residual * residual)
 
 
 def _saturated(y: Real, weight: Real, dispersion: Real, _: Real) -> Real:

@@ -3,7 +3,7 @@
 from ...._backend import Real, namespace
 from ..special import digamma_remainder, log1p_remainder, log_factorial_remainder, stirling_remainder
 from . import poisson
-from .family import Fitting, Row
+from .family import Fitting, Row, divergence
 
 _DIFFERENCE = 1e-6  # of the distance over which a row's score changes
 
@@ -16,11 +16,10 @@ def _shrunk(y: Real, mean: Real, alpha: Real) -> tuple[Real, Real, Real]:
 
 
 def _row(at: Fitting) -> Row:
-    xp, (y, _, alpha, mean, _) = namespace(at.y), at
+    y, _, alpha, mean, _ = at
     (residual, ratio, remainder), information = _shrunk(y, mean.value, alpha), mean.slope * mean.rate
     information = information * (1 / (1 + alpha * mean.value))
-    of_counts = y * xp.where(y > 0, xp.log(y / (mean.value * ratio)), mean.log)
-    cost = 2 * (of_counts - residual * (1 - alpha * residual * remainder))
+    cost = 2 * (divergence(y, residual, mean.value * ratio) + alpha * residual * residual * remainder) + 0 * mean.log
     return Row(cost, residual * mean.rate, information * ratio - residual * mean.rate_slope, information)
 
 

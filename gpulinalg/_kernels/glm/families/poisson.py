@@ -1,14 +1,13 @@
 """Counts whose variance is their mean."""
 
-from ...._backend import namespace
 from ..special import log_factorial_remainder
-from .family import Family, Fitting, Row, side_of_count, start_of_count
+from .family import Family, Fitting, Row, divergence, side_of_count, start_of_count
 
 
 def _row(at: Fitting) -> Row:
-    xp, y, mean = namespace(at.y), at.y, at.mean
+    y, mean = at.y, at.mean
     residual, information = y - mean.value, mean.slope * mean.rate
-    cost = 2 * (y * xp.where(y > 0, xp.log(y / mean.value), mean.log) - residual)
+    cost = 2 * divergence(y, residual, mean.value) + 0 * mean.log
     return Row(cost, residual * mean.rate, information - residual * mean.rate_slope, information)
 
 

@@ -18,6 +18,7 @@ from . import (  # noqa: F401
     field_rows,
     glm_rows,
     gpu_rows,
+    gradient_rows,
     inference_rows,
     large_rows,
     many_fits_rows,

@@ -69,7 +69,8 @@ first() {
 
 second() { # It may be on another machine, with nothing compiled.
   [ -n "$tiny" ] || step compile 60 "$python" -m tests.cuda.compile_kernels
-  tests calls 170 test tests --ignore=tests/{kernels,codegen,cuda/test_on_gpu.py}
+  tests calls 140 test tests --ignore=tests/{kernels,codegen,autodiff,cuda/test_on_gpu.py}
+  tests gradients 30 test tests/autodiff --each-value
   tests other-code 50 "$other_code" tests/kernels
   sanitize synccheck 45
   benchmark G2 20

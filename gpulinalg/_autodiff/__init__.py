@@ -1,4 +1,4 @@
-"""The public calls and their results' methods, for arrays that PyTorch or JAX is differentiating, batching or compiling.
+"""The calls and their results' methods, for arrays that PyTorch or JAX is differentiating, batching or compiling.
 
 The values come from the plain calls. Each derivative rule follows from the optimality conditions, and is written once,
 on the framework's own arrays, so that it can be differentiated and batched in its turn.
@@ -18,5 +18,5 @@ TRANSFORMED |= {
     "transform": methods.transform,
     "inverse_transform": methods.inverse_transform,
     "reconstruct": methods.reconstruct,
-    "inference": methods.inference,
+    "_answer": methods.answer,
 }

@@ -11,10 +11,10 @@ from .._bounded.bounded import bounded_lstsq as plain_bounded_lstsq
 from .._bounded.limits import check_broadcasts
 from .._regression.lstsq import LstsqResult
 from .entrance import Plain, opened, with_axes
-from .factors import root_of
+from .factors import ROOT, root_of
 from .least_squares import contracted, product, through_root
 from .operation import FACTOR, Arrays, Backward, Operation
-from .regression import ROOT, as_columns, as_lstsq_result, cotangent_of
+from .regression import as_columns, as_lstsq_result, cotangent_of
 from .solves import System, solved
 
 _SIDE = FACTOR + "side"  # (..., p, k): -1 for a variable at its lower bound, 1 at its upper one, and otherwise 0
@@ -32,7 +32,8 @@ def _projected(xp: Foreign, has_total: bool, is_free: Foreign, vectors: Foreign)
 
 def _roots(a: Foreign, is_free: Foreign, has_total: bool) -> Foreign:
     """(..., k, p, p). A direction that is closed gets a row of its own, so that Cholesky's method can serve."""
-    xp, (*batch, p, k) = namespace(a), is_free.shape
+    xp: Foreign = namespace(a)
+    *batch, p, k = is_free.shape
     roots = xp.zeros((math.prod(batch) * k, p, p))
     if roots.size:
         triangles = triangular_factor(as_float64(xp.reshape(a, (-1, *a.shape[-2:]))))
@@ -56,7 +57,7 @@ def _forward(plain: Plain, device: str | None, given: Arrays, with_factors: bool
     fit = plain(given, given["b"], *bounds, total=total, device=device)
     found, x = {name: getattr(fit, name) for name in ("solution", "residual_ss", "rank", "status")}, fit.solution
     if with_factors:
-        side = namespace(x).where(
+        side: Foreign = namespace(x).where(
             x == given["lower"].astype(x.dtype), -1.0, 1.0 * (x == given["upper"].astype(x.dtype))
         )
         found |= {
@@ -122,4 +123,4 @@ def bounded_lstsq(
     found = framework.run(
         Operation("bounded_lstsq", partial(_forward, plain, device), _rule, ("solution", "residual_ss")), inputs
     )
-    return as_lstsq_result(plain, found, problem.single_target, "auto", device)
+    return as_lstsq_result(plain, found, problem.single_target, {"device": device})

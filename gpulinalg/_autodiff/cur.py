@@ -12,10 +12,10 @@ from .._backend.validation import check_matrix
 from .._cur.cur import counts_of
 from .._cur.cur import cur as plain_cur
 from .._cur.result import CURResult
-from .entrance import Plain, opened, stand_in
+from .entrance import Plain, asked_for, opened, stand_in
+from .factors import LACKS_RANK, ROOT, design_factors
 from .least_squares import Solution, gradients, solution_for
 from .operation import FACTOR, Arrays, Backward, Operation
-from .regression import LACKS_RANK, ROOT, factors
 
 _FIELDS = "C", "U", "R", "column_indices", "row_indices", "relative_error", "_left", "_right", "_unit"
 
@@ -25,10 +25,10 @@ def _factors_of(picks: Foreign) -> Arrays:
     xp, flat = namespace(picks), as_float64(picks.reshape(-1, *picks.shape[-2:]))
     sizes = xp.max(xp.abs(flat), axis=1, keepdims=True)
     values = singular_values(flat / xp.where(sizes > 0, sizes, 1.0)) if flat.shape[0] else flat[:, 0, :]
-    rank = xp.sum(values > max(precision_of(picks).noise, DEPENDENT) * values[:, :1], axis=1).reshape(
-        *picks.shape[:-2], 1
+    rank = xp.reshape(
+        xp.sum(values > max(precision_of(picks).noise, DEPENDENT) * values[:, :1], axis=1), (*picks.shape[:-2], 1)
     )
-    found = factors(picks, None, xp.zeros((1,) * (picks.ndim - 1)), False, rank, None)
+    found = design_factors(picks, None, xp.zeros((1,) * (picks.ndim - 1)), False, rank, None)
     return {name: each.astype(picks.dtype) for name, each in found.items()}
 
 
@@ -44,7 +44,10 @@ def _forward(plain: Plain, counts: Foreign, options: Arrays, given: Arrays, with
     c, r = fits[0].U.shape if fits else counts_of((m, n), *counts)
     side = min(r, n)
     shapes = dict(zip(_FIELDS, [(m, c), (c, r), (r, n), (c,), (r,), (), (m, side), (n, side), ()], strict=True))
-    found = {name: xp.zeros((*batch, *shape), "i8" if "indices" in name else dtype) for name, shape in shapes.items()}
+    found = {
+        name: xp.zeros((*batch, *shape), dtype=xp.int64 if "indices" in name else dtype)
+        for name, shape in shapes.items()
+    }
     for index, fit in zip(np.ndindex(*batch), fits, strict=True):
         for name, array in found.items():  # dependent rows leave a smaller basis
             value = getattr(fit, name)
@@ -84,5 +87,4 @@ def cur(A: Foreign, n_columns: int | None, n_rows: int | None, **options: Foreig
     found |= {name: framework.constant(found[name]) for name in ("_left", "_right", "_unit")}
     if plain.own:
         found["relative_error"] = plain.own.relative_error
-    blank = partial(CURResult, *[None] * 7, options["method"], options["device"] or "auto", None, None, None)
-    return plain.result(blank, **found)
+    return plain.result(CURResult, asked_for(options) | {"method": options["method"]}, **found)

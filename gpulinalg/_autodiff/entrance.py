@@ -1,7 +1,7 @@
 """From a transformed call's arguments to arrays of its framework that all have the same batch axes."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import fields
 from importlib import import_module
 from typing import TypeVar
 
@@ -53,17 +53,23 @@ def with_axes(xp: Foreign, array: Foreign, count: int) -> Foreign:
     return xp.reshape(array, (1,) * (count - array.ndim) + tuple(array.shape))
 
 
+def asked_for(options: Arrays) -> Arrays:
+    """What ran is not known before it runs."""
+    return {"solver": options.get("solver", "auto"), "device": options["device"] or "auto"}
+
+
 def column_names(framework: Framework, value: Foreign) -> Foreign:
     return None if framework.is_own(value) else take_off(value, "X").column_names
 
 
 class Plain:
-    """Makes a plain call. It keeps the result if that is the caller's own, and not that of a transform's larger batch."""
+    """Makes a plain call. It keeps the result if that is the caller's own, and not of a transform's larger batch."""
 
     def __init__(self, function: Callable[..., Foreign], inputs: Arrays) -> None:
         self._name, first = next(iter(inputs.items()))
         self._function, self._axes, self._dtype = function, first.ndim, first.dtype
         self.own: Foreign = None
+        self.may_lack_rank = True  # unless the caller's own result shows otherwise, which spares a rule some terms
 
     def is_own(self, first: Foreign) -> bool:
         return bool(first.ndim == self._axes)
@@ -74,8 +80,12 @@ class Plain:
         self.own = found if self.is_own(given[self._name]) else None
         return found
 
-    def result(self, blank: Callable[[], Kind], **arrays: Foreign) -> Kind:
-        """With these arrays. All else is the plain result's, if there is one. Compiled code runs after this."""
-        found, self.own, self._axes = self.own or blank(), None, -1
-        result: Kind = replace(found, **arrays)
-        return result
+    def result(self, kind: type[Kind], about: Arrays, **arrays: Foreign) -> Kind:
+        """With these arrays. All else is the plain result's, or what is known `about` it, or None.
+
+        Compiled code makes its calls after this, and nothing is kept of them.
+        """
+        own, self.own, self._axes = self.own, None, -1
+        self.may_lack_rank = getattr(own, "status", None) is None or bool(own.status.any())
+        rest = {field.name: getattr(own, field.name) if own else about.get(field.name) for field in fields(kind)}
+        return kind(**rest | arrays)

@@ -6,7 +6,10 @@ import numpy as np
 
 from .._backend import Array, Foreign, as_float64, block_entries, identity, namespace, spans
 from .._backend.linalg import diagonal, row_squares, scaled_cholesky, svd, triangular_factor
-from .._backend.noise import DOUBLE, EPS, FACTOR_NOISE
+from .._backend.noise import DOUBLE, EPS, FACTOR_NOISE, SMALLEST_NORMAL
+from .operation import FACTOR, Arrays
+
+ROOT, LACKS_RANK = FACTOR + "root", FACTOR + "lacks_rank"
 
 
 def root_of(z: Array, penalty: Array, rank: Array | None) -> Array:
@@ -29,13 +32,27 @@ def root_of(z: Array, penalty: Array, rank: Array | None) -> Array:
     return root
 
 
-def design_roots(
+def _weighted(z: Foreign, weights: Foreign, centre: bool) -> Foreign:
+    """It uses the rows up."""
+    xp, n = namespace(z), z.shape[1]
+    shares = xp.full((1, n), 1 / n)
+    if weights is not None:
+        z, shares = (
+            xp.where(weights > 0, z, 0.0),
+            weights.mT / xp.maximum(xp.sum(weights, axis=1, keepdims=True), SMALLEST_NORMAL),
+        )
+    for _ in range(2 * centre):  # the second takes off the rounding of the first
+        z -= shares @ z
+    return z if weights is None else z * xp.sqrt(weights)
+
+
+def _design_roots(
     a: Foreign, weights: Foreign, penalty: Foreign, centre: bool, rank: Foreign, known: Foreign
 ) -> Foreign:
     """(..., sets, q, q), for the products along the shorter side of a design that is weighted and perhaps centred.
 
-    The design is (..., n, p), the weights (..., n, sets) with zeros for its gaps, and the next two (..., sets). The forward
-    pass's roots are `known`, or None. They serve wherever they exist and the design has full rank.
+    The design is (..., n, p), the weights (..., n, sets) with zeros for its gaps, and the next two (..., sets). The
+    forward pass's roots are `known`, or None. They serve wherever they exist and the design has full rank.
     """
     xp, (n, p), shape = namespace(a), a.shape[-2:], rank.shape
     roots = xp.full((*shape, min(n, p), min(n, p)), xp.nan) if known is None else known
@@ -46,15 +63,36 @@ def design_roots(
     for span in spans(places[0].shape[0], block_entries(a) // (n * p)):
         some = tuple(each[span] for each in places)
         z = as_float64(designs[some])
-        own = (
-            xp.ones((*z.shape[:2], 1))
-            if weights is None
-            else xp.broadcast_to(weights.mT, (*shape, n))[some][:, :, None]
-        )
+        own = None if weights is None else xp.broadcast_to(weights.mT, (*shape, n))[some][:, :, None]
         with np.errstate(all="ignore"):
-            z = xp.where(own > 0, z, 0.0)
-            for _ in range(2 * centre):  # the second takes off the rounding of the first
-                z -= own.mT @ z / xp.maximum(xp.sum(own, axis=1, keepdims=True), EPS**18)
-            z *= xp.sqrt(own)
+            z = _weighted(z, own, centre)
             roots[some] = root_of(z if n >= p else z.mT, as_float64(xp.broadcast_to(penalty, shape)[some]), rank[some])
     return roots
+
+
+def _by_design(values: Foreign, shape: tuple[int, ...]) -> Foreign:
+    """The largest along the axes where this shape is shared."""
+    return namespace(values).max(
+        values, axis=tuple(i for i, n in enumerate(shape) if n == 1 != values.shape[i]), keepdims=True
+    )
+
+
+def design_factors(
+    a: Foreign, weights: Foreign, penalty: Foreign, centre: bool, rank: Foreign, inverse: Foreign
+) -> Arrays:
+    """`rank` is (..., 1 or k), and `inverse` is the forward pass's packed ones, or None."""
+    xp, (n, p), batch = namespace(a), a.shape[-2:], rank.shape[:-1]
+    shape = np.broadcast_shapes(
+        (*a.shape[:-2], 1), penalty.shape, *([] if weights is None else [weights[..., 0, :].shape])
+    )
+    if 0 in rank.shape:
+        return {ROOT: xp.zeros((*shape, min(n, p), min(n, p))), LACKS_RANK: xp.zeros(shape)}
+    rank, known = xp.broadcast_to(_by_design(rank, shape), shape), None
+    if inverse is not None and n >= p:
+        count = math.prod(inverse.shape[:-2])
+        known = xp.reshape(inverse, (*(batch if count > 1 else [1] * len(batch)), -1, p + 1, p + 1))[..., :p, :p]
+        known = xp.broadcast_to(known[tuple(slice(length) for length in shape)], (*shape, p, p))
+    return {
+        ROOT: _design_roots(a, weights, penalty, centre, rank, known),
+        LACKS_RANK: ((rank < min(n, p)) & (penalty == 0)) * 1.0,
+    }

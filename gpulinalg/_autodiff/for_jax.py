@@ -67,8 +67,8 @@ def _values(operation: Operation, with_factors: bool, given: Arrays) -> Arrays:
         return {name: as_array(each, None) for name, each in found.items()}
     empty = operation.shapes(given, with_factors).items()
     shapes = {name: jax.ShapeDtypeStruct(a.shape[1:], jax.dtypes.canonicalize_dtype(a.dtype)) for name, a in empty}
-    found = buffer_callback(partial(_in_buffers, operation, with_factors), shapes, vmap_method="expand_dims")(given)
-    return found
+    callback = buffer_callback(partial(_in_buffers, operation, with_factors), shapes, vmap_method="expand_dims")
+    return dict(callback(given))
 
 
 def run(operation: Operation, inputs: Arrays) -> Arrays:

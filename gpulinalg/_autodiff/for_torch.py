@@ -41,14 +41,15 @@ def placed(values: Foreign, indices: Foreign, axis: int, length: int) -> Foreign
 
 
 def in_full_precision(like: Foreign) -> AbstractContextManager[object]:
-    return torch.autocast(like.device.type, enabled=False)
+    context: AbstractContextManager[object] = torch.autocast(like.device.type, enabled=False)
+    return context
 
 
 def _refuse_forward_mode(*_: Foreign) -> None:
     raise NotImplementedError("gpulinalg has no forward-mode derivatives; use backward, torch.func.grad or jacrev.")
 
 
-class _WithRule(torch.autograd.Function):
+class _WithRule(torch.autograd.Function):  # type: ignore[misc]
     generate_vmap_rule, jvp = True, staticmethod(_refuse_forward_mode)
 
     @staticmethod
@@ -79,7 +80,7 @@ class _Call:
         self.with_factors |= torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
 
 
-class _Opaque(torch.autograd.Function):
+class _Opaque(torch.autograd.Function):  # type: ignore[misc]
     jvp = staticmethod(_refuse_forward_mode)
 
     @staticmethod

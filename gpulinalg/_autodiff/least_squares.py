@@ -3,6 +3,7 @@
 Targets are columns, (..., n, k). Weights are (..., n, 1 or k) and penalties (..., 1, 1 or k).
 """
 
+from collections.abc import Iterable
 from functools import partial
 from string import ascii_uppercase
 from typing import NamedTuple
@@ -12,12 +13,17 @@ from .operation import Arrays, Framework, summed_to
 from .solves import System, solved
 
 
+def _stacked(xp: Foreign, columns: Iterable[Foreign]) -> Foreign:
+    """As rows, which keeps each one contiguous."""
+    return xp.concat(xp.broadcast_arrays(*(each.mT for each in columns)), axis=-2)
+
+
 def contracted(xp: Foreign, pairs: list[tuple[Foreign, Foreign]], shape: tuple[int, ...]) -> Foreign:
     """The sum of `left @ right.mT` over the pairs, and over the batch axes along which this shape is shared."""
     batch = ascii_uppercase[: len(shape) - 2]
     kept = "".join(name for name, length in zip(batch, shape, strict=False) if length > 1)
-    left, right = (xp.concat(xp.broadcast_arrays(*side), axis=-1) for side in zip(*pairs, strict=True))
-    return xp.reshape(xp.einsum(f"{batch}nk,{batch}pk->{kept}np", left, right), shape)
+    left, right = (_stacked(xp, side) for side in zip(*pairs, strict=True))
+    return xp.reshape(xp.einsum(f"{batch}kn,{batch}kp->{kept}np", left, right), shape)
 
 
 def product(xp: Foreign, matrix: Foreign, vectors: Foreign) -> Foreign:
@@ -36,7 +42,8 @@ class Design:
     """A matrix less the weighted mean of its rows, if it is centred. That is never formed for each set of weights."""
 
     def __init__(self, xp: Foreign, centre: bool, a: Foreign, weights: Foreign) -> None:
-        self.xp, self.a, self.weights, self.mean = xp, a, weights, None
+        self.xp, self.a, self.weights = xp, a, weights
+        self.mean: Foreign = None
         if centre:
             self.total = xp.where((total := self.sums(weights)) > 0, total, 1.0)
             self.mean = product(xp, a.mT, weights) / self.total
@@ -62,7 +69,7 @@ class Design:
         """In one pass."""
         k, found = (
             vectors[0].shape[-1],
-            product(self.xp, self.a, self.xp.concat(self.xp.broadcast_arrays(*vectors), axis=-1)),
+            product(self.xp, _stacked(self.xp, vectors), self.a.mT).mT,
         )
         parts = [found[..., i * k : (i + 1) * k] for i in range(len(vectors))]
         return (
@@ -93,7 +100,7 @@ class Solution(NamedTuple):
     penalty: Foreign
     centre: bool
     x: Foreign  # (..., p, k)
-    root: Foreign  # as from `design_roots`
+    root: Foreign  # as from `design_factors`
     lacks_rank: Foreign  # (..., 1, 1 or k): 1 if the products along the shorter side are singular, and otherwise 0
     may_lack_rank: bool = True
 
@@ -122,7 +129,7 @@ def gradients(
     framework: Framework, fit: Solution, of_x: Foreign, of_intercept: Foreign, of_squares: Foreign, wanted: Foreign
 ) -> Arrays:
     """For "a", "b", "weights" and "penalty", from the cotangents of x, and of the next two, (..., 1, k), or None."""
-    xp, a, x, shift = framework.xp, fit.a, fit.x, 0.0
+    xp, a, x = framework.xp, fit.a, fit.x
     if fit.centre:  # so that no offset of the columns cancels in a product
         pooled = summed_to(xp, framework.constant(xp.broadcast_arrays(fit.weights, a[..., :1])[0]), (*a.shape[:-1], 1))
         shift = Design(xp, True, framework.constant(a), pooled).mean

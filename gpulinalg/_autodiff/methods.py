@@ -15,6 +15,7 @@ from .._pca.fields import PCAFields
 from .._pca.projection import scaled_axes
 from .._regression.fields import RegressionFields
 from .._regression.prediction import check_targets
+from .._regression.result import RegressionResult
 from .._sources import enter_to_apply
 from .entrance import framework_of, opened, stand_in
 from .least_squares import product
@@ -36,9 +37,10 @@ def _affine(framework: Framework, name: str, x: Foreign, matrix: Foreign, before
         common_batch(**{name: call.first.shape[:-2], "the fit": tuple(matrix.shape[:-2])})
         x = xp.reshape(x, call.first.shape)
     x = x if before is None else x - before
-    is_lost = xp.any(xp.isnan(x), axis=-1, keepdims=True) | xp.any(xp.isnan(matrix), axis=-2, keepdims=True)
+    has_gap = xp.isnan(xp.sum(framework.constant(x), axis=-1, keepdims=True))
+    is_lost = has_gap | xp.any(xp.isnan(matrix), axis=-2, keepdims=True)
     with framework.in_full_precision(x):
-        found = product(xp, *(xp.where(xp.isnan(each), 0.0, each) for each in (x, matrix)))
+        found = product(xp, xp.where(has_gap, 0.0, x), xp.where(xp.isnan(matrix), 0.0, matrix))
     return xp.where(is_lost, xp.nan, found if after is None else found + after)
 
 
@@ -118,15 +120,16 @@ class _Inference(Operation):
         return {key: np.asarray(each)[None][:0] for key, each in found.items()}
 
 
-def inference(fit: Result, name: str, function: Callable[[Foreign], Foreign]) -> Foreign:
+def answer(self: RegressionResult, name: str, function: Callable[[Foreign], Foreign], stacklevel: int) -> Foreign:
     """An array or a result that follows from a fit, and has no gradient."""
-    (leaves, layout), outline = pytrees.flatten(fit), list[Foreign]()
+    (leaves, layout), outline = pytrees.flatten(self), list[Foreign]()
     framework = framework_of(leaves)[0]
     inputs = {str(i): each for i, each in enumerate(leaves) if framework.is_own(each)}
-    others, kind = [None if str(i) in inputs else each for i, each in enumerate(leaves)], type(fit)
+    others, kind = [None if str(i) in inputs else each for i, each in enumerate(leaves)], type(self)
 
     def forward(given: Arrays, _: bool) -> Arrays:
-        found = function(pytrees.unflatten(kind, layout, (given.get(str(i), each) for i, each in enumerate(others))))
+        fit = pytrees.unflatten(kind, layout, (given.get(str(i), each) for i, each in enumerate(others)))
+        found = fit._answer(name, function)
         values, own = pytrees.flatten(found) if isinstance(found, Result) else ([found], None)
         outline[:] = type(found), own
         return {f"{name} ({i})" if own else name: each for i, each in enumerate(values)}
@@ -135,5 +138,5 @@ def inference(fit: Result, name: str, function: Callable[[Foreign], Foreign]) ->
     return (
         found[name]
         if outline[1] is None
-        else pytrees.unflatten(*outline, (found[f"{name} ({i})"] for i in range(len(found))))
+        else pytrees.unflatten(outline[0], outline[1], (found[f"{name} ({i})"] for i in range(len(found))))
     )

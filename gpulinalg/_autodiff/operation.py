@@ -89,10 +89,12 @@ class Operation:
         like = given.outputs[used[0]]
         with given.framework.in_full_precision(like):
             found = self.rule(
-                given._replace(inputs={name: xp.astype(each, like.dtype) for name, each in given.inputs.items()})
+                given._replace(
+                    inputs={name: xp.astype(each, like.dtype, copy=False) for name, each in given.inputs.items()}
+                )
             )
         return {
-            name: xp.astype(summed_to(xp, found[name], given.inputs[name].shape), given.inputs[name].dtype)
+            name: xp.astype(summed_to(xp, found[name], given.inputs[name].shape), given.inputs[name].dtype, copy=False)
             for name in given.wanted
             if name in found
         }

@@ -1,6 +1,5 @@
 """`pca`. A component moves by the resolvent of the covariance, so no rule divides by a gap that it need not."""
 
-from dataclasses import replace
 from functools import partial
 from numbers import Integral
 
@@ -16,7 +15,7 @@ from .._pca.pca import pca as plain_pca
 from .._pca.request import Request, request_for
 from .._pca.result import PCAResult
 from .._sources import numbers_on_host
-from .entrance import Plain, checked, column_names, opened, stand_in
+from .entrance import Plain, asked_for, checked, column_names, opened, stand_in
 from .least_squares import product
 from .operation import FACTOR, Arrays, Backward, Operation
 from .solves import System, solved
@@ -24,7 +23,7 @@ from .solves import System, solved
 _BY_COMPONENT = "components", "deviation", "explained_variance", "explained_variance_ratio", "singular_values"
 _FIELDS = *_BY_COMPONENT, "mean", "scale"
 _OTHERS, _OTHER_VARIANCES = FACTOR + "others", FACTOR + "other_variances"
-# In roundings: variances this near are equal, and a loss that changes this little as two components turn does not change.
+# In roundings: variances this near are equal, and a loss that changes this little as two components turn is still.
 _TIE = 64
 
 
@@ -155,7 +154,9 @@ def _forward(plain: Plain, request: Request, options: Arrays, given: Arrays, wit
             "pca cannot be batched or compiled with missing='fit'; call it outside the transform."
         )
     if 0 in x.shape:
-        return _without_members(x, request, with_factors)
+        return _without_members(
+            np.broadcast_arrays(x, given.get("weights", x[..., 0])[..., None])[0], request, with_factors
+        )
     if with_factors := with_factors and options["missing"] != "fit":
         options["solver"] = "auto" if options["solver"] == "randomized" else options["solver"]
     fit = plain(given, None if with_factors else request.n_components, **options)
@@ -167,9 +168,8 @@ def _forward(plain: Plain, request: Request, options: Arrays, given: Arrays, wit
     count = request._replace(precision=precision_of(fit.mean)).keep(
         xp.reshape(fit.explained_variance_ratio, (-1, fit.n_components))
     )
-    found[_OTHERS], found[_OTHER_VARIANCES] = map(
-        xp.nan_to_num, (fit.components[..., count:, :], fit.explained_variance[..., count:])
-    )
+    others = {_OTHERS: fit.components[..., count:, :], _OTHER_VARIANCES: fit.explained_variance[..., count:]}
+    found |= {name: xp.where(xp.isnan(each), 0.0, each) for name, each in others.items()}
     return found | {name: found[name][(*[slice(None)] * (x.ndim - 2), slice(count))] for name in _BY_COMPONENT}
 
 
@@ -183,7 +183,7 @@ def pca(X: Foreign, n_components: Foreign, weights: Foreign, **options: Foreign)
     request = request_for(
         as_scalar(n_components, "n_components"), options["standardize"], options["center"], options["ddof"], None
     )
-    request = request.for_data(*inputs["X"].shape[-2:], DOUBLE)
+    request = request.for_data(inputs["X"].shape[-2], inputs["X"].shape[-1], DOUBLE)
     plain, refusals = Plain(plain_pca, inputs), {"weights": "in weights; detach them, or use jax.lax.stop_gradient"}
     if options["missing"] == "fit":
         refusals[""] = "with missing='fit'; fill the gaps first, or pass missing='drop'"
@@ -191,12 +191,6 @@ def pca(X: Foreign, n_components: Foreign, weights: Foreign, **options: Foreign)
         Operation("pca", partial(_forward, plain, request, options), partial(_rule, options), _FIELDS, refusals),
         inputs,
     )
-
-    def blank() -> PCAResult:
-        about = None, 0, options["solver"], options["device"] or "auto"
-        return replace(PCAResult(*[None] * 8, *about), column_weights=options["column_weights"])
-
     arrays = {name: each for name, each in found.items() if not name.startswith(FACTOR)}
-    return plain.result(
-        blank, **arrays, n_components=found["components"].shape[-2], feature_names=column_names(framework, X)
-    )
+    arrays |= {"n_components": found["components"].shape[-2], "feature_names": column_names(framework, X)}
+    return plain.result(PCAResult, asked_for(options) | {"column_weights": options["column_weights"]}, **arrays)

@@ -1,10 +1,7 @@
 """`lstsq` and `ols`."""
 
-import math
 from dataclasses import replace
 from functools import partial
-
-import numpy as np
 
 from .._backend import Foreign, namespace
 from .._backend.errors import RANK_DEFICIENT
@@ -13,12 +10,11 @@ from .._regression.method import KEEP_FACTOR
 from .._regression.ols import ols as plain_ols
 from .._regression.penalties import check_by_fit
 from .._regression.result import RegressionResult
-from .entrance import Plain, checked, column_names, opened, stand_in, with_axes
-from .factors import design_roots
+from .entrance import Plain, asked_for, checked, column_names, opened, stand_in, with_axes
+from .factors import LACKS_RANK, ROOT, design_factors
 from .least_squares import Solution, gradients
 from .operation import FACTOR, Arrays, Backward, Framework, Operation
 
-ROOT, LACKS_RANK = FACTOR + "root", FACTOR + "lacks_rank"
 _OF_OLS = (
     "coef",
     "intercept",
@@ -43,34 +39,8 @@ def as_columns(framework: Framework, arrays: Arrays, is_raw: bool = False) -> tu
     }, problem
 
 
-def _by_design(values: Foreign, shape: tuple[int, ...]) -> Foreign:
-    """The largest along the axes where this shape is shared."""
-    return namespace(values).max(
-        values, axis=tuple(i for i, n in enumerate(shape) if n == 1 != values.shape[i]), keepdims=True
-    )
-
-
-def factors(a: Foreign, weights: Foreign, penalty: Foreign, centre: bool, rank: Foreign, inverse: Foreign) -> Arrays:
-    """`rank` is (..., 1 or k), and `inverse` is the forward pass's packed ones, or None."""
-    xp, (n, p), batch = namespace(a), a.shape[-2:], rank.shape[:-1]
-    shape = np.broadcast_shapes(
-        (*a.shape[:-2], 1), penalty.shape, *([] if weights is None else [weights[..., 0, :].shape])
-    )
-    if 0 in rank.shape:
-        return {ROOT: xp.zeros((*shape, min(n, p), min(n, p))), LACKS_RANK: xp.zeros(shape)}
-    rank, known = xp.broadcast_to(_by_design(rank, shape), shape), None
-    if inverse is not None and n >= p:
-        count = math.prod(inverse.shape[:-2])
-        known = xp.reshape(inverse, (*(batch if count > 1 else [1] * len(batch)), -1, p + 1, p + 1))[..., :p, :p]
-        known = xp.broadcast_to(known[tuple(slice(length) for length in shape)], (*shape, p, p))
-    return {
-        ROOT: design_roots(a, weights, penalty, centre, rank, known),
-        LACKS_RANK: ((rank < min(n, p)) & (penalty == 0)) * 1.0,
-    }
-
-
 def _in_dtype_of(arrays: Arrays, like: Foreign) -> Arrays:
-    return {name: each.astype(like.real.dtype) for name, each in arrays.items()}
+    return {name: each.astype(like.dtype) for name, each in arrays.items()}
 
 
 def _solution(given: Backward, is_solved: Foreign, x: Foreign, **parts: Foreign) -> Solution:
@@ -87,7 +57,7 @@ def cotangent_of(given: Backward, name: str, is_solved: Foreign) -> Foreign:
     )
 
 
-def _lstsq_rule(may_lack_rank: list[bool], given: Backward) -> Arrays:
+def _lstsq_rule(plain: Plain, given: Backward) -> Arrays:
     xp, x = given.framework.xp, given.outputs["solution"]
     is_solved = given.outputs["status"][..., None, None] <= RANK_DEFICIENT
     fit = _solution(
@@ -98,23 +68,22 @@ def _lstsq_rule(may_lack_rank: list[bool], given: Backward) -> Arrays:
         weights=None,
         penalty=xp.zeros_like(x[..., :1, :1]),
         centre=False,
-        may_lack_rank=any(may_lack_rank or [True]),
+        may_lack_rank=plain.may_lack_rank,
     )
     of_x = xp.where(is_solved, given.cotangents.get("solution", xp.zeros_like(x)), 0.0)
     return gradients(given.framework, fit, of_x, None, cotangent_of(given, "residual_ss", is_solved), given.wanted)
 
 
-def as_lstsq_result(
-    plain: Plain, found: Arrays, is_single: bool, solver: str, device: str | None
-) -> plain_lstsq.LstsqResult:
+def as_lstsq_result(plain: Plain, found: Arrays, is_single: bool, options: Arrays) -> plain_lstsq.LstsqResult:
     arrays = {name: found[name][..., 0] if is_single else found[name] for name in ("solution", "residual_ss")}
-    blank = partial(plain_lstsq.LstsqResult, None, None, None, None, solver, device or "auto")
-    return plain.result(blank, **arrays, rank=found["rank"], status=found["status"])
+    return plain.result(
+        plain_lstsq.LstsqResult, asked_for(options), **arrays, rank=found["rank"], status=found["status"]
+    )
 
 
 def lstsq(a: Foreign, b: Foreign, rcond: float | None, solver: Foreign, device: str | None) -> plain_lstsq.LstsqResult:
     framework, arrays = opened({"a": a, "b": b})
-    (inputs, problem), lacks_rank = as_columns(framework, arrays, is_raw=True), list[bool]()
+    inputs, problem = as_columns(framework, arrays, is_raw=True)
 
     def forward(given: Arrays, with_factors: bool) -> Arrays:
         design, is_real = given["a"], "complex" not in str(given["a"].dtype) + str(given["b"].dtype)
@@ -123,19 +92,19 @@ def lstsq(a: Foreign, b: Foreign, rcond: float | None, solver: Foreign, device: 
         found = {name: getattr(fit, name) for name in ("solution", "residual_ss", "rank", "status")}
         if with_factors and is_real:
             penalty = namespace(design).zeros((1,) * (design.ndim - 1))
-            found |= _in_dtype_of(factors(design, None, penalty, False, fit.rank[..., None], inverse), fit.solution)
+            found |= _in_dtype_of(
+                design_factors(design, None, penalty, False, fit.rank[..., None], inverse), fit.solution
+            )
         return found
 
     plain, refusals = Plain(plain_lstsq.with_inverse, inputs), _WITH_RCOND if rcond else {}
     if any("complex" in str(each.dtype) for each in inputs.values()):
         refusals = {"": "for complex numbers; solve for their real and imaginary parts as one real problem"}
     found = framework.run(
-        Operation("lstsq", forward, partial(_lstsq_rule, lacks_rank), ("solution", "residual_ss"), refusals), inputs
+        Operation("lstsq", forward, partial(_lstsq_rule, plain), ("solution", "residual_ss"), refusals), inputs
     )
-    if plain.own:
-        plain.own = plain.own[0]
-        lacks_rank.append(bool(plain.own.status.any()))
-    return as_lstsq_result(plain, found, problem.single_target, solver, device)
+    plain.own = plain.own and plain.own[0]
+    return as_lstsq_result(plain, found, problem.single_target, {"solver": solver, "device": device})
 
 
 def _weights_in_use(xp: Foreign, x: Foreign, y: Foreign, weights: Foreign, drop: bool) -> Foreign:
@@ -146,7 +115,7 @@ def _weights_in_use(xp: Foreign, x: Foreign, y: Foreign, weights: Foreign, drop:
     return xp.astype(~has_gap, x.dtype) if weights is None else xp.where(has_gap | xp.isnan(weights), 0.0, weights)
 
 
-def _ols_rule(centre: bool, drop: bool, alpha: float, given: Backward) -> Arrays:
+def _ols_rule(plain: Plain, centre: bool, drop: bool, alpha: float, given: Backward) -> Arrays:
     xp, x, y, coef = given.framework.xp, given.inputs["X"], given.inputs["y"], given.outputs["coef"].mT
     weights = _weights_in_use(xp, x, y, given.inputs.get("weights"), drop)
     is_solved, is_complete = given.outputs["status"][..., None, :] <= RANK_DEFICIENT, None
@@ -156,7 +125,17 @@ def _ols_rule(centre: bool, drop: bool, alpha: float, given: Backward) -> Arrays
     elif centre:
         weights = xp.ones_like(x[..., :1])
     penalty = given.inputs.get("alpha", xp.full_like(coef[..., :1, :1], alpha))
-    fit = _solution(given, is_solved, coef, a=x, b=y, weights=weights, penalty=penalty, centre=centre)
+    fit = _solution(
+        given,
+        is_solved,
+        coef,
+        a=x,
+        b=y,
+        weights=weights,
+        penalty=penalty,
+        centre=centre,
+        may_lack_rank=plain.may_lack_rank,
+    )
     of_coef = (
         xp.where(is_solved, given.cotangents["coef"].mT, 0.0) if "coef" in given.cotangents else xp.zeros_like(coef)
     )
@@ -177,7 +156,9 @@ def _ols_rule(centre: bool, drop: bool, alpha: float, given: Backward) -> Arrays
 
 def _ols_forward(plain: Plain, is_single: bool, options: Arrays, given: Arrays, with_factors: bool) -> Arrays:
     x, y, weights, xp = given["X"], given["y"], given.get("weights"), namespace(given["X"])
-    penalty = given["alpha"][..., 0, :] if "alpha" in given else xp.full((1,) * (x.ndim - 1), float(options["alpha"]))
+    penalty: Foreign = (
+        given["alpha"][..., 0, :] if "alpha" in given else xp.full((1,) * (x.ndim - 1), float(options["alpha"]))
+    )
     alpha = float(penalty.reshape(())) if penalty.size == 1 else penalty[..., 0] if is_single else penalty
     keeps = (
         KEEP_FACTOR if with_factors and penalty.size == 1 and x.shape[-2] >= x.shape[-1] else options["keep_covariance"]
@@ -201,7 +182,7 @@ def _ols_forward(plain: Plain, is_single: bool, options: Arrays, given: Arrays, 
             else weights
         )
         inverse = (fit._covariance or {}).get("inverse") if keeps is KEEP_FACTOR else None
-        found |= _in_dtype_of(factors(x, weights, penalty, fit.fit_intercept, found["rank"], inverse), fit.coef)
+        found |= _in_dtype_of(design_factors(x, weights, penalty, fit.fit_intercept, found["rank"], inverse), fit.coef)
     if plain.own and keeps is KEEP_FACTOR and alpha:  # which has no errors to keep
         plain.own = replace(plain.own, _covariance={})
     return found
@@ -221,7 +202,7 @@ def ols(X: Foreign, y: Foreign, weights: Foreign, **options: Foreign) -> Regress
         alphas = alphas[..., None] if problem.single_target else alphas
         inputs["alpha"] = with_axes(xp, alphas, problem.x.ndim - 1)[..., None, :]
     plain, centre = Plain(plain_ols, inputs), bool(options["fit_intercept"])
-    rule = partial(_ols_rule, centre, options["missing"] == "drop", options["alpha"] if is_number else 0.0)
+    rule = partial(_ols_rule, plain, centre, options["missing"] == "drop", options["alpha"] if is_number else 0.0)
     forward = partial(_ols_forward, plain, problem.single_target, options | ({} if is_number else {"alpha": 0.0}))
     operation = Operation(
         "ols", forward, rule, ("coef", "intercept", "residual_ss"), _WITH_RCOND if options["rcond"] else {}
@@ -229,6 +210,10 @@ def ols(X: Foreign, y: Foreign, weights: Foreign, **options: Foreign) -> Regress
     found = {name: each for name, each in framework.run(operation, inputs).items() if not name.startswith(FACTOR)}
     if problem.single_target:
         found = {name: xp.squeeze(each, axis=problem.x.ndim - 2) for name, each in found.items()}
-    about = centre, not problem.single_target, options["solver"], options["device"] or "auto", options["cov_type"], None
-    blank = partial(RegressionResult, *[None] * len(_OF_OLS), *about)
-    return plain.result(blank, **found, feature_names=column_names(framework, X))
+    about = {
+        "fit_intercept": centre,
+        "multi_target": not problem.single_target,
+        "cov_type": options["cov_type"],
+        "rolling": False,
+    }
+    return plain.result(RegressionResult, asked_for(options) | about, **found, feature_names=column_names(framework, X))

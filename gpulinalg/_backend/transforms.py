@@ -2,16 +2,19 @@
 
 import sys
 from collections.abc import Callable
+from typing import TypeVar
 
 from .array_types import Foreign
+
+Outcome = TypeVar("Outcome")
 
 # What such arrays get in place of each call or method, by its name. The top layer fills it in.
 TRANSFORMED: dict[str, Callable[..., Foreign]] = {}
 
 
-def class_in(library: str, path: str) -> Foreign:
+def class_in(library: str, name: str) -> Foreign:
     """For `isinstance`. It is empty until the library has been imported, perhaps by another thread."""
-    return getattr(sys.modules.get(library), path, ())
+    return getattr(sys.modules.get(library), name, ())
 
 
 def _is_transformed(value: Foreign) -> bool:
@@ -27,7 +30,9 @@ def is_transformed(*values: Foreign) -> bool:
     return ("torch" in sys.modules or "jax" in sys.modules) and any(_is_transformed(each) for each in values)
 
 
-def transformed(name: str, arguments: dict[str, Foreign]) -> Foreign:
-    """The call of this name. `torch.compile` runs it as it is, between two graphs."""
-    call = TRANSFORMED[name]
-    return (sys.modules["torch"].compiler.disable(call) if "torch._dynamo" in sys.modules else call)(**arguments)
+def transformed(plain: Callable[..., Outcome], arguments: dict[str, Foreign]) -> Outcome:
+    """What stands for this call or method. `torch.compile` runs it as it is, between two graphs."""
+    call: Callable[..., Outcome] = TRANSFORMED[plain.__name__]
+    if "torch._dynamo" in sys.modules:
+        call = sys.modules["torch"].compiler.disable(call)
+    return call(**arguments)

@@ -137,7 +137,7 @@ def bounded_lstsq(
     array([0.7, 0. , 0.3])
     """
     if is_transformed(a, b, lower, upper, total):
-        return transformed("bounded_lstsq", locals())
+        return transformed(bounded_lstsq, locals())
     with enter(device, {"a": a, "b": b}, flat_is_column=True) as call, posed(call) as problem:
         check_workspace(min(problem.x.shape[-2:]), "This problem", "reduce its columns first, for example with pca")
         found, solver = call.run(_fit_all, problem, limits_of(problem, lower, upper, total))

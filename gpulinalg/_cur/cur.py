@@ -21,7 +21,7 @@ _LARGEST_UNIT = 2.0**100
 
 
 def counts_of(
-    shape: tuple[int, int], n_columns: int | None, n_rows: int | None, are_caps: bool = False
+    shape: tuple[int, ...], n_columns: int | None, n_rows: int | None, are_caps: bool = False
 ) -> tuple[int, int]:
     m, n = shape
     c = n if are_caps and n_columns is None else check_count(n_columns, "n_columns", n, "the number of columns")
@@ -129,7 +129,7 @@ def cur(
     ((200, 3), (3, 40))
     """
     if is_transformed(A):
-        return transformed("cur", locals())
+        return transformed(cur, locals())
     if n_columns is None and tol is None:
         raise ValueError("n_columns and tol are both None; pass how many columns to pick, or the error to reach.")
     with enter(device, {"A": A}, progress=progress) as call:

@@ -121,7 +121,7 @@ class CURResult(Result):
         array([[ 3., 30.]])
         """
         if is_transformed(self.U):
-            return transformed("reconstruct", locals())
+            return transformed(self.reconstruct, locals())
         with enter_to_apply({"left": self._left}) as call:
             where, left = call.where, call.first.read()
             shape = left.shape[:1]

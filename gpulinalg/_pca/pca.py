@@ -93,7 +93,7 @@ def pca(
     array([1., 2., 3.])
     """
     if is_transformed(X, weights):
-        return transformed("pca", locals())
+        return transformed(pca, locals())
     check_option(missing, "missing", get_args(MissingOrFit))
     n_components = as_scalar(n_components, "n_components")
     check_option(solver, "solver", LADDERS)

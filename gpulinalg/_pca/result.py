@@ -73,7 +73,7 @@ class PCAResult(PCAFields):
         array([[2.]])
         """
         if is_transformed(X, self.components):
-            return transformed("transform", locals())
+            return transformed(self.transform, locals())
         return projection.transform(self, X, whiten)
 
     def inverse_transform(self, Z: Foreign, whiten: bool = False) -> Foreign:
@@ -96,7 +96,7 @@ class PCAResult(PCAFields):
         array([[2., 0.]])
         """
         if is_transformed(Z, self.components):
-            return transformed("inverse_transform", locals())
+            return transformed(self.inverse_transform, locals())
         return projection.inverse_transform(self, Z, whiten)
 
     def rotate(self, method: Rotation = "varimax", *, normalize: bool = True) -> RotatedPCAResult:

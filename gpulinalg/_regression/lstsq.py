@@ -133,7 +133,7 @@ def lstsq(
     ((1000, 3), array([1., 2., 3.]))
     """
     if is_transformed(a, b):
-        return transformed("lstsq", locals())  # type: ignore[no-any-return]
+        return transformed(lstsq, locals())
     if rcond is None and solver == "auto" and (found := solved_directly(a, b, device)):
         if is_wide := a.shape[0] < a.shape[1]:
             warnings.warn(f"{deficiency_note(1, 1)}.", RankWarning, stacklevel=2)

@@ -130,7 +130,7 @@ def ols(
     (array([2.]), 1.0)
     """
     if is_transformed(X, y, weights, alpha):
-        return transformed("ols", locals())
+        return transformed(ols, locals())
     alphas = checked_alphas(alpha, "alpha") if np.ndim(alpha) else None
     options = missing, min_nobs, cov_type, maxlags, rcond, solver, clusters, keep_covariance
     method = check_method(fit_intercept, alpha if alphas is None else float(alphas.any()), *options)

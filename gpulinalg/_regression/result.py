@@ -23,6 +23,8 @@ from .statistics import critical_t
 from .summary import summarize
 from .tables import Field
 
+Answer = TypeVar("Answer")
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RegressionResult(RegressionFields):
@@ -78,12 +80,11 @@ class RegressionResult(RegressionFields):
     def _on_host(self) -> Self:
         return type(self)(**self.__getstate__())
 
-    def _answer(self, name: str, function: Callable[[answers.Opened], Foreign], stacklevel: int = 3) -> Foreign:
+    def _answer(self, name: str, function: Callable[[answers.Opened], Answer], stacklevel: int = 3) -> Answer:
         """Worked out where `coef` is."""
         if is_transformed(self.coef):
-            return transformed(
-                "inference", {"fit": self, "name": name, "function": lambda fit: fit._answer(name, function)}
-            )
+            found: Answer = transformed(self._answer, locals())
+            return found
         with answers.opened(self, stacklevel) as result:
             return function(result)
 
@@ -266,7 +267,7 @@ class RegressionResult(RegressionFields):
         array([21.])
         """
         if is_transformed(X, self.coef):
-            return transformed("predict", locals())
+            return transformed(self.predict, locals())
         with _entered(self, {"X": X}, groups, absorb) as call:
             return predicted(self, call)
 
@@ -291,7 +292,7 @@ class RegressionResult(RegressionFields):
         array([ 0.43, -0.64,   nan,  0.21])
         """
         if is_transformed(X, y, self.coef):
-            return transformed("residuals", locals())
+            return transformed(self.residuals, locals())
         with _entered(self, {"X": X, "y": y}, groups, absorb) as call:
             return residuals(self, call)
 

@@ -36,9 +36,10 @@ class Jax:
 
 
 ON_GPUS = [pytest.param(f"{name} on cuda", marks=pytest.mark.cuda) for name in ("torch", "jax", "jit")]
+FRAMEWORKS = ["torch", "jax", "jit", *ON_GPUS]
 
 
-@pytest.fixture(params=["torch", "jax", "jit", *ON_GPUS])
+@pytest.fixture(params=FRAMEWORKS)
 def framework(request):
     name, _, device = request.param.partition(" on ")
     if name == "torch":

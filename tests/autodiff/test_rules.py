@@ -9,8 +9,13 @@ import gpulinalg as gl
 
 from ..support import assert_close, assert_equal, host, with_condition
 from .cases import CASES, by_differences, fitted, like, loss_of, normal, solved
+from .conftest import FRAMEWORKS
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpulinalg.RankWarning", "ignore::gpulinalg.UndefinedWarning")
+# Outside jit, JAX compiles each small operation by itself, for the same rules.
+WITHOUT_EAGER_JAX = pytest.mark.parametrize(
+    "framework", [each for each in FRAMEWORKS if "jax" not in str(each)], indirect=True
+)
 
 
 def assert_gradients(found, expected, rtol):
@@ -45,6 +50,7 @@ def test_second_derivatives_in_jax(case):
 
 
 @pytest.mark.parametrize("case", CASES)
+@WITHOUT_EAGER_JAX
 def test_single_precision(framework, case):
     loss, arrays = loss_of(CASES[case][0]), [np.float32(each) for each in CASES[case][1:]]
     if "low rank" in case or "tie" in case:
@@ -55,6 +61,7 @@ def test_single_precision(framework, case):
 
 
 @pytest.mark.parametrize("case", CASES)
+@WITHOUT_EAGER_JAX
 def test_a_batch_of_gradients_and_the_gradient_of_a_batch(framework, case):
     loss, (first, *rest) = loss_of(CASES[case][0]), CASES[case][1:]
     stack, given = np.stack([first, first * 1.25]), list(map(framework.array, rest))
@@ -140,3 +147,18 @@ def test_more_components_than_the_rank_have_finite_gradients(framework):
         lambda x: [(fit := gl.pca(x, 4)).components[:2], fit.explained_variance, fit.transform(x, whiten=True)[:, :2]]
     )
     assert_gradients(framework.gradients(loss, [x]), by_differences(loss, [x]), 1e-5)
+
+
+@pytest.mark.stand_in
+@pytest.mark.parametrize("case", CASES)
+def test_the_forward_pass_and_its_factors_on_the_cuda_route(monkeypatch, case):
+    """PyTorch has no stand-in, so its tensors are copied to ours and back."""
+    import cupy
+
+    from gpulinalg._autodiff import for_torch
+
+    monkeypatch.setattr(for_torch, "viewed", lambda tensor, _: cupy.asarray(tensor.numpy()))
+    monkeypatch.setattr(for_torch, "as_array", lambda value, _: torch.tensor(host(value)))
+    loss, arrays = loss_of(CASES[case][0]), CASES[case][1:]
+    given = [torch.tensor(each, requires_grad=True) for each in arrays]
+    assert_gradients(torch.autograd.grad(loss(*given), given), by_differences(loss, arrays), 2e-6)

@@ -77,7 +77,7 @@ def test_a_tall_fit_is_not_factored_again(framework, monkeypatch, case):
 
 
 def test_a_call_that_needs_no_gradient_keeps_no_factor(monkeypatch):
-    monkeypatch.setattr(regression, "factors", None)
+    monkeypatch.setattr(regression, "design_factors", None)
     assert_close(jax.jit(lambda x, y: gl.lstsq(x, y).solution)(X, Y), gl.lstsq(X, Y).solution, 1e-5)
     assert_close(torch.vmap(lambda x: gl.ols(x, Y).coef)(torch.tensor(X[None])), gl.ols(X, Y).coef[None])
 

@@ -93,9 +93,9 @@ def test_tensors_come_back_as_tensors(library):
     assert_close(gl.ols(xp.asarray(x, dtype=xp.bfloat16), y).coef, fit.coef)
 
 
-def test_a_tensor_that_requires_grad_is_refused():
-    with pytest.raises(ValueError, match=r"X\.detach\(\)"):
-        gl.pca(pytest.importorskip("torch").ones((3, 2), requires_grad=True))
+def test_a_tensor_that_requires_grad_is_refused_by_a_call_that_has_no_gradient():
+    with pytest.raises(ValueError, match=r"A\.detach\(\)"):
+        gl.influence_scores(pytest.importorskip("torch").ones((3, 2), requires_grad=True))
 
 
 HUGE = np.broadcast_to(1.0, (30_000, 30_000))
@@ -187,17 +187,15 @@ def test_a_tensor_with_a_tangent_is_refused():
     torch = pytest.importorskip("torch")
     x, forward = torch.asarray(X * 1.0), torch.autograd.forward_ad
     with forward.dual_level():
-        with pytest.raises(ValueError, match=r"tangent.*X\.detach\(\)"):
-            gl.pca(dual := forward.make_dual(x, x))
+        with pytest.raises(ValueError, match=r"tangent.*A\.detach\(\)"):
+            gl.influence_scores(dual := forward.make_dual(x, x))
         assert_close(gl.pca(dual.detach()).mean, X.mean(axis=0))
-    with pytest.raises(ValueError, match="tangent"):
-        torch.func.jvp(lambda x: gl.pca(x).mean, (x,), (x,))
 
 
-def test_a_traced_array_is_refused():
+def test_a_traced_array_is_refused_by_a_call_that_has_no_gradient():
     jax = pytest.importorskip("jax")
-    with pytest.raises(TypeError, match="X is being traced"):
-        jax.jacfwd(lambda x: gl.pca(x).mean)(jax.numpy.asarray(X * 1.0))
+    with pytest.raises(TypeError, match="A is being traced"):
+        jax.jacfwd(lambda x: gl.influence_scores(x))(jax.numpy.asarray(X * 1.0))
 
 
 def test_classes_may_be_numpys_strings_of_any_length():

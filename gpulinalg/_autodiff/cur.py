@@ -28,8 +28,7 @@ def _factors_of(picks: Foreign) -> Arrays:
     rank = xp.reshape(
         xp.sum(values > max(precision_of(picks).noise, DEPENDENT) * values[:, :1], axis=1), (*picks.shape[:-2], 1)
     )
-    found = design_factors(picks, None, xp.zeros((1,) * (picks.ndim - 1)), False, rank, None)
-    return {name: each.astype(picks.dtype) for name, each in found.items()}
+    return design_factors(picks, None, xp.zeros((1,) * (picks.ndim - 1)), False, rank, None, xp.float64)
 
 
 def _forward(plain: Plain, counts: Foreign, options: Arrays, given: Arrays, with_factors: bool) -> Arrays:
@@ -40,7 +39,8 @@ def _forward(plain: Plain, counts: Foreign, options: Arrays, given: Arrays, with
         raise ValueError(
             "tol needs the values of A to fix the result's shape; under jit or vmap, pass n_columns alone."
         )
-    fits = [plain(given if not batch else {"A": a[index][None]}, *counts, **options) for index in np.ndindex(*batch)]
+    fits = [plain({"A": a[index]}, *counts, **options) for index in np.ndindex(*batch)]
+    plain.own = None if batch else plain.own
     c, r = fits[0].U.shape if fits else counts_of((m, n), *counts)
     side = min(r, n)
     shapes = dict(zip(_FIELDS, [(m, c), (c, r), (r, n), (c,), (r,), (), (m, side), (n, side), ()], strict=True))
@@ -81,10 +81,8 @@ def _rule(given: Backward) -> Arrays:
 def cur(A: Foreign, n_columns: int | None, n_rows: int | None, **options: Foreign) -> CURResult:
     framework, inputs = opened({"A": A})
     check_matrix(stand_in(inputs["A"]), "A", batched=False)
-    plain = Plain(lambda a, *rest, **more: plain_cur(a if a.ndim == 2 else a[0], *rest, **more), inputs)
+    plain = Plain(plain_cur, inputs)
     operation = Operation("cur", partial(_forward, plain, (n_columns, n_rows), options), _rule, ("C", "U", "R"))
     found = {name: each for name, each in framework.run(operation, inputs).items() if not name.startswith(FACTOR)}
     found |= {name: framework.constant(found[name]) for name in ("_left", "_right", "_unit")}
-    if plain.own:
-        found["relative_error"] = plain.own.relative_error
     return plain.result(CURResult, asked_for(options) | {"method": options["method"]}, **found)

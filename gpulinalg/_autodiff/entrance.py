@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._backend import Foreign
+from .._backend import Foreign, namespace
 from .._backend.results import Result
 from .._backend.transforms import class_in, is_transformed
 from .._labels import take_off
@@ -51,6 +51,12 @@ def checked(arrays: Arrays, is_raw: bool = False) -> Problem:
 
 def with_axes(xp: Foreign, array: Foreign, count: int) -> Foreign:
     return xp.reshape(array, (1,) * (count - array.ndim) + tuple(array.shape))
+
+
+def for_each_member(targets: Foreign, *batches: tuple[int, ...]) -> Foreign:
+    """A transform may batch an option alone, and a plain call takes its batch from the data."""
+    batch = np.broadcast_shapes(targets.shape[:-2], *batches)
+    return namespace(targets).broadcast_to(targets, (*batch, *targets.shape[-2:]))
 
 
 def asked_for(options: Arrays) -> Arrays:

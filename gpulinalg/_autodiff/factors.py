@@ -11,6 +11,9 @@ from .operation import FACTOR, Arrays
 
 ROOT, LACKS_RANK = FACTOR + "root", FACTOR + "lacks_rank"
 
+# A rule's rounding grows with the condition number of the products, of which float32 can bear about so much.
+_LARGEST_CONDITION = 2e3
+
 
 def root_of(z: Array, penalty: Array, rank: Array | None) -> Array:
     """Of a stack (members, any, q): times its transpose, it is the pseudo-inverse of `z.mT @ z` plus the penalty.
@@ -77,10 +80,22 @@ def _by_design(values: Foreign, shape: tuple[int, ...]) -> Foreign:
     )
 
 
+def _is_ill_conditioned(a: Foreign, weights: Foreign, roots: Foreign) -> bool:
+    """By the typical eigenvalue of the products and the trace of their inverse. NaN counts as ill."""
+    xp = namespace(a)
+    with np.errstate(all="ignore"):
+        typical = xp.sum(row_squares(a), axis=-1, keepdims=True) / roots.shape[-1]
+        typical = typical if weights is None else typical * xp.max(weights, axis=-2)
+        return not xp.all(typical * xp.sum(row_squares(roots), axis=-1) < _LARGEST_CONDITION)
+
+
 def design_factors(
-    a: Foreign, weights: Foreign, penalty: Foreign, centre: bool, rank: Foreign, inverse: Foreign
+    a: Foreign, weights: Foreign, penalty: Foreign, centre: bool, rank: Foreign, inverse: Foreign, dtype: Foreign
 ) -> Arrays:
-    """`rank` is (..., 1 or k), and `inverse` is the forward pass's packed ones, or None."""
+    """`rank` is (..., 1 or k), and `inverse` is the forward pass's packed ones, or None.
+
+    They have the fit's `dtype`, unless null directions or a small penalty need float64, in which the rule then works.
+    """
     xp, (n, p), batch = namespace(a), a.shape[-2:], rank.shape[:-1]
     shape = np.broadcast_shapes(
         (*a.shape[:-2], 1), penalty.shape, *([] if weights is None else [weights[..., 0, :].shape])
@@ -92,7 +107,8 @@ def design_factors(
         count = math.prod(inverse.shape[:-2])
         known = xp.reshape(inverse, (*(batch if count > 1 else [1] * len(batch)), -1, p + 1, p + 1))[..., :p, :p]
         known = xp.broadcast_to(known[tuple(slice(length) for length in shape)], (*shape, p, p))
-    return {
-        ROOT: _design_roots(a, weights, penalty, centre, rank, known),
-        LACKS_RANK: ((rank < min(n, p)) & (penalty == 0)) * 1.0,
-    }
+    lacks_rank, roots = (rank < min(n, p)) & (penalty == 0), _design_roots(a, weights, penalty, centre, rank, known)
+    if not (xp.any(lacks_rank) or (xp.any(penalty > 0) and _is_ill_conditioned(a, weights, roots))):
+        return {ROOT: roots.astype(dtype), LACKS_RANK: lacks_rank.astype(dtype)}
+    roots = roots if known is None else _design_roots(a, weights, penalty, centre, rank, None)
+    return {ROOT: roots, LACKS_RANK: lacks_rank * 1.0}

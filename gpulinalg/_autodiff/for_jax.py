@@ -1,8 +1,8 @@
 """JAX, as a `Framework`."""
 
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 import jax
@@ -37,9 +37,15 @@ def placed(values: Foreign, indices: Foreign, axis: int, length: int) -> Foreign
     return xp.moveaxis(xp.zeros((*own.shape[:-1], length), own.dtype).at[..., indices].add(own), -1, axis)
 
 
-def in_full_precision(like: Foreign) -> AbstractContextManager[object]:
-    context: AbstractContextManager[object] = jax.default_matmul_precision("highest")
-    return context
+@contextmanager
+def in_full_precision(like: Foreign) -> Iterator[None]:
+    with jax.default_matmul_precision("highest"), jax.enable_x64(True):
+        yield
+
+
+def _dtype_of(name: str, dtype: Foreign) -> Foreign:
+    """A factor stays float64 outside JAX's 64-bit mode too, since only a rule sees it."""
+    return dtype if name.startswith(FACTOR) else jax.dtypes.canonicalize_dtype(dtype)
 
 
 def with_rule(forward: Callable[..., Foreign], backward: Callable[..., Foreign], *arguments: Foreign) -> Foreign:
@@ -64,11 +70,14 @@ def _values(operation: Operation, with_factors: bool, given: Arrays) -> Arrays:
     given = {name: each.astype("f4") if each.dtype == xp.bfloat16 else each for name, each in given.items()}
     if not any(isinstance(each, jax.core.Tracer) for each in given.values()):
         found = operation.forward({name: viewed(each, name) for name, each in given.items()}, with_factors)
-        return {name: as_array(each, None) for name, each in found.items()}
+        dtypes = {name: _dtype_of(name, each.dtype) for name, each in found.items()}
+        with jax.enable_x64(True):
+            return {name: as_array(each, None).astype(dtypes[name]) for name, each in found.items()}
     empty = operation.shapes(given, with_factors).items()
-    shapes = {name: jax.ShapeDtypeStruct(a.shape[1:], jax.dtypes.canonicalize_dtype(a.dtype)) for name, a in empty}
+    shapes = {name: jax.ShapeDtypeStruct(a.shape[1:], _dtype_of(name, a.dtype)) for name, a in empty}
     callback = buffer_callback(partial(_in_buffers, operation, with_factors), shapes, vmap_method="expand_dims")
-    return dict(callback(given))
+    with jax.enable_x64(True):
+        return dict(callback(given))
 
 
 def run(operation: Operation, inputs: Arrays) -> Arrays:

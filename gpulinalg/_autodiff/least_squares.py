@@ -153,17 +153,24 @@ def gradients(
             )
         unseen, inside = g - design.transposed_times(of_b), design.transposed_times(design.root_weighted(inverse(s)))
         residual, of_penalty = b - fitted, -design.sums(s * dual)
+        weights = xp.ones_like(b[..., :1]) if fit.weights is None else fit.weights
+        is_known, safe = (weights > 0) & (fit.penalty > 0), xp.where(weights > 0, weights, 1.0)
+        residual = xp.where(is_known, fit.penalty * weighted_dual / safe, residual)  # where that difference cancels
         pairs += [(weighted_dual, unseen), (fit.lacks_rank * design.weighted(residual), inside)]
         if "weights" in wanted:
             (moved,) = design.times(
                 xp.where(fit.penalty > 0, unseen / xp.where(fit.penalty > 0, fit.penalty, 1.0), inside)
             )
+            moved = xp.where(is_known, of_b / safe, moved)
     else:
         u = inverse(g)
         moved, fitted, *rest = design.times(u, x, *([inverse(x)] if fit.may_lack_rank else []))
         residual, of_b, of_penalty = b - fitted, design.weighted(moved), -design.sums(u * x)
         pairs += [(design.weighted(residual), u)]
-        pairs += [(design.weighted(each), fit.lacks_rank * (g - design.transposed_times(of_b))) for each in rest]
+        for each in rest:  # the second projection takes off the rounding of the first
+            unseen = g - design.transposed_times(of_b)
+            unseen = unseen - design.transposed_times(design.weighted(design.times(inverse(unseen))[0]))
+            pairs += [(design.weighted(each), fit.lacks_rank * unseen)]
 
     direct = 0.0 if of_intercept is None else of_intercept / design.total
     of_b = of_b if of_intercept is None else of_b + design.weighted(direct)

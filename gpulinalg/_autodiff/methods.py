@@ -102,12 +102,14 @@ def inverse_transform(self: PCAFields, Z: Foreign, whiten: bool) -> Foreign:
 
 def reconstruct(self: CURResult, rows: Foreign) -> Foreign:
     """The value is that of the bases, and the gradient that of the three factors."""
-    framework, own = opened({name: getattr(self, name) for name in ("C", "U", "R", "_left", "_right")})
+    names = "C", "U", "R", "_left", "_right", *["_unit"] * (self.U.ndim > 2)
+    framework, own = opened({name: getattr(self, name) for name in names})
     if rows is not None:
-        rows = rows if framework.is_own(rows) and is_transformed(rows) else indices_of_rows(rows, own["C"].shape[0])
-        own |= {name: own[name][rows] for name in ("C", "_left")}
+        rows = rows if framework.is_own(rows) and is_transformed(rows) else indices_of_rows(rows, own["C"].shape[-2])
+        own |= {name: own[name][..., rows, :] for name in ("C", "_left")}
     with framework.in_full_precision(own["U"]):
-        value, rough = own["_left"] @ own["_right"].mT * self._unit, own["C"] @ own["U"] @ own["R"]
+        value, rough = own["_left"] @ own["_right"].mT, own["C"] @ own["U"] @ own["R"]
+    value = value * (own["_unit"][..., None, None] if "_unit" in own else self._unit)
     return framework.constant(value) + (rough - framework.constant(rough))
 
 

@@ -86,18 +86,27 @@ class Operation:
         for name in filter(self.refusals.__contains__, ("", *given.wanted)):
             raise NotImplementedError(f"{self.name} has no gradient {self.refusals[name]}.")
         assert self.rule is not None
-        like = given.outputs[used[0]]
-        with given.framework.in_full_precision(like):
-            found = self.rule(
-                given._replace(
-                    inputs={name: xp.astype(each, like.dtype, copy=False) for name, each in given.inputs.items()}
-                )
-            )
-        return {
-            name: xp.astype(summed_to(xp, found[name], given.inputs[name].shape), given.inputs[name].dtype, copy=False)
-            for name in given.wanted
-            if name in found
-        }
+        with given.framework.in_full_precision(given.outputs[used[0]]):
+            found = self.rule(_in_widest_dtype(given))
+            return {
+                name: xp.astype(summed_to(xp, found[name], own.shape), own.dtype, copy=False)
+                for name, own in given.inputs.items()
+                if name in given.wanted and name in found
+            }
+
+
+def _in_widest_dtype(given: Backward) -> Backward:
+    """That of the outputs, among which a factor may be float64 for float32 data."""
+    xp = given.framework.xp
+    floats = {name: each for name, each in given.outputs.items() if xp.isdtype(each.dtype, "real floating")}
+    dtype = xp.float64 if any(each.dtype == xp.float64 for each in floats.values()) else xp.float32
+
+    def widened(arrays: Arrays) -> Arrays:
+        return {name: xp.astype(each, dtype, copy=False) for name, each in arrays.items()}
+
+    return given._replace(
+        inputs=widened(given.inputs), outputs=given.outputs | widened(floats), cotangents=widened(given.cotangents)
+    )
 
 
 def summed_to(xp: Foreign, array: Foreign, shape: tuple[int, ...]) -> Foreign:

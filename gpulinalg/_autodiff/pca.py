@@ -35,23 +35,22 @@ def _outside(axes: Foreign, vectors: Foreign) -> Foreign:
     return vectors - (vectors @ axes.mT) @ axes
 
 
-def _shifted_covariance(z: Foreign, axes: Foreign, shares: Foreign, *rest: Foreign) -> Foreign:
-    """Outside the components, their own covariance less the whole one; within them, the identity.
+def _shifted_covariance(z: Foreign, axes: Foreign, shares: Foreign, largest: Foreign, *rest: Foreign) -> Foreign:
+    """Outside the components, their own covariance less the whole one; within them, the `largest` variance.
 
     Theirs is diagonal, but a change that parts two equal variances need not keep it so.
     """
     outside, scores = _outside(axes, vectors := rest[-1]), axes @ z.mT
     shifted = ((scores * shares.mT) @ scores.mT) @ outside - ((outside @ z.mT) * shares.mT) @ z
-    return _outside(axes, shifted) + (vectors - outside)
+    return _outside(axes, shifted) + largest * (vectors - outside)
 
 
-def _resolved(
-    xp: Foreign, _: Foreign, axes: Foreign, others: Foreign, inverse_gaps: Foreign, beyond: Foreign, vectors: Foreign
-) -> Foreign:
+def _resolved(xp: Foreign, _: Foreign, largest: Foreign, axes: Foreign, others: Foreign, *rest: Foreign) -> Foreign:
     """The inverse of that. Beyond all the components that the rows have, the covariance is zero."""
+    inverse_gaps, beyond, vectors = rest
     outside = _outside(axes, vectors)
     along = outside @ others.mT
-    found = (along * inverse_gaps) @ others + (vectors - outside)
+    found = (along * inverse_gaps) @ others + (vectors - outside) / largest
     return found if axes.shape[-2] + others.shape[-2] == axes.shape[-1] else found + beyond * (outside - along @ others)
 
 
@@ -65,7 +64,8 @@ def _turns(given: Backward, z: Foreign, shares: Foreign, axes: Foreign, variance
 
     own, others = constant(variances), given.outputs[_OTHER_VARIANCES][..., None, :]
     inverses = _reciprocal(xp, own - others, own - others > _TIE * eps * own), _reciprocal(xp, own, own > 0)
-    constants = [constant(shares), constant(axes), given.outputs[_OTHERS], *inverses]
+    largest = xp.where(own[..., :1, :] > 0, own[..., :1, :], 1.0)
+    constants = [constant(shares), largest, constant(axes), given.outputs[_OTHERS], *inverses]
     return within + solved(
         given.framework,
         System(_shifted_covariance, partial(_resolved, xp)),
@@ -179,7 +179,7 @@ def pca(X: Foreign, n_components: Foreign, weights: Foreign, **options: Foreign)
     if (rows := checked(inputs).weights) is not None:
         inputs["weights"] = framework.xp.reshape(inputs["weights"], rows.shape[:-1])
     if options["column_weights"] is not None:
-        options["column_weights"] = numbers_on_host(options["column_weights"], "column_weights")
+        options["column_weights"] = numbers_on_host(options["column_weights"], "column_weights").copy()
     request = request_for(
         as_scalar(n_components, "n_components"), options["standardize"], options["center"], options["ddof"], None
     )

@@ -3,14 +3,18 @@
 from dataclasses import replace
 from functools import partial
 
-from .._backend import Foreign, namespace
+import numpy as np
+
+from .._backend import Foreign, namespace, to_host
 from .._backend.errors import RANK_DEFICIENT
+from .._backend.transforms import is_transformed
+from .._labels import each_beside
 from .._regression import lstsq as plain_lstsq
 from .._regression.method import KEEP_FACTOR
 from .._regression.ols import ols as plain_ols
 from .._regression.penalties import check_by_fit
 from .._regression.result import RegressionResult
-from .entrance import Plain, asked_for, checked, column_names, opened, stand_in, with_axes
+from .entrance import Plain, asked_for, checked, column_names, for_each_member, opened, stand_in, with_axes
 from .factors import LACKS_RANK, ROOT, design_factors
 from .least_squares import Solution, gradients
 from .operation import FACTOR, Arrays, Backward, Framework, Operation
@@ -37,10 +41,6 @@ def as_columns(framework: Framework, arrays: Arrays, is_raw: bool = False) -> tu
     return {
         name: framework.xp.reshape(arrays[name], each.shape) for name, each in zip(arrays, sources, strict=True)
     }, problem
-
-
-def _in_dtype_of(arrays: Arrays, like: Foreign) -> Arrays:
-    return {name: each.astype(like.dtype) for name, each in arrays.items()}
 
 
 def _solution(given: Backward, is_solved: Foreign, x: Foreign, **parts: Foreign) -> Solution:
@@ -92,9 +92,7 @@ def lstsq(a: Foreign, b: Foreign, rcond: float | None, solver: Foreign, device: 
         found = {name: getattr(fit, name) for name in ("solution", "residual_ss", "rank", "status")}
         if with_factors and is_real:
             penalty = namespace(design).zeros((1,) * (design.ndim - 1))
-            found |= _in_dtype_of(
-                design_factors(design, None, penalty, False, fit.rank[..., None], inverse), fit.solution
-            )
+            found |= design_factors(design, None, penalty, False, fit.rank[..., None], inverse, fit.solution.dtype)
         return found
 
     plain, refusals = Plain(plain_lstsq.with_inverse, inputs), _WITH_RCOND if rcond else {}
@@ -168,6 +166,7 @@ def _ols_forward(plain: Plain, is_single: bool, options: Arrays, given: Arrays, 
         "alpha": alpha if "alpha" in given else options["alpha"],
         "keep_covariance": keeps,
     }
+    y = for_each_member(y, penalty.shape[:-1])
     fit = plain(given, y[..., 0] if is_single else y, **options | own)
     names = [*_OF_OLS, *["n_clusters"] * (options["clusters"] is not None)]
     found = {
@@ -182,10 +181,21 @@ def _ols_forward(plain: Plain, is_single: bool, options: Arrays, given: Arrays, 
             else weights
         )
         inverse = (fit._covariance or {}).get("inverse") if keeps is KEEP_FACTOR else None
-        found |= _in_dtype_of(design_factors(x, weights, penalty, fit.fit_intercept, found["rank"], inverse), fit.coef)
+        found |= design_factors(x, weights, penalty, fit.fit_intercept, found["rank"], inverse, fit.coef.dtype)
     if plain.own and keeps is KEEP_FACTOR and alpha:  # which has no errors to keep
         plain.own = replace(plain.own, _covariance={})
     return found
+
+
+def _has_cluster(options: Arrays, n: int) -> Foreign:
+    """Which rows have, if `missing` leaves any out for the lack of one; otherwise None."""
+    if is_transformed(*(given if isinstance(given := options["clusters"], list | tuple) else [given])):
+        raise NotImplementedError(
+            "clusters cannot be batched or traced; pass a NumPy array, made outside the function."
+        )
+    columns = each_beside(None, given, "clusters") if options["missing"] == "drop" else []
+    known = [to_host(keys.ranks) >= 0 for keys in columns if keys.has_nulls and keys.rows == n]
+    return np.all(known, axis=0) if known else None
 
 
 def ols(X: Foreign, y: Foreign, weights: Foreign, **options: Foreign) -> RegressionResult:
@@ -197,6 +207,9 @@ def ols(X: Foreign, y: Foreign, weights: Foreign, **options: Foreign) -> Regress
     framework, arrays = opened({"X": X, "y": y, "weights": weights, "alpha": None if is_number else options["alpha"]})
     xp, alphas = framework.xp, arrays.pop("alpha", None)
     inputs, problem = as_columns(framework, arrays)
+    if options["clusters"] is not None and (is_known := _has_cluster(options, problem.x.shape[-2])) is not None:
+        mask = framework.as_array(is_known[:, None], like := inputs["X"])
+        inputs["weights"] = xp.where(mask, inputs.get("weights", xp.ones_like(like[..., :1])), 0.0)
     if alphas is not None:
         check_by_fit(problem, stand_in(alphas), None, "alpha")
         alphas = alphas[..., None] if problem.single_target else alphas
@@ -215,5 +228,6 @@ def ols(X: Foreign, y: Foreign, weights: Foreign, **options: Foreign) -> Regress
         "multi_target": not problem.single_target,
         "cov_type": options["cov_type"],
         "rolling": False,
+        "_is_weighted": weights is not None or not is_number or bool(options["alpha"]),  # either leaves no likelihood
     }
     return plain.result(RegressionResult, asked_for(options) | about, **found, feature_names=column_names(framework, X))

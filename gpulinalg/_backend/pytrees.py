@@ -9,7 +9,7 @@ from .array_types import Foreign
 
 # Beside those that are plain text, flags or counts, such fields hold no numbers to compute with. The second are arrays.
 _NAMES, _LABELS = (
-    ("feature_names", "cluster_names", "column_names", "param_names", "has_deficient"),
+    ("feature_names", "cluster_names", "column_names", "param_names", "has_deficient", "_is_weighted"),
     ("_labels", "groups", "effect_labels", "_model"),
 )
 

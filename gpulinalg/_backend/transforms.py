@@ -32,6 +32,8 @@ def is_transformed(*values: Foreign) -> bool:
 
 def transformed(plain: Callable[..., Outcome], arguments: dict[str, Foreign]) -> Outcome:
     """What stands for this call or method. `torch.compile` runs it as it is, between two graphs."""
+    if arguments.pop("labelled", False):
+        raise NotImplementedError("labelled=True cannot be differentiated, batched or compiled; leave it out.")
     call: Callable[..., Outcome] = TRANSFORMED[plain.__name__]
     if "torch._dynamo" in sys.modules:
         call = sys.modules["torch"].compiler.disable(call)

@@ -63,8 +63,11 @@ def _fit_run(precision: Precision, limits: Limits, run: tuple[slice, Reader]) ->
 
 
 def _fit_all(problem: Problem, limits: Limits) -> tuple[Found, str]:
-    table, members, done, solvers = problem.table(), math.prod(problem.batch), 0, ["cholesky"]
-    xp, like, p, k = table.where.xp, table.like, table.p, table.k
+    table, done, solvers = problem.table(), 0, ["cholesky"]
+    xp, like, p, k, members = table.where.xp, table.like, table.p, table.k, math.prod(table.batch)
+    if k < problem.k:  # each target has its own weights, and is a member
+        total = None if limits.total is None else xp.reshape(limits.total, (members, 1))
+        limits = Limits(xp.repeat(limits.lower, problem.k, axis=0), xp.repeat(limits.upper, problem.k, axis=0), total)
     layout = ((k, p), like.dtype), ((k,), like.dtype), ((), xp.int32)
     whole = Found._make(xp.empty((members, *shape), dtype=dtype, device=like.device) for shape, dtype in layout)
     for rows in table.stacks(max(_STACK_SIZE * block_entries(like) // (4 * p * (p + k)), 1)) if members else ():
@@ -76,6 +79,11 @@ def _fit_all(problem: Problem, limits: Limits) -> tuple[Found, str]:
             whole.residual_norm[span, targets] = cast(found.residual_norm, like.dtype)
         whole.rank[span] = reduce(xp.minimum, (found.rank for found in parts))
         solvers += names
+    if k < problem.k:
+        solution, norms, ranks = (
+            xp.reshape(each, (members // problem.k, problem.k, *each.shape[2:])) for each in whole
+        )
+        whole = Found(solution, norms, xp.min(ranks, axis=1))
     return whole, most_careful(solvers)
 
 
@@ -102,6 +110,7 @@ def bounded_lstsq(
     upper: Foreign = math.inf,
     *,
     total: Foreign = None,
+    weights: Foreign = None,
     device: str | None = None,
 ) -> LstsqResult:
     """Minimise ``norm(a @ x - b)`` with ``lower <= x <= upper``, for one problem or a batch.
@@ -115,6 +124,8 @@ def bounded_lstsq(
         By default x is not negative. Infinity or None is no bound, and equal bounds fix a variable.
     total : float or array, (...) or (..., k), optional
         The sum of each solution.
+    weights : array, (n,), (..., n) or the shape of `b`, optional
+        Inverse variances, which multiply the squared residuals. A zero leaves the row out.
     device : {"cpu", "cuda", "cuda:N", "auto"}, optional
         As in `lstsq`.
 
@@ -136,10 +147,12 @@ def bounded_lstsq(
     >>> gl.bounded_lstsq(np.eye(3), [0.9, -0.2, 0.5], total=1).solution.round(9)
     array([0.7, 0. , 0.3])
     """
-    if is_transformed(a, b, lower, upper, total):
+    if is_transformed(a, b, lower, upper, total, weights):
         return transformed(bounded_lstsq, locals())
-    with enter(device, {"a": a, "b": b}, flat_is_column=True) as call, posed(call) as problem:
+    with enter(device, {"a": a, "b": b, "weights": weights}, flat_is_column=True) as call, posed(call) as problem:
         check_workspace(min(problem.x.shape[-2:]), "This problem", "reduce its columns first, for example with pca")
         found, solver = call.run(_fit_all, problem, limits_of(problem, lower, upper, total))
+        if weights is not None and not call.where.xp.any(found.rank > 0):
+            problem.check_some_weight()
         status = status_of(found, stacklevel=2)
         return result_of(problem, (found.solution.mT, found.residual_norm**2, found.rank, status), solver)

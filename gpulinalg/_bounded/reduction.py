@@ -26,11 +26,14 @@ class Reduced(NamedTuple):
 
 def _without_common_part(total: Array, block: Block) -> tuple[Array, Array, Array]:
     """What all of a row's entries share adds only itself times the total. Taking out the least loses no digits."""
-    xp, x = namespace(block.x), as_float64(block.x)
+    xp, x, y = namespace(block.x), as_float64(block.x), as_float64(block.y)
     common = xp.take_along_axis(x, xp.argmax(-xp.abs(x), axis=2, keepdims=True), axis=2)
     x = x - common
     is_spent = xp.all(x == 0, axis=2, keepdims=True)  # so its residual, however large, is set aside
-    y = as_float64(block.y) - common * total[:, None, :]
+    y = y - common * total[:, None, :]
+    if block.weights is not None:
+        roots = xp.sqrt(block.weights)[:, :, None]
+        x, y = (xp.where(roots == 0, 0.0, each * roots) for each in (x, y))
     r, rhs, leftover = reduce_rows(x, xp.where(is_spent, 0.0, y))
     return r, rhs, xp.hypot(leftover, norms(xp.where(is_spent, y, 0.0), 1))
 

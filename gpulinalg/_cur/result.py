@@ -124,11 +124,11 @@ class CURResult(Result):
             return transformed(self.reconstruct, locals())
         with enter_to_apply({"left": self._left}) as call:
             where, left = call.where, call.first.read()
-            shape = left.shape[:1]
+            batch, shape = left.shape[:-2], left.shape[-2:-1]  # a result that `vmap` has made has a batch
             if rows is not None:
-                indices = indices_of_rows(rows, left.shape[0])
-                left, shape = take(left, where.put(indices.ravel())), indices.shape
+                indices = indices_of_rows(rows, left.shape[-2])
+                left, shape = take(left, where.put(indices.ravel()), len(batch)), indices.shape
             right = where.put(self._right)
-            product = left @ right.T
-            product *= self._unit
-            return call.first.give(where.xp.reshape(product, (*shape, right.shape[0])))
+            product = left @ right.mT
+            product *= where.put(self._unit)[..., None, None] if batch else self._unit
+            return call.first.give(where.xp.reshape(product, (*batch, *shape, right.shape[-2])))

@@ -11,7 +11,7 @@ from .._backend.arrays import working_dtype
 from .._backend.validation import check_real, common_batch
 from .._codegen.programs import Program, Step, pruned
 from .._kernels import curves as kernel
-from .._labels import Saved, check_same_order, take_off
+from .._labels import NOTHING, Saved, check_same_order, take_off, with_labels
 from .._sources import as_source, enter_to_apply
 from . import differences
 from .inputs import by_name
@@ -102,3 +102,14 @@ def predicted(stored: StoredModel, params: Foreign, labels: Saved | None, x: For
         is_lost = where.xp.any(where.xp.isnan(fitted), axis=-1, keepdims=True)
         values = where.xp.where(is_lost, where.xp.nan, values)
         return call.first.give(cast(values, working_dtype(where.xp, call.first.like)))
+
+
+def labelled_curves(stored: StoredModel, labels: Saved | None, x: Foreign, values: Foreign) -> Foreign:
+    """The points have the labels of the first array of `x`, unless they are a grid."""
+    given, batch = (
+        take_off(x[0] if stored["is_tuple"] else x, "x"),
+        [axis["dim"] for axis in (labels or NOTHING)["batch"]],
+    )
+    points = [axis for axis in given.axes if axis.dim is None or axis.dim not in batch][-1:]
+    is_known = bool(points) and points[0].size == values.shape[-1] and not isinstance(points[0].index, tuple)
+    return with_labels(values, given._replace(axes=tuple(points) * is_known), labels, [], 0)

@@ -9,12 +9,12 @@ from .._backend import Foreign, HostArray
 from .._backend.arrays import to_numpy
 from .._backend.errors import Status
 from .._backend.results import Result
-from .._backend.validation import check_option
+from .._backend.validation import check_flag, check_option
 from .._labels import NOTHING, Backend, Saved, SavedAxis, as_dataset, as_frame, axes_or_positions, axis_of_names
 from .._regression.statistics import critical_t
 from .._regression.summary import Summary, count_of_each, quartile_lines, table_lines
 from .._sources import as_source, numbers_on_host
-from .prediction import StoredModel, predicted
+from .prediction import StoredModel, labelled_curves, predicted
 
 Field: TypeAlias = Literal["params", "stderr", "statistics"]
 
@@ -104,12 +104,14 @@ class CurveResult(Result):
         margin = self._critical(level) * to_numpy(self.stderr)
         return self._give(to_numpy(self.params)[..., None] + margin[..., None] * [-1, 1])
 
-    def predict(self, x: Foreign) -> Foreign:
+    def predict(self, x: Foreign, *, labelled: bool = False) -> Foreign:
         """Give each fit's curve, with the numbers that the model held when it was fitted if it could be traced.
 
         Parameters
         ----------
         x : array, (m,) or (..., m); or a tuple of such arrays
+        labelled : bool
+            Give a series or DataArray, with the points' labels and the fit's.
 
         Returns
         -------
@@ -121,7 +123,8 @@ class CurveResult(Result):
         >>> gl.curve_fit(lambda x, a: a * x, [1.0, 2.0], [1.0, 3.0], [1.0]).predict([0.0, 10.0]).round(6)
         array([ 0., 14.])
         """
-        return predicted(self._model, self.params, self._labels, x)
+        values = predicted(self._model, self.params, self._labels, x)
+        return labelled_curves(self._model, self._labels, x, values) if check_flag(labelled, "labelled") else values
 
     def _axes(self) -> list[SavedAxis]:
         return axes_or_positions((self._labels or NOTHING)["batch"], self.status.shape, "batch")

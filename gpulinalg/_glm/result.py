@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import ClassVar
 
-from .._backend import Foreign
-from .._kernels.glm.families import robust
+from .._backend import Array, Foreign
+from .._backend.validation import check_flag
+from .._kernels.glm.families import FAMILIES, Fitting, robust
 from .._kernels.glm.links import LINKS
 from .._regression.fields import RegressionFields
+from .._regression.inference import rows
 from .._regression.prediction import beside_rows, predicted, residuals
 from .._regression.result import RegressionResult
 from .._sources import Call, enter_to_apply
@@ -25,9 +27,30 @@ class _Iterated(RegressionResult):
         return enter_to_apply(values, fitted=(self.feature_names, self._labels))
 
 
+def _with_offset(call: Call, fit: RegressionFields, linear: Foreign, lazily: bool = True) -> Foreign:
+    return linear + beside_rows(fit, call, "offset", linear, lazily) if "offset" in call.inputs else linear
+
+
 def _mean_of(link: str, call: Call, fit: RegressionFields, linear: Foreign) -> Foreign:
-    eta = linear + beside_rows(fit, call, "offset", linear) if "offset" in call.inputs else linear
-    return LINKS[link].means(eta)[0].value
+    return LINKS[link].means(_with_offset(call, fit, linear))[0].value
+
+
+def _bounds_of_mean(link: str, call: Call, fit: RegressionFields, *linear: Array) -> tuple[Array, Array]:
+    xp, (low, high) = call.where.xp, (_with_offset(call, fit, each, lazily=False) for each in linear)
+    lower, upper = (LINKS[link].means(each)[0].value for each in (low, high))
+    if link != "inverse":
+        return lower, upper
+    has_pole, is_positive = (low <= 0) & (high >= 0), low + high > 0
+    return xp.where(has_pole & ~is_positive, -xp.inf, upper), xp.where(has_pole & is_positive, xp.inf, lower)
+
+
+def _information(fit: "GLMResult", call: Call, linear: Array) -> Array:
+    mean, complement = LINKS[fit.link].means(_with_offset(call, fit, linear, lazily=False))
+    alpha = 0.0 if fit.overdispersion is None else call.where.put(fit.overdispersion, linear.dtype)
+    if fit.overdispersion is not None:
+        alpha = call.where.xp.reshape(alpha, (*fit.status.shape[: fit.status.ndim - fit.multi_target], 1, -1))
+    information: Array = FAMILIES[fit.family].row(Fitting(mean.value, 1.0, alpha, mean, complement))[3]
+    return information
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -64,8 +87,8 @@ class GLMResult(_Iterated):
     firth: bool = field(repr=False)
     deviance: Foreign
     pearson_chi2: Foreign = field(repr=False)
-    llf: Foreign = field(repr=False)
-    aic: Foreign = field(repr=False)
+    llf: Foreign = field(default=None, repr=False)  # whose defaults hide the properties of a least-squares fit
+    aic: Foreign = field(default=None, repr=False)
     dispersion: Foreign = field(repr=False)
     overdispersion: Foreign | None = field(default=None, repr=False)
 
@@ -92,7 +115,7 @@ class GLMResult(_Iterated):
         method = f"{self.family} family, {self.link} link" + ", Firth's penalty" * self.firth
         return method, {name: each for name, each in figures.items() if each is not None}
 
-    def predict(self, X: Foreign, *, offset: Foreign = None) -> Foreign:  # type: ignore[override]
+    def predict(self, X: Foreign, *, offset: Foreign = None, labelled: bool = False) -> Foreign:  # type: ignore[override]
         """Predict the mean of the targets of new rows, where `X` is.
 
         Parameters
@@ -101,6 +124,8 @@ class GLMResult(_Iterated):
             Its batch axes broadcast against those of the fit. A row with NaN gives NaN.
         offset : array, (m,), (..., m) or (..., m, k), optional
             The default is 0, so a fit whose offset was the logarithm of an exposure gives a rate.
+        labelled : bool
+            Give a series, frame or DataArray, with the rows' labels and the fit's.
 
         Returns
         -------
@@ -112,14 +137,77 @@ class GLMResult(_Iterated):
         array([20., 18.])
         """
         with self._entered(X=X, offset=offset) as call:
-            return predicted(self, call, partial(_mean_of, self.link, call, self))
+            return predicted(self, call, labelled, partial(_mean_of, self.link, call, self))
 
-    def residuals(self, X: Foreign, y: Foreign, *, offset: Foreign = None) -> Foreign:  # type: ignore[override]
+    def predict_interval(  # type: ignore[override]
+        self,
+        X: Foreign,
+        level: float = 0.95,
+        *,
+        observation: bool = False,
+        offset: Foreign = None,
+        labelled: bool = False,
+    ) -> Foreign:
+        """Give confidence intervals of the predicted means, from those of the linear predictor.
+
+        Parameters
+        ----------
+        X, offset, labelled
+            As in `predict`.
+        level : float
+            Between 0 and 1.
+        observation : bool
+            It must be False, since only least squares has intervals for new observations.
+
+        Returns
+        -------
+        array, (..., m, 2) or (..., m, k, 2)
+
+        Examples
+        --------
+        >>> gl.glm([0.0, 0.0, 1.0, 1.0], [1, 3, 5, 7], "poisson").predict_interval([1.0]).round(2)
+        array([[ 3.41, 10.57]])
+        """
+        with self._entered(X=X, offset=offset) as call:
+            to_means = partial(_bounds_of_mean, self.link, call, self)
+            return rows.interval(self, call, level, check_flag(observation, "observation"), labelled, to_means)
+
+    def leverage(  # type: ignore[override]
+        self, X: Foreign, *, offset: Foreign = None, weights: Foreign = None, labelled: bool = False
+    ) -> Foreign:
+        """Give each row's leverage, by the expected information.
+
+        Parameters
+        ----------
+        X, offset, labelled
+            As in `predict`. Pass the offset that was fitted.
+        weights : array, (m,), (..., m) or (..., m, k)
+            The rows' weights, which are needed if the fit had any.
+
+        Returns
+        -------
+        array, (..., m) or (..., m, k)
+
+        Examples
+        --------
+        >>> X = [0.0, 0.0, 0.0, 1.0, 1.0]
+        >>> gl.glm(X, [1, 2, 3, 5, 7], "poisson").leverage(X).round(3)
+        array([0.333, 0.333, 0.333, 0.5  , 0.5  ])
+        """
+        if self.cov_type != "nonrobust" and self.link != FAMILIES[self.family].canonical:
+            raise ValueError(
+                f"Robust errors with the {self.link!r} link keep the observed information, and leverage needs the "
+                "expected one; fit again with cov_type='nonrobust'."
+            )
+        with self._entered(X=X, offset=offset, weights=weights) as call:
+            return rows.leverage(self, call, labelled, partial(_information, self, call))
+
+    def residuals(self, X: Foreign, y: Foreign, *, offset: Foreign = None, labelled: bool = False) -> Foreign:  # type: ignore[override]
         """Subtract the predicted means from targets.
 
         Parameters
         ----------
-        X, offset
+        X, offset, labelled
             As in `predict`.
         y : array, (..., m) or (..., m, k)
 
@@ -135,7 +223,7 @@ class GLMResult(_Iterated):
         array([-1.,  1., -1.,  1.])
         """
         with self._entered(X=X, y=y, offset=offset) as call:
-            return residuals(self, call, partial(_mean_of, self.link, call, self))
+            return residuals(self, call, labelled, partial(_mean_of, self.link, call, self))
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -161,7 +249,6 @@ class RLMResult(_Iterated):
 
     loss: str
     scale: Foreign
-    _is_weighted: bool = field(repr=False)
 
     @property
     def _statistics(self) -> tuple[str, ...]:

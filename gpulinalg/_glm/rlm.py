@@ -72,6 +72,4 @@ def rlm(
         arrays, figures, solver, has_deficient = fit(problem, method, Model(loss), math.nan, stacklevel=2)
         arrays = in_dtype(problem, arrays | {"scale": figures.nuisance}, figures.iterations)
         given = problem.batch, solver, call.labels.saved(), has_deficient
-        return build_result(
-            problem, method, arrays, *given, kind=RLMResult, loss=loss, _is_weighted=weights is not None
-        )
+        return build_result(problem, method, arrays, *given, kind=RLMResult, loss=loss)

@@ -9,5 +9,7 @@ from .exits import Backend, as_dataset, as_frame, axis_of_groups, axis_of_names,
 from .keys import Keys, class_labels, factorize, places_among, positions_of
 from .labelled import Axis, Labelled, Names, in_memory
 from .layout import Labels, as_given, lay_out
+from .months import earliest_within, months_in
+from .rows import with_labels
 from .saved import NOTHING, Saved, SavedAxis, axes_or_positions, positions, saved_axis, saved_coords
 from .times import Times, is_duration, length_of, times_of

@@ -78,9 +78,9 @@ def column_axes(names: Names | None, columns: Sequence[SavedAxis], count: int) -
     return [axis_of_names(column_labels(names, (), count), "feature")]
 
 
-def _shown(array: HostArray, axes: Sequence[SavedAxis]) -> HostArray:
-    """A copy with one axis for each of these, in a frame's order."""
-    array = np.array(array).reshape([axis["size"] for axis in axes])
+def _shown(array: HostArray, axes: Sequence[SavedAxis], copy: bool = True) -> HostArray:
+    """With one axis for each of these, in a frame's order. Unless it is copied, it may be lazy."""
+    array = (np.array(array) if copy else array).reshape([axis["size"] for axis in axes])
     for place, axis in enumerate(axes):
         array = array.take(axis["order"], place) if "order" in axis else array
     return array
@@ -127,7 +127,9 @@ def as_frame(
 
 
 def as_dataset(
-    variables: Mapping[str, tuple[Sequence[SavedAxis], HostArray]], coords: Mapping[Hashable, Foreign]
+    variables: Mapping[str, tuple[Sequence[SavedAxis], HostArray]],
+    coords: Mapping[Hashable, Foreign],
+    copy: bool = True,
 ) -> Foreign:
     """Each variable comes with its axes. Equal axes are one dimension."""
     import xarray as xr
@@ -139,7 +141,7 @@ def as_dataset(
         while list(dims.values()).count(dims[key]) > 1 or dims[key] in variables:
             dims[key] = f"{dims[key]}_"
     dataset = xr.Dataset(
-        {name: ([dims[id(axis)] for axis in own], _shown(array, own)) for name, (own, array) in variables.items()}
+        {name: ([dims[id(axis)] for axis in own], _shown(array, own, copy)) for name, (own, array) in variables.items()}
     )
     for key, axis in axes.items():
         levels = _levels(axis, named=True)

@@ -31,7 +31,8 @@ class Labels(NamedTuple):
         """For a result. None if there is nothing to keep."""
         if not any(each.axes for each in self.inputs.values()):
             return None
-        x, y, labelled = self.first, self.inputs.get("y", Labelled(None)), self.inputs.values()
+        x, labelled, targets = self.first, self.inputs.values(), self.inputs.get("y") or self.inputs.get("b")
+        y = targets or Labelled(None)
 
         def best(axes: list[Axis]) -> Axis:
             return max(axes, key=lambda axis: (axis.size, axis.index is not None, axis.dim is not None))
@@ -40,7 +41,7 @@ class Labels(NamedTuple):
         batch = [best(list(axes)) for axes in zip(*batches, strict=False)]
         rows = [best([each.rows for each in labelled if each.rows])] if with_rows else []
         columns = [axis if x.library == "xarray" else Axis(axis.size) for axis in x.columns]  # names are kept anyway
-        kept_dims = {axis.dim for axis in (*batch, *rows, *(y.columns if "y" in self.inputs else x.columns))}
+        kept_dims = {axis.dim for axis in (*batch, *rows, *(y.columns if targets else x.columns))}
         return Saved(
             dim=self.dim,
             batch=list(map(saved_axis, batch)),
@@ -189,6 +190,12 @@ def lay_out(
 ) -> Labels:
     """Take the labels off, and check them. A `fitted` model's `dim` holds for its later inputs too."""
     lead = next(iter(values))
+    if isinstance(formula := values[lead], str) and "~" in formula:
+        raise TypeError(
+            f"{lead} is a formula, but it must be a design. The package formulaic makes one from a frame:\n"
+            f"    y, X = formulaic.model_matrix({formula!r}, frame)\n"
+            "    fit = gl.ols(X, y.squeeze(axis=1), fit_intercept=False)"
+        )
     inputs = {name: _numbers(value, name) for name, value in values.items() if value is not None or name == lead}
     if isinstance(values[lead], list | tuple):
         _check_members(values)

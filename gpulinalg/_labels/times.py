@@ -38,7 +38,7 @@ class Times(NamedTuple):
     are_plain: bool  # numbers, and not dates or durations
 
 
-def _from_objects(objects: HostArray) -> HostArray:
+def as_dates(objects: HostArray) -> HostArray:
     if objects.size and hasattr(objects[0], "start_time"):  # pandas's periods
         objects = np.array([each if is_null(each) else each.start_time for each in objects], object)
     present = [each for each in objects if not is_null(each)]
@@ -104,7 +104,7 @@ def times_of(column: Foreign) -> Times:
     if len(levels := levels_in(column, "times")) > 1 or np.ndim(levels[0]["values"]) != 1:
         raise ValueError("times is not one column; pass one time for each row.")
     given = np.asarray(levels[0]["values"])
-    values = _from_objects(given) if given.dtype == object else given
+    values = as_dates(given) if given.dtype == object else given
     if values.dtype.kind not in "Mmiuf":
         shown = type(values[0]).__name__ if values.dtype == object else values.dtype
         raise TypeError(f"times holds {shown} values; pass dates or numbers, as pd.to_datetime gives.")
@@ -124,7 +124,7 @@ def _as_numpy(duration: timedelta | np.timedelta64) -> np.timedelta64:
     return np.timedelta64(exact() if exact else duration)
 
 
-def _is_offset(value: object) -> bool:
+def is_offset(value: object) -> bool:
     return "pandas" in libraries_of(value) and hasattr(value, "kwds")
 
 
@@ -134,11 +134,11 @@ def is_time(label: object) -> bool:
 
 
 def is_duration(value: object) -> bool:
-    return isinstance(value, str | timedelta | np.timedelta64) or _is_offset(value)
+    return isinstance(value, str | timedelta | np.timedelta64) or is_offset(value)
 
 
 def _seconds(duration: Foreign) -> Fraction | None:
-    if _is_offset(duration):
+    if is_offset(duration):
         from .containers.pandas import fixed_length
 
         return None if (length := fixed_length(duration)) is None else _seconds(length)
@@ -165,7 +165,8 @@ def length_of(value: Foreign, name: str, times: Times | None) -> Fraction:
         raise TypeError(f"{name} is {value!r}, but times holds plain numbers; pass a number in their unit.")
     elif (seconds := _seconds(value)) is None:
         raise ValueError(
-            f"{name} is {value!r}; pass a fixed duration such as '90D', '2W' or '1h30min'. Months are not."
+            f"{name} is {value!r}; pass a duration of fixed length, such as '90D', '2W' or '1h30min'"
+            + (", or calendar months, such as '3M'." if name == "window" else ". An average month is '30.44D'.")
         )
     else:
         length = seconds / times.tick

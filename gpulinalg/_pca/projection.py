@@ -5,10 +5,11 @@ import numpy as np
 from .._backend import Array, Foreign, HostArray, namespace
 from .._backend.placement import Placement
 from .._backend.validation import check_flag
-from .._labels import axis_of_names, check_same_order, is_displaced
+from .._labels import axis_of_names, check_same_order, is_displaced, with_labels
 from .._sources import Call, enter_to_apply, numbers_on_host
 from .fields import PCAFields
 from .gaps.scores import Model, scores_of
+from .tables import axes_of
 
 # The most by which undoing the weights may magnify the rounding of a null component's score.
 _MOST_MAGNIFIED = 100
@@ -65,12 +66,15 @@ def to_scores(fit: PCAFields, call: Call, whiten: bool, then: Foreign = None) ->
     return call.apply(mean, matrix, before=mean, after=-rest @ matrix)
 
 
-def transform(fit: PCAFields, X: Foreign, whiten: bool, then: Foreign = None) -> Foreign:
+def transform(fit: PCAFields, X: Foreign, whiten: bool, labelled: bool, then: Foreign = None) -> Foreign:
     with enter_to_apply({"X": X}, fitted=(fit.feature_names, fit._labels)) as call:
-        return to_scores(fit, call, whiten, then)
+        scores = to_scores(fit, call, whiten, then)
+        if not check_flag(labelled, "labelled"):
+            return scores
+        return with_labels(scores, call.labels.first, fit._labels, [axes_of(fit)[1]], 1)
 
 
-def inverse_transform(fit: PCAFields, Z: Foreign, whiten: bool, first: Foreign = None) -> Foreign:
+def inverse_transform(fit: PCAFields, Z: Foreign, whiten: bool, labelled: bool, first: Foreign = None) -> Foreign:
     """The rows of these scores, once those are multiplied by the transpose of any matrix."""
     with enter_to_apply({"Z": Z}) as call:
         where, scores = call.where, call.labels.first
@@ -80,4 +84,5 @@ def inverse_transform(fit: PCAFields, Z: Foreign, whiten: bool, first: Foreign =
         axes, mean = _scaled(fit, where, inverse=True), where.put(fit.mean)[..., None, :]
         if check_flag(whiten, "whiten"):
             axes = axes * where.put(fit.deviation)[..., None]
-        return call.apply(mean, axes if first is None else where.put(first, axes.dtype).mT @ axes, after=mean)
+        rows = call.apply(mean, axes if first is None else where.put(first, axes.dtype).mT @ axes, after=mean)
+        return with_labels(rows, scores, fit._labels, axes_of(fit)[2], 1) if check_flag(labelled, "labelled") else rows

@@ -52,7 +52,7 @@ class PCAResult(PCAFields):
     PCAResult(components=<2 x 5>, n_components=2, solver='covariance', device='cpu')
     """
 
-    def transform(self, X: Foreign, whiten: bool = False) -> Foreign:
+    def transform(self, X: Foreign, whiten: bool = False, *, labelled: bool = False) -> Foreign:
         """Project rows on the components, where `X` is.
 
         Parameters
@@ -62,6 +62,8 @@ class PCAResult(PCAFields):
             ``missing="fit"``: its scores then fit its other entries, and are drawn towards 0 if those are few.
         whiten : bool
             Scale each score to unit variance. A null component gives 0.
+        labelled : bool
+            Give a frame or DataArray, with the rows' labels and the fit's.
 
         Returns
         -------
@@ -74,9 +76,9 @@ class PCAResult(PCAFields):
         """
         if is_transformed(X, self.components):
             return transformed(self.transform, locals())
-        return projection.transform(self, X, whiten)
+        return projection.transform(self, X, whiten, labelled)
 
-    def inverse_transform(self, Z: Foreign, whiten: bool = False) -> Foreign:
+    def inverse_transform(self, Z: Foreign, whiten: bool = False, *, labelled: bool = False) -> Foreign:
         """Map scores back to the original columns, where `Z` is.
 
         Parameters
@@ -84,6 +86,8 @@ class PCAResult(PCAFields):
         Z : array, (..., m, k)
         whiten : bool
             Whether the scores were whitened.
+        labelled : bool
+            Give a frame or DataArray, with the rows' labels and the fit's.
 
         Returns
         -------
@@ -97,7 +101,7 @@ class PCAResult(PCAFields):
         """
         if is_transformed(Z, self.components):
             return transformed(self.inverse_transform, locals())
-        return projection.inverse_transform(self, Z, whiten)
+        return projection.inverse_transform(self, Z, whiten, labelled)
 
     def rotate(self, method: Rotation = "varimax", *, normalize: bool = True) -> RotatedPCAResult:
         """Rotate the loadings, which are the components times their deviations, so that each has few large entries.

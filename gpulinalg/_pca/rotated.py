@@ -54,13 +54,15 @@ class RotatedPCAResult(Result):
     _fit: PCAFields = field(repr=False)
     _to_scores: HostArray = field(repr=False)  # from the fit's whitened ones
 
-    def transform(self, X: Foreign) -> Foreign:
+    def transform(self, X: Foreign, *, labelled: bool = False) -> Foreign:
         """Find the scores of rows, which have unit variance in the data that was fitted.
 
         Parameters
         ----------
         X : array, (..., m, p)
             As in `PCAResult.transform`.
+        labelled : bool
+            Give a frame or DataArray, with the rows' labels and the fit's.
 
         Returns
         -------
@@ -72,14 +74,16 @@ class RotatedPCAResult(Result):
         >>> gl.pca(X, 2).rotate().transform(X).std(axis=0, ddof=1).round(9)
         array([1., 1.])
         """
-        return projection.transform(self._fit, X, whiten=True, then=self._to_scores)
+        return projection.transform(self._fit, X, whiten=True, labelled=labelled, then=self._to_scores)
 
-    def inverse_transform(self, Z: Foreign) -> Foreign:
+    def inverse_transform(self, Z: Foreign, *, labelled: bool = False) -> Foreign:
         """Map scores back to the original columns, where `Z` is.
 
         Parameters
         ----------
         Z : array, (..., m, k)
+        labelled : bool
+            Give a frame or DataArray, with the rows' labels and the fit's.
 
         Returns
         -------
@@ -92,7 +96,7 @@ class RotatedPCAResult(Result):
         >>> np.allclose(rotated.inverse_transform(rotated.transform(X)), X)
         True
         """
-        return projection.inverse_transform(self._fit, Z, whiten=True, first=self.rotation)
+        return projection.inverse_transform(self._fit, Z, whiten=True, labelled=labelled, first=self.rotation)
 
     def to_frame(self, field: Field = "loadings", *, backend: Backend = "pandas") -> Foreign:
         """Make a table with a row for each component, of each member if there is a batch.

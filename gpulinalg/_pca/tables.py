@@ -8,7 +8,7 @@ from .fields import PCAFields
 _STATISTICS = "explained_variance", "explained_variance_ratio", "singular_values"
 
 
-def _axes(fit: PCAFields) -> tuple[list[SavedAxis], SavedAxis, list[SavedAxis]]:
+def axes_of(fit: PCAFields) -> tuple[list[SavedAxis], SavedAxis, list[SavedAxis]]:
     """Of the batch, the components and the features."""
     labels, (*batch, count, p) = fit._labels or NOTHING, fit.components.shape
     members = axes_or_positions(labels["batch"], batch, "batch")
@@ -17,7 +17,7 @@ def _axes(fit: PCAFields) -> tuple[list[SavedAxis], SavedAxis, list[SavedAxis]]:
 
 def frame(fit: PCAFields, result: Result, field: str, backend: Backend) -> Foreign:
     """`result` is the fit, or its rotation."""
-    (batch, component, features), own = _axes(fit), result.__getstate__()
+    (batch, component, features), own = axes_of(fit), result.__getstate__()
     if field == "statistics":
         return as_frame(backend, [*batch, component], {name: own[name] for name in _STATISTICS if name in own})
     return as_frame(backend, [*batch, component], own[field], features)
@@ -25,7 +25,7 @@ def frame(fit: PCAFields, result: Result, field: str, backend: Backend) -> Forei
 
 def dataset(fit: PCAFields, result: Result) -> Foreign:
     """Likewise."""
-    (batch, component, features), own = _axes(fit), result.__getstate__()
+    (batch, component, features), own = axes_of(fit), result.__getstate__()
     axes = {"components": [component, *features], "loadings": [component, *features]}
     axes |= {name: [component] for name in _STATISTICS}
     axes |= {

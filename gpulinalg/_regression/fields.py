@@ -61,6 +61,9 @@ class RegressionFields(Result):
     _free_effects: dict[Hashable, Foreign] | None = field(default=None, repr=False)
     # On the host, and broadcasts against `coef`: coefficients that give a design's own constant, or zeros for none.
     _constant: Foreign | None = field(default=None, repr=False)
+    _is_weighted: bool | None = field(default=None, repr=False)  # None in results that were stored before 0.3.0
+    # On the host, and broadcasts against `status`: over each fit's rows, if that was kept. NaN with a penalty.
+    _log_weight_sum: Foreign | None = field(default=None, repr=False)
 
     _is_least_squares: ClassVar[bool] = True
 

@@ -138,6 +138,12 @@ def _plan(problem: Problem, method: Method, keys: Keys) -> Plan:
     return Plan(len(sizes), pieces, None if (positions == in_turn).all() else where.put(positions), in_threads)
 
 
+def _sums_by_group(keys: Keys, values: HostArray) -> HostArray:
+    sums = np.zeros((len(keys.counts), values.shape[1]))
+    np.add.at(sums, to_host(keys.codes) + 1, values)
+    return sums[1:]
+
+
 def grouped_ols(
     X: Foreign,
     y: Foreign,
@@ -194,4 +200,6 @@ def grouped_ols(
     with entered as call, posed(call, missing, batched=False) as problem:
         check_keys(problem, keys := call.keys["groups"], "groups")
         labels, planner = (call.labels.saved() or NOTHING) | {"rows": [keys.axis]}, partial(_plan, keys=keys)
-        return fit_plan(with_clusters(problem), method, planner, progress, labels, groups=keys.labels)
+        return fit_plan(
+            with_clusters(problem), method, planner, partial(_sums_by_group, keys), progress, labels, groups=keys.labels
+        )

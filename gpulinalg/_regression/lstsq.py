@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -11,13 +13,18 @@ from .._backend.arrays import is_complex
 from .._backend.errors import OK, RANK_DEFICIENT, RankWarning
 from .._backend.results import Result
 from .._backend.transforms import is_transformed, transformed
+from .._backend.validation import check_option
 from .._kernels import Options
+from .._labels import Backend, Saved
 from .._sources import Problem, Shown, enter, posed, raise_for_bad_value
+from . import tables
 from .method import Method, check_rcond
 from .shared import fit_table, fit_with_covariance
 from .short_way import solved_directly
 from .solvers import SolverName, ladder_of
 from .statistics import deficiency_note, report
+
+Field: TypeAlias = Literal["solution", "statistics"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,6 +39,8 @@ class LstsqResult(Result):
     rank : array, (...)
     status : array, (...)
         A `Status` for each problem.
+    feature_names : tuple or None
+        The column names, if `a` was a data frame.
     solver : str
         The most careful solver that ran.
     device : str
@@ -49,6 +58,39 @@ class LstsqResult(Result):
     status: Foreign = field(repr=False)
     solver: str
     device: str
+    feature_names: tuple[Foreign, ...] | None = field(default=None, repr=False)
+    _labels: Saved | None = field(default=None, repr=False)
+
+    def to_frame(self, field: Field = "solution", *, backend: Backend = "pandas") -> Foreign:
+        """Make a table with a row for each problem and target.
+
+        Parameters
+        ----------
+        field : {"solution", "statistics"}
+            A column for each of `a`'s; or ``residual_ss``, ``rank`` and ``status``.
+        backend : {"pandas", "polars"}
+            Polars has the index in its leading columns.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> gl.bounded_lstsq(np.eye(2), [0.5, -1.0]).to_frame().to_dict("list")
+        {'x0': [0.5], 'x1': [0.0]}
+        """
+        check_option(field, "field", get_args(Field))
+        own, is_multi = self.__getstate__(), self.residual_ss.ndim > self.status.ndim
+        own |= {
+            name: np.repeat(own[name][..., None], own["solution"].shape[-1], -1)
+            for name in ("rank", "status")
+            if is_multi
+        }
+        own |= {"coef": own["solution"].mT if is_multi else own["solution"], "intercept": own["residual_ss"]}
+        kind = {"multi_target": is_multi, "fit_intercept": False, "groups": None, "rolling": False}
+        fit: Foreign = SimpleNamespace(**own, **kind, _statistics=("residual_ss", "rank", "status"))
+        return tables.to_frame(fit, "coef" if field == "solution" else field, backend)
 
 
 def result_of(problem: Problem, arrays: Sequence[Array], solver: str) -> LstsqResult:
@@ -56,7 +98,7 @@ def result_of(problem: Problem, arrays: Sequence[Array], solver: str) -> LstsqRe
     call, batch, targets = problem.call, problem.batch, () if problem.single_target else (problem.k,)
     shapes = (*batch, problem.x.shape[-1], *targets), (*batch, *targets), batch, batch
     solution, squares, rank, status = map(call.first.give, map(call.where.xp.reshape, arrays, shapes))
-    return LstsqResult(solution, squares, rank, status, solver, call.where.name)
+    return LstsqResult(solution, squares, rank, status, solver, call.where.name, call.columns, call.labels.saved())
 
 
 def _without_rows_or_columns(problem: Problem) -> tuple[Array, ...]:

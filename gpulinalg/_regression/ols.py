@@ -12,6 +12,7 @@ from .._backend.validation import Missing
 from .._sources import Call, Problem, enter, posed
 from .absorb.fit import fit_absorbing
 from .covariance import CovType
+from .inference.likelihood import log_weight_sums
 from .method import Keep, Method, check_method
 from .no_regressors import has_no_regressors, with_zero_column, without_zero_column
 from .own_constant import about_the_mean
@@ -35,7 +36,8 @@ def _fit(problem: Problem, method: Method, stacklevel: int) -> RegressionResult:
     arrays, labels = statistics(fits, method), call.labels.saved()
     if solved.may_hold_nan:
         warn_of_undefined(arrays, method, stacklevel)
-    return build_result(problem, method, arrays, problem.batch, used, labels, bool(tally[RANK_DEFICIENT]))
+    given = problem.batch, used, labels, bool(tally[RANK_DEFICIENT])
+    return build_result(problem, method, arrays, *given, _log_weight_sum=log_weight_sums(problem, method))
 
 
 def _total_norms(problem: Problem, method: Method) -> Array:
@@ -100,7 +102,8 @@ def ols(
     clusters : array, (n,); or a frame or list of two such key columns, optional
         Needed by "cluster" alone. Tests then have one degree of freedom fewer than there are clusters.
     keep_covariance : {"auto", True, False}
-        Whether to keep what `cov_params`, `t_test` and `f_test` need. "auto" does if that takes at most 64 MB.
+        Whether to keep what tests, intervals and leverages need. "auto" does if that takes at most 64 MB. The
+        likelihood of a weighted fit needs True if the fit is large or on a GPU.
     rcond : float, optional
         Singular values of the centred, column-scaled `X` below `rcond` times the largest count as zero.
         By default only those within rounding of zero do.

@@ -104,7 +104,9 @@ def _by_spectrum(problem: Problem, method: Method, alphas: HostArray) -> Regress
     arrays = statistics(fits, method)
     warn_of_undefined(arrays, method, stacklevel=4)
     arrays = {name: call.where.put(each) for name, each in arrays.items()}
-    return build_result(problem, method, arrays, (), "svd", call.labels.saved(), False)
+    return build_result(
+        problem, method, arrays, (), "svd", call.labels.saved(), False, _log_weight_sum=np.array(np.nan)
+    )
 
 
 def _by_weights(problem: Problem, alphas: HostArray) -> Problem:
@@ -173,6 +175,9 @@ def with_unpenalised(found: Result, plain: Result, is_plain: HostArray) -> Resul
             changes["rsquared_within"] = mixed(found.rsquared_within, plain.rsquared_within)
         if plain._total_norm is not None:
             changes["_total_norm"] = mixed(own.get("residual_ss") * math.nan, plain._total_norm)
+        is_known = not plain._is_weighted or plain._log_weight_sum is not None
+        of_weights = 0.0 if plain._log_weight_sum is None else plain._log_weight_sum
+        changes["_log_weight_sum"] = np.where(is_plain, of_weights, np.nan) if is_known else None
         changes["_covariance"] = _of_unpenalised(
             plain._covariance, np.broadcast_to(is_plain, found.status.shape).copy()
         )

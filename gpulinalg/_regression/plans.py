@@ -18,6 +18,7 @@ from .._kernels.statistics import tally as tally_of
 from .._labels import Saved
 from .._sources import Problem, Reader
 from .fitting import Solved, fit_stack, join
+from .inference.likelihood import SumOverFits, log_weight_sums
 from .method import Method
 from .own_constant import about_the_mean
 from .result import RegressionResult, build_result
@@ -129,7 +130,13 @@ def _total_norms(planner: Planner, problem: Problem, method: Method) -> Array:
 
 
 def fit_plan(
-    problem: Problem, method: Method, planner: Planner, progress: bool, labels: Saved | None, **extras: Foreign
+    problem: Problem,
+    method: Method,
+    planner: Planner,
+    summed: SumOverFits,
+    progress: bool,
+    labels: Saved | None,
+    **extras: Foreign,
 ) -> RegressionResult:
     plan = planner(problem, method)
     # A meat needs the inverse that it was summed with, so pieces that part the targets each keep their own.
@@ -150,5 +157,6 @@ def fit_plan(
         report(tally, arrays["status"], arrays["coef"], arrays["stderr"], problem, method, stacklevel=3)
     if may_hold_nan:
         warn_of_undefined(arrays, method, stacklevel=3)
+    extras["_log_weight_sum"] = log_weight_sums(problem, method, summed)
     fit = build_result(problem, method, arrays, (size,), solver, labels, bool(tally[RANK_DEFICIENT]), **extras)
     return about_the_mean(fit, problem, partial(_total_norms, planner), stacklevel=3)

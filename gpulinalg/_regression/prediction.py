@@ -11,7 +11,22 @@ from .._backend import Array, Foreign, HostArray, block_entries, cast, full, is_
 from .._backend.arrays import to_numpy, working_dtype
 from .._backend.errors import RANK_DEFICIENT, UndefinedWarning
 from .._backend.placement import Placement
-from .._labels import NOTHING, as_given, check_same_order, is_displaced, is_shuffled, places_among, positions_of
+from .._backend.validation import check_flag
+from .._labels import (
+    NOTHING,
+    Names,
+    SavedAxis,
+    as_given,
+    axes_or_positions,
+    axis_of_names,
+    check_same_order,
+    is_displaced,
+    is_shuffled,
+    places_among,
+    positions_of,
+    saved_axis,
+    with_labels,
+)
 from .._sources import Call, Source
 from .fields import RegressionFields
 from .row_keys import names_of
@@ -72,9 +87,24 @@ def _summed_effects(fit: RegressionFields, call: Call, values: Foreign) -> Array
     return to_host(total) if is_on_host(values) else call.where.put(total)
 
 
+def fits_of_rows(fit: RegressionFields, call: Call, same_rows: bool) -> Array:
+    """For a grouped or rolling result: each row's fit, or -1 for a null key."""
+    rows, m = (fit._labels or NOTHING)["rows"], call.first.shape[0]
+    if fit.groups is None:
+        for name, given in call.labels.inputs.items():
+            check_same_order(name, given.axes[:1], rows, only_if=None if same_rows else is_shuffled)
+        fits: Array = np.arange(fit.coef.shape[0])
+    else:
+        fits = positions_of(call.keys["groups"], fit.groups, rows[0] if rows else None)
+    if fits.shape[0] != m:
+        each = "label in groups" if call.keys else "rolling fit"
+        raise ValueError(f"X has {m} rows; it needs {fits.shape[0]}, one for each {each}.")
+    return fits
+
+
 def _predicted(fit: RegressionFields, call: Call, same_rows: bool) -> Foreign:
     """(..., m, k) on the device that computes, or lazy."""
-    x, where, rows = call.first, call.where, (fit._labels or NOTHING)["rows"]
+    x, where = call.first, call.where
     coef, intercept = where.put(fit.coef), where.put(fit.intercept)
     if not fit.multi_target:
         coef, intercept = coef[..., None, :], intercept[..., None]
@@ -82,15 +112,7 @@ def _predicted(fit: RegressionFields, call: Call, same_rows: bool) -> Foreign:
         values = call.mapped(coef, coef.mT, after=intercept[..., None, :])
         return values if fit.fixed_effects is None else values + _summed_effects(fit, call, values)
     call.check_applies(coef.shape[2], batched=False)
-    if fit.groups is None:
-        for name, given in call.labels.inputs.items():
-            check_same_order(name, given.axes[:1], rows, only_if=None if same_rows else is_shuffled)
-        fits: Array = np.arange(coef.shape[0])
-    else:
-        fits = positions_of(call.keys["groups"], fit.groups, rows[0] if rows else None)
-    if fits.shape[0] != x.shape[0]:
-        each = "label in groups" if call.keys else "rolling fit"
-        raise ValueError(f"X has {x.shape[0]} rows; it needs {fits.shape[0]}, one for each {each}.")
+    fits = fits_of_rows(fit, call, same_rows)
     if any(keys.has_nulls for keys in call.keys.values()):  # such rows take one more fit, of NaN
         coef, intercept = (where.xp.concat([a, full((1, *a.shape[1:]), np.nan, a, a.dtype)]) for a in (coef, intercept))
         fits = fits % coef.shape[0]
@@ -98,7 +120,7 @@ def _predicted(fit: RegressionFields, call: Call, same_rows: bool) -> Foreign:
     return x.map_rows(where, partial(_by_row, cast(coef, dtype).mT, cast(intercept, dtype), fits), coef.shape[1], dtype)
 
 
-def beside_rows(fit: RegressionFields, call: Call, name: str, values: Foreign) -> Foreign:
+def beside_rows(fit: RegressionFields, call: Call, name: str, values: Foreign, lazily: bool = True) -> Foreign:
     """A call's weights or offsets, to broadcast against these values, (..., m, k)."""
     given, shape = call.inputs[name], values.shape
     columns = given if given.ndim == len(shape) and fit.multi_target else given[..., None]
@@ -106,7 +128,7 @@ def beside_rows(fit: RegressionFields, call: Call, name: str, values: Foreign) -
     if not (fits and columns.ndim in (2, len(shape)) and columns.shape[-2] == shape[-2]):
         allowed = dict.fromkeys([shape[-2:-1], shape[:-1], *[shape] * fit.multi_target])
         raise ValueError(f"{name} has shape {given.shape}; use {' or '.join(map(str, allowed))}.")
-    if given.is_distributed and call.first.is_distributed:
+    if lazily and given.is_distributed and call.first.is_distributed:
         return given.whole(call.where, values.dtype).reshape(columns.shape)
     return call.where.put(columns.read(), values.dtype)
 
@@ -115,9 +137,32 @@ def _unchanged(values: Foreign) -> Foreign:
     return values
 
 
-def predicted(fit: RegressionFields, call: Call, to_mean: Entrywise = _unchanged) -> Foreign:
-    values = to_mean(_predicted(fit, call, same_rows=False))
-    return call.give_rows(values if fit.multi_target else values[..., 0])
+def _target_axes(fit: RegressionFields) -> list[SavedAxis]:
+    shape = fit.status.shape[-1:] if fit.multi_target else ()
+    return axes_or_positions((fit._labels or NOTHING)["targets"], shape, "target")
+
+
+def given_back(fit: RegressionFields, call: Call, values: Foreign, labelled: bool, parts: Names = ()) -> Foreign:
+    """Of values that are (..., m, k), or have one more axis for some named parts."""
+    if not fit.multi_target:
+        values = values[..., 0, :] if parts else values[..., 0]
+    if not check_flag(labelled, "labelled"):
+        return call.give_rows(values)
+    columns = _target_axes(fit) + [axis_of_names(parts, "bound")] * bool(parts)
+    return with_labels(values, call.labels.first, fit._labels, columns, fit.multi_target + bool(parts))
+
+
+def predicted(fit: RegressionFields, call: Call, labelled: bool, to_mean: Entrywise = _unchanged) -> Foreign:
+    return given_back(fit, call, to_mean(_predicted(fit, call, same_rows=False)), labelled)
+
+
+def _labelled_like_targets(fit: RegressionFields, call: Call, values: Foreign) -> Foreign:
+    """With the labels of y, and for those that it lacks, of X and the fit."""
+    x, y = call.labels.first, call.labels.inputs["y"]
+    columns = [saved_axis(axis) | {"role": "target"} for axis in y.columns] or _target_axes(fit)
+    has_rows = y.rows is not None and (y.rows.index is not None or y.library == "xarray" or x.rows is None)
+    found = with_labels(values, y if has_rows else x, fit._labels, columns, fit.multi_target)
+    return found.transpose(..., *y.given_dims, missing_dims="ignore") if y.given_dims else found
 
 
 def check_targets(fit: RegressionFields, given: tuple[int, ...], predicted: tuple[int, ...]) -> None:
@@ -128,7 +173,11 @@ def check_targets(fit: RegressionFields, given: tuple[int, ...], predicted: tupl
 
 
 def residuals(
-    fit: RegressionFields, call: Call, to_mean: Entrywise = _unchanged, then: Entrywise = _unchanged
+    fit: RegressionFields,
+    call: Call,
+    labelled: bool = False,
+    to_mean: Entrywise = _unchanged,
+    then: Entrywise = _unchanged,
 ) -> Foreign:
     if (y := call.inputs.get("y")) is None:
         raise TypeError("y is None; pass the values to subtract the predictions from.")
@@ -139,7 +188,10 @@ def residuals(
     check_targets(fit, y.shape, values.shape)
     dtype = working_dtype(call.where.xp, y.like, call.first.like, call.where.put(fit.intercept))
     difference = y.whole(call.where, dtype) - values
-    difference = as_given(given, then(difference) if fit.multi_target else then(difference[..., None])[..., 0])
+    difference = then(difference) if fit.multi_target else then(difference[..., None])[..., 0]
+    if check_flag(labelled, "labelled"):
+        return _labelled_like_targets(fit, call, difference)
+    difference = as_given(given, difference)
     if y.is_distributed:
         return y.give(given.like_its_own(difference) if call.labels.dim is None else difference)
     return call.give_rows(difference)

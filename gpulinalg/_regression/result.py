@@ -14,7 +14,7 @@ from .._labels import Backend, Saved
 from .._sources import Call, Problem, enter_to_apply
 from . import tables
 from .fields import KeptCovariance, RegressionFields
-from .inference import answers
+from .inference import answers, likelihood, rows
 from .inference.results import FTestResult, TTestResult
 from .method import Method
 from .prediction import predicted, residuals
@@ -135,6 +135,21 @@ class RegressionResult(RegressionFields):
         """Of `fvalue`, from the F distribution with ``rank``, less any such constant, and ``df_resid``, fits."""
         return self._derived("f_pvalue", answers.overall_p)
 
+    @property
+    def llf(self) -> Foreign:
+        """The log-likelihood under normal noise, as in statsmodels, fits. It is NaN with a penalty."""
+        return self._derived("llf", likelihood.log_likelihood)
+
+    @property
+    def aic(self) -> Foreign:
+        """Akaike's information criterion, which counts the rank and any intercept or effects, fits."""
+        return self._derived("aic", likelihood.akaike)
+
+    @property
+    def bic(self) -> Foreign:
+        """The Bayesian information criterion, which counts the same, fits."""
+        return self._derived("bic", likelihood.schwarz)
+
     def cov_params(self, intercept: bool = False) -> Foreign:
         """The covariance of the coefficients, under ``cov_type``.
 
@@ -219,7 +234,7 @@ class RegressionResult(RegressionFields):
         """
 
         def bounds(own: answers.Opened) -> Array:
-            coef, margin = own.get("coef"), own.get("stderr") * own.where.put(critical_t(level, self._t_freedom))
+            coef, margin = own.get("coef"), own.get("stderr") * own.where.put(critical_t(level, own.fit._t_freedom))
             return own.where.xp.stack([coef - margin, coef + margin], axis=-1)
 
         return self._derived("conf_int", bounds)
@@ -242,7 +257,7 @@ class RegressionResult(RegressionFields):
         """
         return summarize(self._on_host())
 
-    def predict(self, X: Foreign, groups: Foreign = None, *, absorb: Foreign = None) -> Foreign:
+    def predict(self, X: Foreign, groups: Foreign = None, *, absorb: Foreign = None, labelled: bool = False) -> Foreign:
         """Predict the targets of new rows, where `X` is.
 
         Parameters
@@ -256,6 +271,8 @@ class RegressionResult(RegressionFields):
             For a fit with fixed effects, each row's levels. A row is NaN if the fit cannot tell the sum of its effects:
             for a level that is null, new or out of use, or for levels that no rows connect. All but a null give
             an `UndefinedWarning`.
+        labelled : bool
+            Give a series, frame or DataArray, with the rows' labels and the fit's.
 
         Returns
         -------
@@ -268,15 +285,79 @@ class RegressionResult(RegressionFields):
         """
         if is_transformed(X, self.coef):
             return transformed(self.predict, locals())
-        with _entered(self, {"X": X}, groups, absorb) as call:
-            return predicted(self, call)
+        with _entered(self, {"X": X}, groups, absorb, needs_effects=True) as call:
+            return predicted(self, call, labelled)
 
-    def residuals(self, X: Foreign, y: Foreign, groups: Foreign = None, *, absorb: Foreign = None) -> Foreign:
+    def predict_interval(
+        self,
+        X: Foreign,
+        level: float = 0.95,
+        *,
+        observation: bool = False,
+        groups: Foreign = None,
+        weights: Foreign = None,
+        labelled: bool = False,
+    ) -> Foreign:
+        """Give confidence intervals of the predictions under ``cov_type``, or intervals for new observations.
+
+        Parameters
+        ----------
+        X, groups, labelled
+            As in `predict`.
+        level : float
+            Between 0 and 1.
+        observation : bool
+            Add the noise of one observation, whose variance is ``residual_std**2`` over its weight.
+        weights : array, (m,), (..., m) or (..., m, k), optional
+            Those of the new observations. The default is 1.
+
+        Returns
+        -------
+        array, (..., m, 2) or (..., m, k, 2)
+            The lower and upper bounds.
+
+        Examples
+        --------
+        >>> fit = gl.ols([0.0, 1.0, 2.0, 3.0], [1.0, 2.0, 6.0, 7.0])
+        >>> fit.predict_interval([1.5]).round(2), fit.predict_interval([1.5], observation=True).round(2)
+        (array([[1.96, 6.04]]), array([[-0.56,  8.56]]))
+        """
+        with _entered(self, {"X": X, "weights": weights}, groups) as call:
+            return rows.interval(self, call, level, check_flag(observation, "observation"), labelled)
+
+    def leverage(
+        self, X: Foreign, groups: Foreign = None, *, weights: Foreign = None, labelled: bool = False
+    ) -> Foreign:
+        """Give each row's leverage, which for the rows that were fitted is the diagonal of the hat matrix.
+
+        Parameters
+        ----------
+        X, groups, labelled
+            As in `predict`.
+        weights : array, (m,), (..., m) or (..., m, k)
+            The rows' weights, which are needed if the fit had any.
+
+        Returns
+        -------
+        array, (..., m) or (..., m, k)
+
+        Examples
+        --------
+        >>> X = [0.0, 1.0, 2.0, 3.0]
+        >>> gl.ols(X, [1.0, 2.0, 6.0, 7.0]).leverage(X).round(9)
+        array([0.7, 0.3, 0.3, 0.7])
+        """
+        with _entered(self, {"X": X, "weights": weights}, groups) as call:
+            return rows.leverage(self, call, labelled)
+
+    def residuals(
+        self, X: Foreign, y: Foreign, groups: Foreign = None, *, absorb: Foreign = None, labelled: bool = False
+    ) -> Foreign:
         """Subtract the predictions from targets.
 
         Parameters
         ----------
-        X, groups, absorb
+        X, groups, absorb, labelled
             As in `predict`.
         y : array, (..., m) or (..., m, k)
 
@@ -293,17 +374,20 @@ class RegressionResult(RegressionFields):
         """
         if is_transformed(X, y, self.coef):
             return transformed(self.residuals, locals())
-        with _entered(self, {"X": X, "y": y}, groups, absorb) as call:
-            return residuals(self, call)
+        with _entered(self, {"X": X, "y": y}, groups, absorb, needs_effects=True) as call:
+            return residuals(self, call, labelled)
 
-    def to_frame(self, field: Field = "coef", *, backend: Backend = "pandas") -> Foreign:
+    def to_frame(self, field: Field = "coef", *, level: float = 0.95, backend: Backend = "pandas") -> Foreign:
         """Make a table with a row for each fit, indexed by its group, input row, place in the batch and target.
 
         Parameters
         ----------
-        field : {"coef", "stderr", "tvalues", "pvalues", "statistics"}
+        field : {"coef", "stderr", "tvalues", "pvalues", "statistics", "table"}
             The first four have a column for each term, with any ``"intercept"`` first. "statistics" has
-            ``rsquared``, ``residual_ss``, ``nobs``, ``df_resid``, ``rank`` and ``status``.
+            ``rsquared``, ``residual_ss``, ``nobs``, ``df_resid``, ``rank`` and ``status``. "table" has a row for each
+            fit and term, or for one fit just the terms, with those four and the interval's ``lower`` and ``upper``.
+        level : float
+            Of that interval.
         backend : {"pandas", "polars"}
             Polars has the index in its leading columns.
 
@@ -321,7 +405,7 @@ class RegressionResult(RegressionFields):
         a            2.0  0.5
         b            1.0  3.0
         """
-        return tables.to_frame(self._on_host(), field, backend)
+        return tables.to_frame(self._on_host(), field, backend, level)
 
     def to_xarray(self) -> Foreign:
         """Make a Dataset with the inputs' dimensions and coordinates.
@@ -347,13 +431,21 @@ Result = TypeVar("Result", bound=RegressionResult)
 
 
 def _entered(
-    fit: RegressionResult, values: dict[str, Foreign], groups: Foreign, absorb: Foreign
+    fit: RegressionResult,
+    values: dict[str, Foreign],
+    groups: Foreign,
+    absorb: Foreign = None,
+    needs_effects: bool = False,
 ) -> AbstractContextManager[Call]:
     groups = None if fit.rolling else groups  # each row has its own fit
-    if (groups is None) != (fit.groups is None):
-        raise ValueError("groups is needed to predict from a grouped fit, and only from that.")
-    if (absorb is None) != (fit.fixed_effects is None):
-        raise ValueError("absorb is needed to predict from a fit with fixed effects, and only from that.")
+    if groups is None and fit.groups is not None:
+        raise ValueError("The fit is grouped; pass each row's label as groups.")
+    if groups is not None and fit.groups is None:
+        raise ValueError("The fit has no groups; leave groups out.")
+    if absorb is None and fit.fixed_effects is not None and needs_effects:
+        raise ValueError("The fit has fixed effects; pass each row's levels as absorb.")
+    if absorb is not None and fit.fixed_effects is None:
+        raise ValueError("The fit has no fixed effects; leave absorb out.")
     keys = {} if groups is None else {"groups": groups}
     return enter_to_apply(values, keys=keys, key_lists={"absorb": absorb}, fitted=(fit.feature_names, fit._labels))
 
@@ -393,5 +485,6 @@ def build_result(
         solver=solver,
         device=call.where.name,
         _labels=labels,
+        _is_weighted="weights" in call.inputs,
         **extras,
     )

@@ -19,9 +19,10 @@ from .._labels import (
     column_labels,
 )
 from .fields import RegressionFields
-from .statistics import two_sided_p
+from .statistics import critical_t, two_sided_p
 
-Field: TypeAlias = Literal["coef", "stderr", "tvalues", "pvalues", "statistics"]
+Field: TypeAlias = Literal["coef", "stderr", "tvalues", "pvalues", "statistics", "table"]
+_BY_TERM = "coef", "stderr", "tvalues", "pvalues"
 
 
 def term_names(fit: RegressionFields) -> list[Hashable]:
@@ -58,8 +59,13 @@ def _fit_axes(fit: RegressionFields) -> list[SavedAxis]:
     return first + axes_or_positions(labels["targets"], targets, "target")
 
 
-def to_frame(fit: RegressionFields, field: Field, backend: Backend) -> Foreign:
+def to_frame(fit: RegressionFields, field: Field, backend: Backend, level: float = 0.95) -> Foreign:
     check_option(field, "field", get_args(Field))
+    if field == "table":
+        table = {name: by_term(fit, name) for name in _BY_TERM}
+        margin = (table["stderr"] * critical_t(level, fit._t_freedom)).astype(fit.coef.dtype)
+        table |= {"lower": table["coef"] - margin, "upper": table["coef"] + margin}
+        return as_frame(backend, [*_fit_axes(fit), axis_of_names(term_names(fit), "term")], table)
     target = (fit._labels or NOTHING)["target"]
     rows = _fit_axes(fit) or [axis_of_names([0 if target is None else target], "target")]
     if field == "statistics":
@@ -69,6 +75,6 @@ def to_frame(fit: RegressionFields, field: Field, backend: Backend) -> Foreign:
 
 def to_xarray(fit: RegressionFields) -> Foreign:
     fits, terms = _fit_axes(fit), axis_of_names(term_names(fit), "term")
-    variables = {name: ([*fits, terms], by_term(fit, name)) for name in get_args(Field) if name != "statistics"}
+    variables = {name: ([*fits, terms], by_term(fit, name)) for name in _BY_TERM}
     variables |= {name: (fits, getattr(fit, name)) for name in fit._statistics}
     return as_dataset(variables, (fit._labels or NOTHING)["coords"])

@@ -7,6 +7,7 @@ from .._backend import Foreign
 from .._backend.results import Result
 from .._labels import Backend, Saved
 from .._regression import tables
+from .._regression.prediction import given_back
 from .._sources import enter_to_apply
 
 
@@ -49,12 +50,14 @@ class RidgeCVResult(Result):
     device: str
     _labels: Saved | None = field(default=None, repr=False)
 
-    def predict(self, X: Foreign) -> Foreign:
+    def predict(self, X: Foreign, *, labelled: bool = False) -> Foreign:
         """Predict the targets of new rows, where `X` is.
 
         Parameters
         ----------
         X : array, (..., m, p), or (m,) for one regressor
+        labelled : bool
+            Give a series, frame or DataArray, with the rows' labels and the fit's.
 
         Returns
         -------
@@ -68,7 +71,11 @@ class RidgeCVResult(Result):
         with enter_to_apply({"X": X}, fitted=(self.feature_names, self._labels)) as call:
             coef, intercept = call.where.put(self.coef), call.where.put(self.intercept)
             matrix = coef[:, None] if coef.ndim == 1 else coef.mT
-            return call.apply(coef, matrix, after=intercept, squeeze=coef.ndim == 1)
+            return given_back(self._as_regression(), call, call.mapped(coef, matrix, after=intercept), labelled)
+
+    def _as_regression(self, **changes: Foreign) -> Foreign:
+        kind = {"multi_target": self.coef.ndim == 2, "groups": None, "rolling": False}
+        return SimpleNamespace(**vars(self) | kind | changes)
 
     def to_frame(self, *, backend: Backend = "pandas") -> Foreign:
         """Make a table of the coefficients, with a row for each target and any ``"intercept"`` first.
@@ -87,6 +94,4 @@ class RidgeCVResult(Result):
         >>> list(gl.ridge_cv([0.0, 1.0, 2.0, 3.0], [1.0, 2.0, 6.0, 7.0], [0.1, 10]).to_frame())
         ['intercept', 'x0']
         """
-        kind = {"multi_target": self.coef.ndim == 2, "groups": None, "rolling": False}
-        fit: Foreign = SimpleNamespace(**self.__getstate__(), **kind)
-        return tables.to_frame(fit, "coef", backend)
+        return tables.to_frame(self._as_regression(**self.__getstate__()), "coef", backend)

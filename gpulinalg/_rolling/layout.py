@@ -12,7 +12,7 @@ from .._backend.noise import EPS
 from .._backend.rounding import LARGEST_EXACT
 from .._backend.validation import check_count, is_number
 from .._kernels.ragged import OLDEST
-from .._labels import Keys, Times, is_duration, length_of
+from .._labels import Keys, Times, earliest_within, is_duration, length_of, months_in
 from .._regression.row_keys import order_of_rows
 
 LARGEST = float(np.finfo(float).max)
@@ -24,6 +24,7 @@ _RATES = Fraction(math.ulp(0.0)), Fraction(LARGEST / 4)  # a rate of 0 means no 
 class Length(NamedTuple):
     size: Fraction
     is_timed: bool  # in the times' ticks, and not in rows
+    calendar: tuple[HostArray, HostArray] | None = None  # for months, whose number is the size: `earliest_within`
 
 
 def length_in(value: Foreign, name: str, times: Times | None) -> Length:
@@ -32,7 +33,12 @@ def length_in(value: Foreign, name: str, times: Times | None) -> Length:
     return Length(length_of(value, name, times), is_duration(value) or (times is not None and times.are_plain))
 
 
-def window_in(value: Foreign, times: Times | None) -> Length | None:
+def window_in(value: Foreign, column: Foreign, times: Times | None) -> Length | None:
+    """`column` holds the times as they were given."""
+    if times and not times.are_plain and (months := months_in(value)):
+        if months.number <= 0:
+            raise ValueError(f"window is {value!r}; it must be positive.")
+        return Length(Fraction(months.number), True, earliest_within(months, column, times))
     if is_number(as_scalar(value, "window")) and not (times and times.are_plain):
         check_count(value, "window", most=math.inf)
     return None if value is None else length_in(value, "window", times)
@@ -55,6 +61,13 @@ class Layout(NamedTuple):
 
     def rows(self, span: slice) -> Array | slice:
         return span if self.order is None else self.order[span]
+
+    def sums(self, values: HostArray) -> HostArray:
+        """Of values of like size, (n, any), over the window of each of the caller's rows."""
+        ordered = values if self.order is None else values[to_host(self.order)]
+        running = np.concatenate([np.zeros_like(ordered[:1]), np.cumsum(ordered, axis=0)])
+        sums, positions = running[self.stops] - running[self.starts], self.positions()
+        return np.asarray(sums if positions is None else sums[to_host(positions)])
 
     def positions(self) -> Array | None:
         """Each of the caller's rows' window, unless that is its own number."""
@@ -86,10 +99,14 @@ def _reach_of_floats(times: HostArray, age: float) -> HostArray:
     return np.maximum.accumulate(reach)
 
 
-def _earliest(times: HostArray, firsts: HostArray, age: Fraction) -> HostArray:
+def _earliest(times: HostArray, firsts: HostArray, length: Length) -> HostArray:
     """For each row, the first of its group that is younger than this. `firsts` are each row's group's."""
     distinct, ranks = (times, None) if not firsts[-1] else np.unique(times, return_inverse=True)
-    if times.dtype.kind == "f":
+    age = length.size
+    if length.calendar is not None:
+        ticks, earliest = length.calendar
+        reach = np.searchsorted(distinct, earliest[np.searchsorted(ticks, distinct)])
+    elif times.dtype.kind == "f":
         reach = _reach_of_floats(distinct, float(min(age, Fraction(LARGEST))))
     else:
         oldest = min(math.ceil(age) - 1, int(distinct[-1]) - int(distinct[0]))
@@ -138,7 +155,7 @@ def layout_of(
 
     def earliest(age: Length) -> HostArray:
         if ticks is not None and age.is_timed:
-            return _earliest(ticks, firsts, age.size)
+            return _earliest(ticks, firsts, age)
         return np.asarray(np.maximum(stops - min(math.ceil(age.size), n), firsts))
 
     starts = cut = firsts if window is None else earliest(window)

@@ -49,7 +49,9 @@ def rolling_ols(
     y : array, (n,) or (n, k)
     window : int, duration or None
         The number of rows in a window, counting those that are dropped. A duration, such as ``"90D"``, a
-        ``timedelta`` or a fixed pandas offset, takes the rows of (t - window, t]. None takes all rows so far.
+        ``timedelta`` or a fixed pandas offset, takes the rows of (t - window, t]. So do calendar months, such
+        as ``"3M"``, ``"1Y"`` or ``pd.DateOffset(months=3)``; ``"3ME"`` takes the row's month so far and the two
+        whole months before it. None takes all rows so far.
     groups : array, (n,); or a frame or list of such key columns, optional
         Windows never cross a group. Groups may be interleaved, and of any lengths.
     times : array, (n,), optional
@@ -97,7 +99,10 @@ def rolling_ols(
             check_keys(problem, keys, "groups")
         if clock and len(clock.values) != n:
             raise ValueError(f"X has {n} rows, but times has {len(clock.values)}; give one time for each row.")
-        span, age = window_in(window, clock), None if halflife is None else length_in(halflife, "halflife", clock)
+        span, age = (
+            window_in(window, times, clock),
+            None if halflife is None else length_in(halflife, "halflife", clock),
+        )
         least, needed = p + method.options.centre if min_nobs is None else method.options.min_nobs, 0
         if span and not span.is_timed:
             if span.size < least:
@@ -107,4 +112,4 @@ def rolling_ols(
         layout = layout_of(n, keys, clock, span, age, needed)
         check_rounding_in_windows(problem.rounded, layout.rows(slice(None)), layout.starts, layout.stops, least)
         planner, saved = functools.partial(plan_of, layout=layout), call.labels.saved(with_rows=True)
-        return fit_plan(with_clusters(problem), method, planner, progress, saved, rolling=True)
+        return fit_plan(with_clusters(problem), method, planner, layout.sums, progress, saved, rolling=True)

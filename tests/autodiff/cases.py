@@ -39,8 +39,8 @@ def applied(x, y, later, targets):
     return fit.predict(later), fit.residuals(later, targets)
 
 
-def bounded(a, b, lower=0, upper=np.inf, total=None):
-    return (fit := gl.bounded_lstsq(a, b, lower, upper, total=total)).solution, fit.residual_ss
+def bounded(a, b, lower=0, upper=np.inf, total=None, weights=None):
+    return (fit := gl.bounded_lstsq(a, b, lower, upper, total=total, weights=weights)).solution, fit.residual_ss
 
 
 def analysed(count, **options):
@@ -105,6 +105,20 @@ CASES = {
     "not negative": (bounded, normal(2, 8, 4), normal(2, 8, 3)),
     "bounds": (bounded, normal(8, 4), normal(8, 3), -positive(4) / 9, positive() / 5),
     "a total": (bounded, normal(8, 4), normal(8, 3), -positive(4) / 99, positive(4) / 2, positive(3) / 2),
+    "bounds with weights": (lambda a, b, w: bounded(a, b, total=1, weights=w), normal(8, 4), normal(8, 2), positive(8)),
+    "bounds with weights by target": (
+        lambda a, b, w: bounded(a, b, weights=w),
+        normal(8, 4),
+        normal(8, 2),
+        positive(8, 2),
+    ),
+    "bounds with a spare variable": (lambda a, b: bounded(a, b, -np.inf), normal(2, 4), normal(2)),
+    "a missing cluster": (
+        fitted(cov_type="cluster", clusters=[np.nan, 0, 0, 1, 1, 2, 2, 3], missing="drop"),
+        normal(8, 2),
+        normal(8),
+        positive(8),
+    ),
     "pca": (analysed(2), normal(2, 8, 4), normal(3, 4)),
     "all components": (analysed(None), normal(8, 3)),
     "wide pca": (analysed(2), normal(4, 7), normal(3, 7)),

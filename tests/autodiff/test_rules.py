@@ -162,3 +162,52 @@ def test_the_forward_pass_and_its_factors_on_the_cuda_route(monkeypatch, case):
     loss, arrays = loss_of(CASES[case][0]), CASES[case][1:]
     given = [torch.tensor(each, requires_grad=True) for each in arrays]
     assert_gradients(torch.autograd.grad(loss(*given), given), by_differences(loss, arrays), 2e-6)
+
+
+@pytest.fixture
+def in_32_bits(framework):
+    """As JAX is by default."""
+    with jax.enable_x64(False):
+        yield framework
+
+
+_LEVELS, _WIDE = np.eye(5)[np.arange(3000) % 5], 100 * normal(5, 40)
+HARD_IN_FLOAT32 = {
+    "pca of large values": (lambda x: gl.pca(x, 2).components.sum(), 1e4 * normal(50, 4) * [4, 3, 2, 1]),
+    "pca of small values": (lambda x: gl.pca(x, 2).components.sum(), 1e-4 * normal(50, 4) * [4, 3, 2, 1]),
+    "dummies with a small penalty": (lambda y: gl.ols(like(y, _LEVELS), y, alpha=1e-4).coef[0], normal(3000)),
+    "the residual of a wide fit": (lambda y: gl.ols(like(y, _WIDE), y, alpha=1).residual_ss, normal(5)),
+    "the weights of a wide fit": (
+        lambda w: gl.ols(like(w, _WIDE), like(w, _WIDE[:, 0]), weights=w, alpha=100).coef.sum(),
+        np.arange(1.0, 6),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", HARD_IN_FLOAT32)
+def test_units_and_small_penalties_cost_no_digits(in_32_bits, case):
+    loss, array = HARD_IN_FLOAT32[case]
+    (found,), step = in_32_bits.gradients(loss, [array.astype("f4")]), 1e-3 * abs(array).max() * normal(*array.shape)
+    expected = (loss(array + step) - loss(array - step)) / 2
+    assert found.dtype == np.float32
+    assert_close((found * step).sum(), expected, 0, 1e-3 * np.linalg.norm(found * step))
+
+
+def test_a_repeated_column_halves_the_gradient_in_any_units(framework):
+    x, y, repeat = normal(30, 3), normal(30), np.c_[np.diag([1e3, 1, 1e-3]), [0, 1, 0]]
+    (expected,) = by_differences(lambda x: gl.lstsq(x, y).solution[1] / 2, [x])
+    assert_gradients(framework.gradients(lambda x: gl.lstsq(x @ like(x, repeat), y).solution[1], [x]), [expected], 1e-5)
+
+
+def test_a_batch_of_hard_gradients_in_float32(in_32_bits):
+    loss, y = HARD_IN_FLOAT32["dummies with a small penalty"]
+    found = in_32_bits.vmap(in_32_bits.grad(loss))(in_32_bits.array(np.stack([y, -y]).astype("f4")))
+    assert_close(host(found), np.tile((_LEVELS[:, 0] - 0.2) / 600, (2, 1)), 1e-4)
+
+
+def test_column_weights_may_change_before_the_backward_pass():
+    x, weights = torch.tensor(normal(9, 3), requires_grad=True), np.array([1.0, 2, 3])
+    expected = by_differences(lambda x: gl.pca(x, 2, column_weights=weights).explained_variance[0], [host(x.detach())])
+    loss = gl.pca(x, 2, column_weights=weights).explained_variance[0]
+    weights[:] = 1
+    assert_gradients(torch.autograd.grad(loss, x), expected, 1e-6)

@@ -14,7 +14,7 @@ from gpulinalg._autodiff import factors, regression
 from gpulinalg._regression import lstsq
 
 from ..support import assert_close, assert_equal, host, run_python
-from .cases import CASES, by_differences, loss_of, normal
+from .cases import CASES, by_differences, like, loss_of, normal
 
 X, Y = normal(12, 3), normal(12)
 CALLS = {
@@ -139,6 +139,9 @@ def test_a_share_of_the_variance_needs_values():
 
 
 WITHOUT_GRADIENTS = {
+    "relative_error of cur": lambda x: gl.cur(x, 2).relative_error,
+    "aic of a regression": lambda x: gl.ols(x, Y).aic,
+    "labelled=True": lambda x: gl.ols(X, Y).predict(x, labelled=True),
     "stderr of ols has no gradient": lambda x: gl.ols(x, Y).stderr,
     "rsquared of ols has no gradient": lambda x: (fit := gl.ols(x, Y)).rsquared + fit.coef,
     "pvalues of a regression has no gradient": lambda x: gl.ols(x, Y).pvalues,
@@ -215,3 +218,31 @@ def test_work_follows_the_current_stream_of_pytorch():
         fit = gl.lstsq(a.copy_(source).requires_grad_(), source.sum(-1))
         assert fit.solution.is_cuda
         assert_equal(fit.solution.detach().round().cpu(), 1)
+
+
+OF_AN_OPTION = {
+    "alpha": lambda value: gl.ols(X, Y, alpha=value).coef,
+    "intervals": lambda value: gl.ols(X, Y, weights=value + 0 * like(value, Y)).conf_int(),
+    "likelihood": lambda value: gl.ols(X, value * like(value, Y)).bic,
+    "lower": lambda value: gl.bounded_lstsq(X, Y, value).solution,
+    "total": lambda value: gl.bounded_lstsq(X, Y, total=value).solution,
+}
+
+
+@pytest.mark.parametrize("case", OF_AN_OPTION)
+def test_a_batch_of_one_option(framework, case):
+    call, values = OF_AN_OPTION[case], np.array([0.1, 0.5, 2.0])
+    assert_close(host(framework.vmap(call)(framework.array(values))), [call(each) for each in values], 1e-9, 1e-12)
+
+
+def test_a_batch_of_cur_results_is_reconstructed(framework):
+    stack = normal(2, 6, 2) @ normal(2, 2, 5) * [[[1.0]], [[100.0]]]
+    fits = framework.vmap(lambda a: gl.cur(a, 2))(framework.array(stack))
+    assert_close(host(fits.reconstruct()), stack, 1e-9)
+    assert_close(host(fits.reconstruct([3, 1])), stack[:, [3, 1]], 1e-9)
+
+
+def test_cur_of_bfloat16_has_a_gradient():
+    a = torch.tensor(X, dtype=torch.bfloat16, requires_grad=True)
+    (fit := gl.cur(a, 2)).C.sum().backward()
+    assert_equal(host(a.grad.float())[0], np.isin(range(3), host(fit.column_indices)))

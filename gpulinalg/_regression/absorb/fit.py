@@ -185,6 +185,8 @@ def _fit_set(problem: Problem, method: Method, keys: _Keys, x: Source, y: Source
         "effects": estimates[None, ...],
         "free": to_host(free[None, None, :]),
     }
+    if "weights" in problem.call.inputs and used is not None:
+        arrays["log_weights"] = np.full((1, 1), np.log(used[used > 0]).sum() + 2 * panel.nobs * math.log(root))
     flags = not effects or effects.has_converged, solved.may_hold_nan, has_singletons
     return _Part(arrays, solved.solver, targets, solved.tally * k, absorbed, *flags)
 
@@ -275,6 +277,11 @@ def fit_absorbing(problem: Problem, method: Method, stacklevel: int) -> Regressi
     shape, size = problem.batch if problem.single_target else (*problem.batch, problem.k), levels.bounds[-1]
     effects = call.where.xp.reshape(cast(arrays.pop("effects"), problem.dtype), (*shape, size))
     free = to_host(arrays.pop("free")).reshape(-1, size)
+    of_weights = None
+    if "log_weights" in arrays:
+        of_weights = np.broadcast_to(
+            sums := to_host(arrays.pop("log_weights")), (len(sums), math.prod(shape) // len(sums))
+        )
     spans = dict(zip(names_of(call, "absorb"), (levels.span(range(each, each + 1)) for each in places), strict=True))
     return build_result(
         problem,
@@ -286,5 +293,10 @@ def fit_absorbing(problem: Problem, method: Method, stacklevel: int) -> Regressi
         bool(tally[RANK_DEFICIENT]),
         fixed_effects={name: call.first.give(effects[..., span]) for name, span in spans.items()},
         effect_labels={name: each.labels for name, each in zip(spans, keys, strict=True)},
+        _log_weight_sum=np.array(np.nan)
+        if method.options.alpha
+        else None
+        if of_weights is None
+        else of_weights.reshape(shape),
         _free_effects={name: free[:, span] for name, span in spans.items()},
     )

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ..._backend import Array, Foreign, as_float64, full, is_on_host, namespace
+from ..._backend import Array, Foreign, as_float64, full, is_on_host, namespace, take
 from ..._backend.linalg import row_squares
 from ..._backend.noise import NULL_SHARE_RANGE
 from ..._backend.placement import Placement
@@ -64,6 +64,25 @@ class Estimates(NamedTuple):
         """(members, k)."""
         xp = namespace(self.unit)
         return xp.isfinite(self.unit if self.meat is None else self.unit * self.meat.matrix[:, :, 0, 0])
+
+    def of_sets(self, sets: Array, k: int) -> "Estimates":
+        """Of some sets of k consecutive fits, such as the targets of one group. Each set is one member, or k."""
+        xp, per_member = namespace(self.coef), self.coef.shape[1]
+        fits = xp.reshape(sets[:, None] * k + xp.arange(k, device=sets.device), (-1,))
+        width = max(min(per_member, k), 1)
+
+        def picked(array: Array) -> Array:
+            rest = array.shape[2:]
+            return xp.reshape(take(xp.reshape(array, (-1, *rest)), fits), (-1, width, *rest))
+
+        meat = self.meat
+        if meat is not None:
+            roots = meat.roots and meat.roots._replace(root=picked(meat.roots.root), exists=picked(meat.roots.exists))
+            meat = Meat(picked(meat.matrix), roots)
+        inverse = take(self.inverse, fits[::width] // per_member)
+        return self._replace(
+            coef=picked(self.coef), inverse=inverse, meat=meat, unit=picked(self.unit), noise=picked(self.noise)
+        )
 
     def whitened(self, contrasts: Array, checked: bool = True) -> tuple[Array, Array]:
         """Of (members or 1, q, p + 1): rows of length 1, and their lengths, which are NaN unless they are estimable."""

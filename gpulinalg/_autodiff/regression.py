@@ -31,7 +31,7 @@ _OF_OLS = (
     "rank",
     "status",
 )
-_WITH_RCOND = {"": "with rcond, which drops directions that are not null; leave it out, or use ols with alpha"}
+_WITH_RCOND = {"": "with rcond, which truncates singular values; leave it out, or use ols with alpha"}
 
 
 def as_columns(framework: Framework, arrays: Arrays, is_raw: bool = False) -> tuple[Arrays, Foreign]:

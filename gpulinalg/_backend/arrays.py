@@ -18,7 +18,10 @@ _DLPACK_CPU_KINDS = (1, 3)  # ordinary and pinned host memory
 _DLPACK_CUDA = 2
 _BFLOAT16_EPS = 2.0**-7
 _FLOATS = "real floating", "complex floating"
-_ONLY_SOME = "but only the data of lstsq, bounded_lstsq, ols, pca and cur, and their results, can be transformed"
+_ONLY_SOME = (
+    "but only the data of lstsq, bounded_lstsq, ols, pca and cur, and their results, can be differentiated, batched "
+    "or compiled"
+)
 _WITHOUT_LONG_DOUBLE = {"g": "d", "G": "D"}  # which CuPy lacks
 
 

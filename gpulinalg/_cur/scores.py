@@ -112,7 +112,7 @@ def influence_scores(
     """
     check_option(method, "method", SCORE_METHODS)
     if method == "leverage" and rank is None:
-        raise ValueError("rank is None, but method='leverage' needs it; pass how many singular vectors count.")
+        raise ValueError("rank is None, but method='leverage' needs it; pass the number of singular vectors to use.")
     with enter(device, {"A": A}, single_read=method != "leverage") as call:
         a = Matrix(call)
         found = call.run(shares, a, method, check_rank(a, method, rank) or 0, generator(rng))

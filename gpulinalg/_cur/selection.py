@@ -85,7 +85,10 @@ class Selector:
     def __init__(self, a: Matrix, method: PickMethod, sample: bool, rank: int | None, rng: Foreign) -> None:
         check_option(method, "method", METHODS)
         if check_flag(sample, "sample") and method not in SCORE_METHODS:
-            raise ValueError(f"sample is True, but method={method!r} has no scores; use one of {SCORE_METHODS}.")
+            raise ValueError(
+                f"sample is True, but method={method!r} has no probabilities to sample from; use one of "
+                f"{SCORE_METHODS}."
+            )
         self.a, self.method, self._rank = a, method, check_rank(a, method, rank)
         self._rng = generator(rng, fresh=sample)
         self._sampler = self._rng if sample else None

@@ -77,7 +77,7 @@ def traced(model: Callable[..., Foreign], columns: int, is_tuple: bool, p: int, 
         cause = error.__cause__ if isinstance(error.__cause__, NotTraceableError) else error
         return str(cause) if str(cause).startswith("it ") else f"it needs real arrays ({type(error).__name__}: {error})"
     if any(each.shape != (n,) for each in recording.arrays):
-        return "it computes with an array of another length than the points'"
+        return "it computes with an array whose length is not the number of points"
     return Trace(Model(with_derivatives(output, p), tuple(recording.constants)), recording.arrays)
 
 

@@ -23,10 +23,14 @@ from .._sources.bad_values import Shown, raise_for_bad_value
 from .._sources.long_integers import check_rounding, rounded_columns
 
 _CAUSES: list[tuple[type[UserWarning], str]] = [
-    (ConvergenceWarning, "are NaN: at p0 the model is not finite, or is a negative count; start elsewhere"),
-    (ConvergenceWarning, "had not ended after {} steps; start nearer, set bounds, or raise max_iter"),
+    (ConvergenceWarning, "are NaN: at p0 the model is not finite, or is a negative count; try another p0"),
+    (ConvergenceWarning, "had not converged after {} steps; pass a better p0, set bounds, or raise max_iter"),
     (ConvergenceWarning, "stalled short of a minimum, as at a kink; set bounds, or raise any loss_scale"),
-    (RankWarning, "do not determine every parameter, as on blank data or a plateau; start nearer, or fix some"),
+    (
+        RankWarning,
+        "do not determine every parameter, as on blank data or a plateau; pass a better p0, or fix some "
+        "parameters by equal bounds",
+    ),
     (UndefinedWarning, "have no standard errors: they have too few points, or too few within a robust loss_scale"),
 ]
 

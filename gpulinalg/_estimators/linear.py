@@ -127,7 +127,7 @@ class LinearRegression(LinearModel, Incremental):
     def partial_fit(self, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> Self:
         """Add rows, of any number, to those seen so far. Shapes are as in `fit`."""
         if self.solver != "auto":
-            raise ValueError(f"solver is {self.solver!r}, but partial_fit keeps no rows to choose for; use 'auto'.")
+            raise ValueError(f"solver is {self.solver!r}, but partial_fit has only one method; use 'auto'.")
         with self._fitting(X, y, sample_weight, afresh=False, multi_output=True, y_numeric=True) as (new, data):
             new._add_rows(data)
         return self

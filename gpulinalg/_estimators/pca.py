@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from numbers import Integral
 from typing import Literal, Self, get_args
 
 import numpy as np
@@ -9,12 +10,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.metaestimators import available_if
 
 from .._backend import Foreign, HostArray, map_fields, to_host
+from .._backend.arrays import as_scalar
 from .._backend.errors import FAILED, OK, ConvergenceWarning, GapWarning
 from .._backend.interrupts import interruptibly
 from .._backend.noise import DOUBLE, EPS
 from .._backend.validation import MissingOrFit, check_flag, check_non_negative, check_option
 from .._labels import axis_of_names, check_same_order, is_displaced, take_off
 from .._pca import running
+from .._pca.evidence import most_likely_count
 from .._pca.fitting import warn_of
 from .._pca.projection import to_scores, unweighted
 from .._pca.request import Components, Request, request_for
@@ -26,7 +29,8 @@ from .._sources import Call, as_source, posed
 from .._summaries import with_rows
 from .boundary import Incremental, apply, entered, entered_to_apply, on_host, seed_of
 
-_ARRAYS = "components", "explained_variance", "explained_variance_ratio", "singular_values", "mean", "scale"
+_BY_COMPONENT = "components", "explained_variance", "explained_variance_ratio", "singular_values"
+_ARRAYS = *_BY_COMPONENT, "mean", "scale"
 _SOLVERS = {
     "auto": "auto",
     "arpack": "auto",
@@ -36,13 +40,16 @@ _SOLVERS = {
 }
 # Each takes a float32 rounding or more off what a direction has of a far larger column.
 _PROJECTIONS = 4
-_RANDOMIZED_DEFAULTS = {"iterated_power": "auto", "n_oversamples": 10, "power_iteration_normalizer": "auto"}
 
 
 def _in_own_words(message: str) -> str:
     """A message of `pca`, with the names that its solvers have here."""
     own = {solver: name for name, solver in _SOLVERS.items()} | {"auto": "auto", "gram": "auto"}
     return re.sub(r"\bsolver='(\w+)'", lambda found: f"svd_solver={own[found[1]]!r}", message)
+
+
+def _is_zero(count: Foreign) -> bool:
+    return isinstance(count, Integral) and not isinstance(count, bool) and not count
 
 
 def _widened(used: HostArray, matrix: HostArray) -> HostArray:
@@ -56,8 +63,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
 
     Parameters
     ----------
-    n_components : int, float or "kaiser", optional
-        As in `pca`. "mle" is not supported.
+    n_components : int, float, "mle" or "kaiser", optional
+        As in `pca`, but as in scikit-learn it may be 0, a share is exceeded and not just reached, and "mle" chooses
+        the count by Minka's method.
     copy : bool
         Without effect: `X` is never written to.
     whiten : bool
@@ -66,7 +74,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
     tol : float
         For "arpack", whose exact answer meets any tolerance.
     iterated_power, n_oversamples, power_iteration_normalizer
-        With "randomized", which iterates to a tolerance instead, these must keep their defaults.
+        "randomized" iterates until it has about six digits. Setting either of the first two gives the exact answer.
     random_state : int or numpy.random.RandomState, optional
     standardize, center, ddof, column_weights, missing, device
         As in `pca`. With ``missing="fit"``, `transform` takes rows with gaps, and there is no `partial_fit`.
@@ -107,7 +115,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
 
     def __init__(
         self,
-        n_components: Components = None,
+        n_components: Components | Literal["mle"] = None,
         *,
         copy: bool = True,
         whiten: bool = False,
@@ -160,21 +168,33 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         check_non_negative(self.tol, "tol")
         check_flag(self.whiten, "whiten")
         check_option(self.missing, "missing", get_args(MissingOrFit))
-        for name, default in _RANDOMIZED_DEFAULTS.items():
-            if self.svd_solver == "randomized" and getattr(self, name) != default:
-                raise ValueError(
-                    f"{name} is {getattr(self, name)!r}, but our solver iterates to a tolerance; leave it out."
-                )
+        if self.missing == "fit" and _is_zero(as_scalar(self.n_components, "n_components")):
+            raise ValueError("n_components is 0, but missing='fit' needs a component to fill gaps; use missing='drop'.")
+
+    def _count_to_keep(self, axes: Axes, rows: int, columns: int) -> int:
+        """`pca` has found all components for "mle", and one for 0."""
+        if (count := self._setting("n_components")) != "mle":
+            return 0 if _is_zero(count) else axes.components.shape[1]
+        if rows < columns:
+            raise ValueError(
+                f"n_components='mle' needs as many rows as columns, but X has {rows} and {columns}; pass a count."
+            )
+        singular, deviation = (float(each[0, 0]) for each in (axes.singular_values, axes.deviation))
+        weight = (singular / deviation) ** 2 + self._setting("ddof") if deviation else rows
+        return most_likely_count(to_host(axes.explained_variance_ratio)[0, :columns], weight)
 
     def _set_results(self, axes: Axes) -> None:
-        results = {f"{name}_": None if (a := getattr(axes, name)) is None else a[0] for name in _ARRAYS}
-        mean, count = to_host(axes.mean)[0], axes.components.shape[1]
-        results |= {"mean_": mean.astype(to_host(axes.deviation).dtype), "_precise_mean": mean}
+        mean = to_host(axes.mean)[0]
         rows = self.n_samples_ if self._setting("missing") == "raise" else int(axes.nobs[0])
-        left_out = min(rows, np.count_nonzero(~np.isnan(mean))) - count
-        noise = running.left_over(axes, self._all_kept_axes) / left_out if left_out > 0 else 0.0
-        results |= {"noise_variance_": noise, "n_components_": count}
-        self.__dict__.update(results, nobs_=int(axes.nobs[0]), _deviation=axes.deviation[0])
+        count = self._count_to_keep(axes, rows, columns := int(np.count_nonzero(~np.isnan(mean))))
+        results = {f"{name}_": getattr(axes, name)[0, :count] for name in _BY_COMPONENT}
+        results |= {"mean_": mean.astype(to_host(axes.deviation).dtype), "_precise_mean": mean}
+        results["scale_"] = None if axes.scale is None else axes.scale[0]
+        noise = float(to_host(axes.explained_variance)[0, count:].sum(dtype=float))
+        if min(rows, columns) > axes.components.shape[1]:
+            noise += running.left_over(axes, self._all_kept_axes)
+        results |= {"noise_variance_": noise / max(min(rows, columns) - count, 1), "n_components_": count}
+        self.__dict__.update(results, nobs_=int(axes.nobs[0]), _deviation=axes.deviation[0, :count])
 
     def _setting(self, name: str) -> Foreign:
         return self._fitted_with.get(name, getattr(PCA, name, None))
@@ -182,12 +202,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
     def _request(self, **rest: Foreign) -> Request:
         """Of the last fit."""
         count, standardize, center, ddof = map(self._setting, ("n_components", "standardize", "center", "ddof"))
-        return request_for(count, standardize, center, ddof, self._column_weights, **rest)
+        count = None if count == "mle" else 1 if _is_zero(count) else count
+        return request_for(count, standardize, center, ddof, self._column_weights, exceeds_share=True, **rest)
 
     def _take_settings(self, call: Call, rng: Foreign = None) -> Request:
         self._note_settings()
         self._column_weights = column_weights_of(call, self.column_weights)
-        return self._request(missing=self.missing, solver=_SOLVERS[self.svd_solver], rng=rng)
+        is_tuned = self.svd_solver == "randomized" and (self.iterated_power, self.n_oversamples) != ("auto", 10)
+        return self._request(missing=self.missing, solver="auto" if is_tuned else _SOLVERS[self.svd_solver], rng=rng)
 
     def _all_kept_axes(self) -> Axes:
         return running.axes_of_kept(self._summary, self._request()._replace(n_components=None))
@@ -326,7 +348,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         rest = np.linalg.qr(axes, mode="complete").Q[:, axes.shape[1] :]
         for _ in range(_PROJECTIONS):
             rest = rest - axes @ (axes.T @ rest)
-        floor = EPS**0.5 * float(self._deviation[0])  # for a singular model
+        floor = EPS**0.5 * float(self._deviation.max(initial=0))  # for a singular model
         deviations = np.r_[np.maximum(self._deviation[is_real], noise), np.full(rest.shape[1], noise or floor)]
         return np.c_[axes, rest] / deviations / scale[:, None], -np.log(deviations).sum() - np.log(scale).sum()
 
@@ -352,5 +374,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         """The mean of `score_samples`, which are NaN for rows with gaps. Those are left out if the fit allowed them."""
         scores = self.score_samples(X)
         if self._setting("missing") != "raise" and not len(scores := scores[~np.isnan(scores)]):
-            raise ValueError("Every row of X has a gap, and only complete ones are scored; pass a scorer of your own.")
+            raise ValueError(
+                "Every row of X has a gap, and only complete ones are scored; score complete rows, or compare "
+                "inverse_transform(transform(X)) with X."
+            )
         return float(scores.mean())

@@ -2,12 +2,14 @@
 
 import inspect
 import warnings
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import Ridge
 from sklearn.metrics import get_scorer
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from .._backend import Foreign, HostArray, to_host
 from .._backend.errors import RANK_DEFICIENT, RankWarning
@@ -26,8 +28,10 @@ from .._ridge.ridge_cv import (
 )
 from .._ridge.splits import Split, splits_of
 from .._ridge.validation import validated
-from .._sources import posed
+from .._sources import is_plain, posed
 from .boundary import Estimator, LinearModel, entered
+
+Params: TypeAlias = dict[str, Foreign]
 
 
 class _Given(RegressorMixin, BaseEstimator):
@@ -55,6 +59,11 @@ def _solved(fold: Fold, place: int) -> list[HostArray]:
         _, mean, coordinates = fold.fitted.projected(slice(None))
         models = fold.fitted.solved(mean.value, coordinates, np.full(coordinates.shape[0], place))
     return [to_host(models.coef), to_host(models.intercept)]
+
+
+def _of_rows(value: Foreign, rows: HostArray | None, n: int) -> Foreign:
+    """Metadata with an entry for each row follows its rows."""
+    return np.asarray(value)[rows] if rows is not None and np.shape(value)[:1] == (n,) else value
 
 
 def _fitted_ridge(alpha: float, coef: HostArray, intercept: HostArray) -> Ridge:
@@ -131,12 +140,14 @@ class RidgeCV(LinearModel, Estimator):
         has_lone_row = any(len(test) < 2 for _, test in rows_of_folds(data, splits or ()))
         return "neg_mean_squared_error" if has_lone_row else "r2"
 
-    def _judged(self, test: Fold | LeftOut, scoring: Foreign, flat: bool) -> HostArray:
+    def _judged(self, test: Fold | LeftOut, scoring: Foreign, flat: bool, routed: Params | None) -> HostArray:
         """By the scorer, on the host: (targets or 1, alphas)."""
         data, rows, alphas = test.fitted.data, test.rows, test.fitted.alphas
         y, scorer = to_host(data.targets(rows, slice(None))), get_scorer(scoring)
         takes_weights = "sample_weight" in inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
         options = {"sample_weight": data.weights_of(rows)} if takes_weights and data.weights is not None else {}
+        if routed is not None:
+            options = {name: _of_rows(value, rows, data.x.shape[0]) for name, value in routed.items()}
         targets, scores = range(y.shape[1]) if self.alpha_per_target or flat else [slice(None)], []
         for place, alpha in enumerate(alphas):
             if callable(scoring) and isinstance(test, Fold):  # as in scikit-learn, it may look at the model
@@ -168,10 +179,10 @@ class RidgeCV(LinearModel, Estimator):
             return f"with n_samples = {rows} in use, no fold has rows both to fit and to test"
         if self.scoring is not None:
             return "scoring is undefined on some fold, as R-squared is on one row; try 'neg_mean_squared_error'"
-        return f"{WHY_NO_SCORE}; rescale it or leave out the far rows"
+        return f"{WHY_NO_SCORE}; rescale it or leave out the extreme rows"
 
     def _fit(
-        self, data: Data, alphas: HostArray, splits: list[Split] | None, flat: bool, dtype: str
+        self, data: Data, alphas: HostArray, splits: list[Split] | None, flat: bool, dtype: str, routed: Params | None
     ) -> tuple[HostArray, HostArray]:
         """Sets the attributes. For the warnings, gives all scores and the targets' statuses."""
         is_direct, k = splits is None and self.scoring is None, data.y.shape[1]
@@ -182,7 +193,7 @@ class RidgeCV(LinearModel, Estimator):
         else:
             scoring = self.scoring or self._default_scoring(data, splits)
             folds = (Fold.of(data, train, test, alphas) for train, test in rows_of_folds(data, splits or ()))
-            judged = [self._judged(test, scoring, flat) for test in ([alone] if alone else folds)]
+            judged = [self._judged(test, scoring, flat, routed) for test in ([alone] if alone else folds)]
             scores = np.mean(judged or [np.full((1, len(alphas)), np.nan)], axis=0)
             scores[:, found.fitted.is_beyond] = np.nan
             scores[found.is_faint if len(scores) == k else found.is_faint.any()] = np.nan
@@ -200,16 +211,45 @@ class RidgeCV(LinearModel, Estimator):
             self.cv_results_ = self._results(alone, len(alphas))[:, 0 if flat else slice(None)].astype(dtype)
         return np.atleast_2d(scores), models.status
 
-    def fit(self, X: Foreign, y: Foreign, sample_weight: Foreign = None) -> Self:
-        """Fit to `X` (n, p) and `y` (n,) or (n, k), with optional weights (n,)."""
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Tell scikit-learn that `fit` passes metadata on to `cv` and `scoring`."""
+        router = MetadataRouter(owner=self).add_self_request(self)
+        router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        return router.add(
+            scorer=get_scorer(self.scoring), method_mapping=MethodMapping().add(caller="fit", callee="score")
+        )
+
+    def _routed(self, sample_weight: Foreign, params: Params) -> tuple[Params, Params | None]:
+        """For the splitter; and for the scorer, or None if that just takes any weights."""
+        if not get_config()["enable_metadata_routing"]:
+            if params:
+                raise ValueError(
+                    f"fit got {', '.join(params)}, which it passes on only after "
+                    "sklearn.set_config(enable_metadata_routing=True)."
+                )
+            return {}, None
+        routed = process_routing(
+            self, "fit", **params, **({} if sample_weight is None else {"sample_weight": sample_weight})
+        )
+        return routed.splitter.split, None if self.scoring is None else routed.scorer.score
+
+    def fit(self, X: Foreign, y: Foreign, sample_weight: Foreign = None, **params: Foreign) -> Self:
+        """Fit to `X` (n, p) and `y` (n,) or (n, k), with optional weights (n,).
+
+        With scikit-learn's metadata routing, `params` such as ``groups`` go to `cv` and `scoring`.
+        """
         self._check_settings()
+        for_splitter, for_scorer = self._routed(sample_weight, params)
         alphas = grid_of(self.alphas)
         with self._fitting(X, y, sample_weight, multi_output=True, y_numeric=True) as (new, given):
             with entered(self, given) as call, posed(call, batched=False) as problem:
                 ((_, data),), flat = sets_of(problem, self.fit_intercept), problem.single_target
-                splits = splits_of(self.cv, problem.x.shape[0], lambda: problem.y.on_host()[:, 0] if flat else None)
+                x = X if is_plain(given.X) or given.X.library in ("pandas", "polars") else None
+                splits = splits_of(
+                    self.cv, problem.x.shape[0], lambda: problem.y.on_host()[:, 0] if flat else None, x, **for_splitter
+                )
                 dtype = "f4" if problem.dtype == call.where.xp.float32 else "f8"
-                scores, status = call.run(new._fit, data, alphas, splits, flat, dtype)
+                scores, status = call.run(new._fit, data, alphas, splits, flat, dtype, for_scorer)
             if (status == RANK_DEFICIENT).any():
                 warnings.warn(f"The fit chose {DEFICIENT}.", RankWarning, stacklevel=2)
             warn_of_unscored(alphas, scores, stacklevel=2)

@@ -33,7 +33,7 @@ def check_range(problem: Problem, model: Model) -> None:
 def _separation_note(
     problem: Problem, model: Model, estimates: Estimates, count: int, total: int, is_penalised: bool
 ) -> str:
-    cause = "the columns of X tell some of the outcomes without error"
+    cause = "the columns of X predict some of the outcomes perfectly"
     remedy = "Pass firth=True, which has finite estimates" + " for the logit link" * (model.link_name != "logit")
     if model.family_name != "binomial":
         cause = "some level or range of X has only zero counts"
@@ -52,11 +52,13 @@ def _separation_note(
 def _failure_note(model: Model, count: int, total: int) -> str:
     cause, safe = "Their steps did not settle.", "logit" if model.family_name == "binomial" else "log"
     if model.is_robust:
-        cause += " They may have too few rows, or too many ties, for a scale; try the other loss, or ols."
+        cause += (
+            " They may have too few rows, or too many ties, to estimate the residual scale; try the other loss, or ols."
+        )
     elif model.link_name not in (safe, "probit", "cloglog") and model.family_name != "gaussian":
-        cause = f"Their best mean may lie at the edge of what the family allows; try link={safe!r}."
+        cause = f"Some fitted mean may have reached the edge of the family's range, such as 0; try link={safe!r}."
     elif model.link_name != "identity" and model.family_name == "gaussian":
-        cause = f"Their best mean may be one that the {model.link_name} link cannot reach; try link='identity'."
+        cause = f"The data may need a mean that the {model.link_name} link cannot reach; try link='identity'."
     return f"{count} of {total} fits did not converge, and are NaN with status FAILED. {cause}"
 
 

@@ -292,6 +292,6 @@ class RLMResult(_Iterated):
         array([1. , 0.9, 1. , 0. , 1. , 0.9, 1. ])
         """
         if (weights is not None) != self._is_weighted:
-            raise ValueError("weights is needed for the row weights of a fit that had weights, and only for those.")
+            raise ValueError("Pass weights to row_weights if the fit had weights, and otherwise leave them out.")
         with self._entered(X=X, y=y, weights=weights) as call:
             return residuals(self, call, then=partial(self._weights_of, call))

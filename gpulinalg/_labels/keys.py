@@ -297,7 +297,9 @@ def _check_like(given: list[Level], fitted: list[Level]) -> None:
     for a, b in zip(given, fitted, strict=False):
         if (_zone(a) and _is_local(b)) or (_zone(b) and _is_local(a)):
             zones = [_zone(level) or "no time zone" for level in (a, b)]
-            raise ValueError(f"groups has times in {zones[0]}, but the fit's were in {zones[1]}; localise them alike.")
+            raise ValueError(
+                f"groups has times in {zones[0]}, but the fit's were in {zones[1]}; give them the same time zone."
+            )
 
 
 def places_among(labels: HostArray, known: HostArray) -> HostArray:

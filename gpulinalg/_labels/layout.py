@@ -124,7 +124,7 @@ def _by_name(
     if fitted is None:
         if not named:
             raise ValueError(
-                f"dim is {dim!r}, but it names a dimension of a DataArray, and {x_name} is none; leave it out."
+                f"dim is {dim!r}, but it names a dimension of a DataArray, and {x_name} is not one; leave it out."
             )
         others = [each for each in x.dims if each != dim] if x_name in named else []
         batch = tuple(each for each in others if each in y.dims and len(others) > 1)
@@ -192,7 +192,7 @@ def lay_out(
     lead = next(iter(values))
     if isinstance(formula := values[lead], str) and "~" in formula:
         raise TypeError(
-            f"{lead} is a formula, but it must be a design. The package formulaic makes one from a frame:\n"
+            f"{lead} is a formula, but it must be a design matrix. The package formulaic makes one from a frame:\n"
             f"    y, X = formulaic.model_matrix({formula!r}, frame)\n"
             "    fit = gl.ols(X, y.squeeze(axis=1), fit_intercept=False)"
         )

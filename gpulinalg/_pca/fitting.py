@@ -45,9 +45,11 @@ def _decomposer(problem: Problem, request: Request) -> tuple[Callable[[Reader], 
 def fit(problem: Problem, request: Request) -> Outcome:
     call, table = problem.call, (problem := gathered(problem, request)).table()
     if not math.prod(table.batch):
-        raise ValueError(f"X has shape {table.x.shape}; the batch needs at least one member.")
+        raise ValueError(f"X has shape {table.x.shape}; the batch needs at least one data set.")
     if table.batch and not isinstance(request.n_components, Integral | None):
-        raise ValueError(f"n_components is {request.n_components!r}; a batch needs a count, the same for every member.")
+        raise ValueError(
+            f"n_components is {request.n_components!r}; a batch needs a count, the same for every data set."
+        )
     of_stack, ladder = _decomposer(problem, request)
     if ladder.one_at_a_time:
         outcomes = [call.run(of_stack, rows) for rows in table.stacks(1)]

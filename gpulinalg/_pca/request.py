@@ -27,6 +27,7 @@ class Request(NamedTuple):
     rng: Foreign = None  # a seed or a NumPy generator, for the methods that draw
     keeps_scatter: bool = False  # so the scatter itself must resolve the components, with no help from the rows
     log_sums: HostArray | None = None  # from `log_sums_of`, if only a summary of the rows is left
+    exceeds_share: bool = False  # as scikit-learn's count does, where otherwise it need only reach it
     # These follow from the data, in `for_data`.
     precision: Precision = DOUBLE
     p: int = 0
@@ -52,7 +53,8 @@ class Request(NamedTuple):
         if isinstance(self.n_components, str):
             count = int(xp.count_nonzero(shares * self.p > 1 + slack))
         else:
-            short = xp.cumulative_sum(shares, axis=1) < float(self.n_components) * (1 - slack)
+            goal = float(self.n_components) * (1 + slack if self.exceeds_share else 1 - slack)
+            short = xp.cumulative_sum(shares, axis=1) < goal
             count = min(int(xp.count_nonzero(short)) + 1, int(xp.count_nonzero(shares > 0)))
         return min(max(count, 1), self.wanted)
 

@@ -168,7 +168,9 @@ def rotated(fit: PCAFields, method: rotation.Rotation, normalize: bool) -> Rotat
             numbers_on_host(each, "") for each in (fit.components, fit.deviation, fit.explained_variance_ratio)
         )
         if method == "promax" and (deviation == 0).any():
-            raise ValueError(f"Some of the {k} components have no variance, which promax cannot rotate; fit fewer.")
+            raise ValueError(
+                f"Some of the {k} components have no variance, which promax cannot rotate; ask for fewer components."
+            )
         before, has_data = components * deviation[..., None], _takes_part(fit, components, deviation).reshape(-1, p)
         turn, unfinished = interruptibly(
             lambda: _turn(before.reshape(math.prod(batch), k, p), has_data, method, normalize), before.size * k

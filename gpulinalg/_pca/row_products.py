@@ -22,7 +22,8 @@ _FEW = 4  # with at most one component in this many wanted, iteration takes less
 _SAMPLE_SIDE = 256
 _DWARFING = 1e4  # beside a term this many times theirs, the others keep three digits
 _UNRESOLVED = (
-    "The smallest components asked for are lost in the rounding of this wide sparse matrix's row products. "
+    "The smallest components asked for are lost in the rounding of X @ X.T, by which a wide sparse matrix is "
+    "decomposed. "
     "Ask for fewer, pass standardize=True, or use solver='svd' if it fits in memory when dense."
 )
 

@@ -21,7 +21,7 @@ def column_weights_of(call: Call, given: Foreign) -> HostArray | None:
     if (is_bad := ~((weights >= 0) & (weights < np.inf))).any():
         place = list(map(int, np.unravel_index(is_bad.argmax(), weights.shape)))
         remedy = (
-            "clip a cosine at 0 before its root, and give land any weight"
+            "for area weights use np.sqrt(np.cos(lat).clip(0)), and give masked columns any finite weight"
             if np.isnan(weights[is_bad][0])
             else "replace it"
         )

@@ -52,7 +52,8 @@ def _warn_of_unknown(fit: RegressionFields, call: Call, total: HostArray) -> Non
     is_unknown = np.isnan(total) & has_keys & (to_numpy(fit.status) <= RANK_DEFICIENT)[..., None]
     if count := np.count_nonzero(is_unknown.any(axis=tuple(range(total.ndim - 1)))):
         warnings.warn(
-            f"{count} of {total.shape[-1]} rows are NaN, since the fit cannot tell their effects: a level is new, had "
+            f"{count} of {total.shape[-1]} rows are NaN, since the fit does not determine their fixed effects: a "
+            "level is new, had "
             "no row in use or only one, or no rows connect it with the row's other levels.",
             UndefinedWarning,
             stacklevel=6,

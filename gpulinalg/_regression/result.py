@@ -177,7 +177,7 @@ class RegressionResult(RegressionFields):
         Parameters
         ----------
         contrast : array, (p,) or (q, p); dict; or a list of q dicts
-            The factors of the coefficients. A dict, or a labelled series or frame, gives them by the names that
+            The multipliers of the coefficients. A dict, or a labelled series or frame, gives them by the names that
             `to_frame` has for the terms, ``"intercept"`` among them.
         value : float or array, (q,)
             What each contrast is under the null hypothesis.

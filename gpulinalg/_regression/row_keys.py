@@ -16,7 +16,7 @@ _MOST_KEYS = 9  # that anyone would list
 def check_keys(problem: Problem, keys: Keys, name: str) -> None:
     if keys.rows != (n := problem.x.shape[-2]):
         are_names = keys.labels.dtype.kind == "U" and keys.rows == len(keys.labels) <= _MOST_KEYS
-        remedy = "give one for each row" + ", or for several keys their columns and not their names" * are_names
+        remedy = "give one for each row" + ", and pass the columns themselves, not a list of their names" * are_names
         raise ValueError(f"X has {n} rows, but {name} has {keys.rows} labels; {remedy}.")
     if keys.has_nulls and not len(keys.labels):
         raise ValueError(f"{name} is missing in every row; give some rows a label.")
@@ -83,7 +83,9 @@ def with_clusters(problem: Problem) -> Problem:
         raise ValueError(f"clusters has {len(columns)} key columns; pass one or two.")
     for name, keys in columns.items():
         if not keys.has_several:
-            raise ValueError(f"{name} has a single cluster, and clustered errors need two or more; use a finer key.")
+            raise ValueError(
+                f"{name} has a single cluster, and clustered errors need two or more; use smaller clusters."
+            )
     ranks = together([keys.ranks + (keys.ranks < 0) if keys.has_nulls else keys.ranks for keys in columns.values()])
     matrix = ranks[0][:, None] if len(ranks) == 1 else namespace(ranks[0]).stack([*ranks, *_pairs(*ranks)], axis=1)
     problem = without_nulls(problem, columns.values())
@@ -94,5 +96,5 @@ def check_some_fit_has_clusters(counts: Array) -> None:
     """Among fits that do, one with a single cluster just has no errors."""
     if 0 not in counts.shape and int(namespace(counts).max(counts)) == 1:
         raise ValueError(
-            "Each fit's rows are in a single cluster, and clustered errors need two or more; use a finer key."
+            "Each fit's rows are in a single cluster, and clustered errors need two or more; use smaller clusters."
         )

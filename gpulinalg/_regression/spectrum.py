@@ -231,7 +231,10 @@ def _by_svd(
     peaks, sizes, noise, *extents = all_to_host(xp.max(xp.abs(x), axis=0), squares, noise, *_extents(mean, unseen))
     least, most = peaks[peaks > 0].min(initial=peaks.max() or 1), peaks.max() or 1
     if not _SIZES[0] < (most if alphas.min() else least) <= most < _SIZES[1]:
-        raise ValueError(f"X's columns vary by {least:.1g} to {most:.1g}, which cannot be squared; rescale them.")
+        raise ValueError(
+            f"X's columns vary by {least:.1g} to {most:.1g}, whose squares are outside the range of float64; "
+            "rescale them."
+        )
     is_graded = most > _MOST_UNEVEN * least
     u, s, vt = _centred_svd(x, centring, is_graded)
     values, vectors, misfits = all_to_host(s * s, vt, sum_rows((x @ vt.mT - u * s) ** 2))

@@ -83,14 +83,14 @@ def warn_of(
         notes.append(deficiency_note(deficient, total))
     if failed:
         remedy = "solver='svd', which makes X dense" if method.ladder is LADDERS["auto"] else "solver='auto'"
-        notes.append(f"{failed} of {total} problems are beyond the solver asked for and are NaN; try {remedy}")
+        notes.append(f"{failed} of {total} problems are too ill-conditioned for this solver, and are NaN; try {remedy}")
     if constant:
         cause = f" {describe_column('X', constant, names)} constant, as the intercept is; leave that out"
         cause += ", or pass fit_intercept=False." if len(constant) == 1 else "."
     elif left_out:
         cause = f" {describe_column('X', list(left_out), names)} constant in the rows of those fits; leave that out."
     elif deficient and method.decays:
-        cause = " With a decay, that includes terms which only rows of many half-lives ago determine."
+        cause = " With a halflife, that includes terms which only rows of many half-lives ago determine."
     if notes:
         which = " See the result's status." * (total > 1)
         message = f"{', and '.join(notes)}.{which}{cause}"

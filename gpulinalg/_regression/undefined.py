@@ -21,7 +21,7 @@ def warn_if_no_data(tally: HostArray, problem: Problem, min_nobs: int, stackleve
         causes = (why_no_row_is_complete(call.where, each) for each in inputs[: 1 + (problem.k == 1)])
         cause = next(filter(None, causes), None)
     rows = "a row" if min_nobs == 1 else f"{min_nobs} rows (min_nobs)"
-    cause = cause or f"A fit needs {rows} with a weight and no NaN, and a window must be full unless it is partial"
+    cause = cause or f"A fit needs {rows} with a weight and no NaN, and a window must be full unless partial=True"
     message = f"No fit has enough rows, so all are NaN with status NO_DATA. {cause}."
     warnings.warn(message, UndefinedWarning, stacklevel=stacklevel + 1)
 
@@ -29,7 +29,7 @@ def warn_if_no_data(tally: HostArray, problem: Problem, min_nobs: int, stackleve
 def _why_errors_vanish(method: Method) -> str:
     """Of a fit that has degrees of freedom."""
     if method.covariance.takes_clusters:
-        return "a term's scores cancel within each cluster, or its two-way variance is negative; use finer clusters"
+        return "a term's scores cancel within each cluster, or its two-way variance is negative; use smaller clusters"
     stiff = "the weights differ so much that the heaviest rows' residuals are only rounding"
     if method.covariance.takes_leverage:
         return f"a row has leverage 1, so that its residual is 0 whatever its variance (use 'HC1'), or {stiff}"

@@ -17,7 +17,9 @@ from .result import RidgeCVResult
 from .splits import Split, splits_of
 from .validation import Validated, validated
 
-WHY_NO_SCORE = "rows or weights are too far apart for so small a penalty, or the target's squares are out of range"
+WHY_NO_SCORE = (
+    "the rows or weights differ too much in size for so small a penalty, or the target's squares are out of range"
+)
 DEFICIENT = "a penalty of 0, or one lost in rounding, with dependent columns, and got one of many solutions"
 
 
@@ -108,7 +110,7 @@ def warn_of_unscored(alphas: HostArray, scores: HostArray, stacklevel: int) -> N
 def _warn_of_statuses(status: HostArray, stacklevel: int) -> None:
     causes = {
         RANK_DEFICIENT: f"chose {DEFICIENT}",
-        FAILED: f"have no finite score and are NaN: {WHY_NO_SCORE}; rescale them or leave out the far rows",
+        FAILED: f"have no finite score and are NaN: {WHY_NO_SCORE}; rescale them or leave out the extreme rows",
     }
     counts = np.bincount(status, minlength=FAILED + 1)
     if notes := [f"{counts[kind]} of {len(status)} targets {cause}" for kind, cause in causes.items() if counts[kind]]:

@@ -1,6 +1,6 @@
 """The rows that each fold of a cross-validation fits and tests."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
 from typing import NamedTuple
 
@@ -29,11 +29,11 @@ class Split(NamedTuple):
         return np.asarray(np.repeat(self.starts - firsts, self.lengths) + np.arange(self.lengths.sum()))
 
 
-def _pairs_from(splitter: Foreign, n: int, target: Foreign) -> Iterator[Foreign]:
+def _pairs_from(splitter: Foreign, x: Foreign, target: Foreign, params: Mapping[str, Foreign]) -> Iterator[Foreign]:
     try:
-        yield from splitter.split(np.empty((n, 0)), target)
+        yield from splitter.split(x, target, **params)
     except ValueError as error:
-        if "'groups'" not in str(error):
+        if "'groups'" not in str(error) or "groups" in params:
             raise
         raise ValueError("cv needs groups; pass cv=list(cv.split(X, y, groups)).") from error
 
@@ -46,8 +46,10 @@ def _split_of(pair: Foreign, rows: HostArray, complaint: str) -> Split:
         raise ValueError(complaint) from error
 
 
-def splits_of(cv: Foreign, n: int, target: Callable[[], Foreign]) -> list[Split] | None:
-    """None for leaving out each row in turn."""
+def splits_of(
+    cv: Foreign, n: int, target: Callable[[], Foreign], x: Foreign = None, **params: Foreign
+) -> list[Split] | None:
+    """None for leaving out each row in turn. A splitter gets the `params`, and `x` or else an array with no columns."""
     rows = np.arange(n)
     if cv is None:
         return None
@@ -56,12 +58,14 @@ def splits_of(cv: Foreign, n: int, target: Callable[[], Foreign]) -> list[Split]
             raise ValueError(f"cv is {cv}, but with n_samples = {n} no row can be held out.")
         parts = np.array_split(rows, check_count(cv, "cv", n, f"with n_samples = {n}", least=2))
         return [Split.of(np.delete(rows, part), part) for part in parts]
-    complaint = f"cv is not None, a number of folds, a splitter, or pairs of indices into {n} rows; pass one of those."
+    complaint = f"cv must be None, a number of folds, a splitter, or (train, test) pairs of indices into {n} rows."
     is_splitter = callable(getattr(cv, "get_n_splits", None)) and not isinstance(cv, type)
     try:
-        pairs = _pairs_from(cv, n, target()) if is_splitter else iter(cv)
+        pairs = _pairs_from(cv, np.empty((n, 0)) if x is None else x, target(), params) if is_splitter else iter(cv)
     except TypeError as error:
         raise ValueError(complaint) from error
     if not (splits := [_split_of(pair, rows, complaint) for pair in pairs]):
-        raise ValueError("cv has no splits, as a generator has once it is used; pass a list of them.")
+        raise ValueError(
+            "cv gave no splits, perhaps since it is a generator that has been used up; pass a list of them."
+        )
     return splits

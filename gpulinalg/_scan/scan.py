@@ -42,7 +42,7 @@ def _scan(problem: Problem, method: Method) -> tuple[Slopes, bool]:
 def _warn_of_rank(fits: Slopes, drops_noise: bool, centre: bool, names: Names | None) -> None:
     causes = {
         RANK_DEFICIENT: f"{'constant' if centre else 'zero'} or explained by the covariates, and so NaN",
-        FAILED: "beyond every solver, and so NaN",
+        FAILED: "too ill-conditioned to solve, and so NaN",
     }
     notes = [
         f"{describe_column('X', columns, names)} {cause}. See the result's status."
@@ -52,7 +52,7 @@ def _warn_of_rank(fits: Slopes, drops_noise: bool, centre: bool, names: Names | 
     if drops_noise:
         notes.append(
             "Some covariates are constant or dependent to within their rounding, and were left out to that extent. "
-            "If they carry signal, pass them in float64, without any large offset or far rows."
+            "If they carry signal, pass them in float64, without any large offset or extreme rows."
         )
     if notes:
         warnings.warn(" ".join(notes), RankWarning, stacklevel=3)

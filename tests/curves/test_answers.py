@@ -243,7 +243,7 @@ def test_parameters_that_only_count_together(on_each_route, rng):
 
 def test_steps_that_run_out_leave_the_last(on, rng):
     y = decays(rng)[1]
-    with pytest.warns(gl.ConvergenceWarning, match="11 of 11 fits had not ended after 2 steps"):
+    with pytest.warns(gl.ConvergenceWarning, match="11 of 11 fits had not converged after 2 steps"):
         fit = gl.curve_fit(decay, on(T), on(y), [1, 1, 1], max_iter=2)
     assert_equal(fit.iterations, 2)
     assert np.isnan(host(fit.stderr)).all()

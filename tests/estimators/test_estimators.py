@@ -99,8 +99,8 @@ def test_same_constructor_arguments():
     [
         (gl.LinearRegression(positive=True, solver="qr"), "positive"),
         (gl.LinearRegression(tol=-1), "tol"),
-        (gl.PCA("mle"), "n_components"),
-        (gl.PCA(2, svd_solver="randomized", iterated_power=2), "iterated_power"),
+        (gl.PCA("most"), "n_components"),
+        (gl.PCA(0, missing="fit"), "n_components"),
         (gl.CURSelector(99), "n_features_to_select"),
         (gl.PCRRegressor(penalty=[]), "penalty"),
     ],

@@ -280,7 +280,7 @@ def test_firth_adds_a_half_to_each_cell_of_a_table_whatever_repeats_its_column(o
 
 def test_a_mean_at_the_edge_of_its_family_fails(on):
     x, y = np.arange(8.0), np.array([0, 0, 0, 0, 1, 5, 9, 14.0])
-    with pytest.warns(gl.ConvergenceWarning, match="1 of 1 fits did not converge.*edge of what the family allows"):
+    with pytest.warns(gl.ConvergenceWarning, match="1 of 1 fits did not converge.*edge of the family's range"):
         fit = gl.glm(on(x), on(y), "poisson", link="identity")
     assert host(fit.status) == gl.Status.FAILED
     assert np.isnan([*host(fit.coef), host(fit.llf)]).all()

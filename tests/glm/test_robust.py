@@ -46,7 +46,7 @@ def test_targets_with_their_own_gaps_and_weights(on, either_way, rng, loss):
         expected = by_statsmodels((sm.add_constant(x) * root[:, None])[used], (y[:, j] * root)[used], loss)
         assert_agrees(fit, expected, j)
         assert_close(row_weights[used, j], expected.weights, 0, 1e-6)
-    with pytest.raises(ValueError, match="weights is needed"):
+    with pytest.raises(ValueError, match="Pass weights"):
         fit.row_weights(on(x), on(y))
 
 

@@ -23,7 +23,9 @@ from ..panels import fixest, panel, without_dummies
 from ..support import assert_close, assert_equal, host, reference_fit
 
 KEYS = ["worker", "firm"]
-with_singletons = pytest.mark.filterwarnings("ignore:.*cannot tell their effects:gpulinalg.UndefinedWarning")
+with_singletons = pytest.mark.filterwarnings(
+    "ignore:.*does not determine their fixed effects:gpulinalg.UndefinedWarning"
+)
 
 
 def with_dummies(x, y, keys):
@@ -177,7 +179,7 @@ def test_lags_are_refused_if_the_keys_belie_them(rng):
     (x, y), (unit, period), shuffled = rng.normal(size=(2, 60)), np.divmod(np.arange(60), 12), rng.permutation(60)
     dates, options = np.datetime64("2020-01-01") + period, {"cov_type": "HAC", "maxlags": 2}
     for time in dates, 1990 + period, pd.Series(period, name="Month"), pd.Series(dates).dt.to_period("D"):
-        with pytest.raises(ValueError, match="looks like a time; put the unit's key first"):
+        with pytest.raises(ValueError, match="looks like a time; put the unit"):
             gl.ols(x, y, absorb=[time, unit], **options)
         with pytest.raises(ValueError, match="sort the rows by time"):
             gl.ols(x, y, absorb=[unit, np.asarray(time)[shuffled] if time is dates else shuffled], **options)
@@ -244,7 +246,7 @@ def test_a_column_that_the_effects_absorb_is_flagged(on, rng, dtype, solver):
     frame = panel(rng, workers=900)
     absorbed = np.sin(frame.worker) * 100 + np.sqrt(frame.firm) + 1000
     x, y = np.c_[frame.a, absorbed, np.full(len(frame), 0.1)].astype(dtype), frame.y.values.astype(dtype)
-    with pytest.warns(gl.RankWarning, match="columns 1, 2 are absorbed" if solver != "qr" else "beyond the solver"):
+    with pytest.warns(gl.RankWarning, match="columns 1, 2 are absorbed" if solver != "qr" else "too ill-conditioned"):
         fit = gl.ols(on(x), on(y), absorb=frame[KEYS], solver=solver)
     if solver == "qr":
         assert host(fit.status) == gl.Status.FAILED
@@ -443,5 +445,5 @@ def test_keys_as_a_dictionary_or_records(rng):
         fit = gl.ols(frame.a, frame.y, absorb=keys)
         assert_equal(fit.fixed_effects["firm"], expected.fixed_effects["firm"])
         assert_equal(fit.predict(frame.a, absorb=keys), expected.predict(frame.a, absorb=frame[KEYS]))
-    with pytest.raises(ValueError, match="their columns and not their names"):
+    with pytest.raises(ValueError, match="not a list of their names"):
         gl.ols(frame.a, frame.y, absorb=KEYS)

@@ -96,7 +96,7 @@ def test_predicting_needs_known_groups(ragged):
     fit = gl.grouped_ols(*ragged)
     with pytest.raises(ValueError, match="holds 1000, which was not fitted"):
         fit.predict(np.ones((1, 2)), [1000])
-    with pytest.raises(ValueError, match="groups is needed"):
+    with pytest.raises(ValueError, match="as groups"):
         fit.predict(np.ones((1, 2)))
 
 

@@ -131,7 +131,7 @@ WRONG_CALLS = [
     (lambda: gl.pca(X[None], 0.5), ValueError, "batch needs a count"),
     (lambda: gl.cur(X), ValueError, "n_columns and tol"),
     (lambda: gl.cur(X, 2, 21), ValueError, "n_rows is 21"),
-    (lambda: gl.cur(X, 2, sample=True), ValueError, "no scores"),
+    (lambda: gl.cur(X, 2, sample=True), ValueError, "no probabilities"),
     (lambda: gl.cur(X, 2, rng=-1), ValueError, "rng is -1"),
     (lambda: gl.cur(X[None], 2), ValueError, "one matrix"),
     (lambda: gl.cur(X, 2).reconstruct([20]), ValueError, "rows must index"),

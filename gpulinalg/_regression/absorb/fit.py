@@ -234,7 +234,11 @@ def _report(problem: Problem, method: Method, parts: list[_Part], tally: HostArr
         problem.check_some_weight()
     if tally[NO_DATA] == tally.sum() and any(part.has_singletons for part in parts):
         message = "No fit has enough rows once those that are alone in a level are left out, so all are NaN"
-        warnings.warn(f"{message} with status NO_DATA; absorb coarser keys.", UndefinedWarning, stacklevel=stacklevel)
+        warnings.warn(
+            f"{message} with status NO_DATA; absorb factors with more rows in each level.",
+            UndefinedWarning,
+            stacklevel=stacklevel,
+        )
     else:
         warn_if_no_data(tally, problem, method.options.min_nobs, stacklevel)
     if stuck := sum(len(part.targets) for part in parts if not part.has_converged):
@@ -256,7 +260,9 @@ def fit_absorbing(problem: Problem, method: Method, stacklevel: int) -> Regressi
             "use 'HC1' or 'cluster'."
         )
     if not members:
-        raise ValueError(f"The batch has shape {problem.batch}, which leaves absorb nothing to fit; pass a problem.")
+        raise ValueError(
+            f"The batch has shape {problem.batch}, which is empty; with absorb it needs at least one regression."
+        )
     keys = list((named := checked_columns(problem, "absorb")).values())
     if method.covariance.lags and method.is_robust:
         check_time_order(named)

@@ -1,4 +1,4 @@
-"""HAC errors take their lags within the first absorbed key, in row order. Keys that belie that are refused."""
+"""HAC errors take their lags within the first column of absorb, in row order. Keys that belie that are refused."""
 
 import re
 from collections.abc import Mapping
@@ -37,10 +37,11 @@ def _is_out_of_order(keys: Keys, units: HostArray, order: HostArray) -> bool | N
 def check_time_order(keys: Mapping[str, Keys]) -> None:
     """The keys are by the names that a message gives them."""
     (name, first), *later = keys.items()
-    rule = "cov_type='HAC' takes its lags within each level of the first absorbed key, in the order of the rows"
+    rule = "cov_type='HAC' takes its lags within each level of the first column of absorb, in the order of the rows"
     if _has_dates(first) or _TIME_NAME.fullmatch(str(first.name).lower()):
         raise ValueError(
-            f"{rule}, but {name} looks like a time; put the unit's key first, or for one series a constant key. "
+            f"{rule}, but {name} looks like a time; put the unit, such as the firm, first, or for one series a "
+            "constant column. "
             "If it is the unit, pass it as an array of codes from 0."
         )
     (rows,) = np.nonzero(np.all([to_host(each.codes) >= 0 for each in keys.values()], axis=0))
@@ -51,5 +52,5 @@ def check_time_order(keys: Mapping[str, Keys]) -> None:
     if times and all(times.values()):
         raise ValueError(
             f"{rule}, but {next(iter(times))} looks like the time and is out of order there; sort the rows by time. "
-            "If it is no time, pass its labels as strings."
+            "If it is not a time, pass its labels as strings."
         )

@@ -22,12 +22,15 @@ from .results import FTestResult, TTestResult
 
 _F_ERROR = 1e-4  # what float32 errors are promised, of an F above 1; below that, of 1
 
-_NOT_ESTIMABLE = "the design is rank-deficient and cannot estimate a contrast; test what its columns tell apart"
-_FEW_CLUSTERS = "a joint test needs more clusters than contrasts; test fewer, or use a finer key"
+_NOT_ESTIMABLE = (
+    "the design is rank-deficient and cannot estimate a contrast; remove the dependent columns, or test a contrast "
+    "that the data determine"
+)
+_FEW_CLUSTERS = "a joint test needs more clusters than contrasts; test fewer, or use more clusters"
 _LOST = {  # by the number of cluster keys
     0: "the robust covariance is singular there, to rounding, as if the rows that it rests on had no noise",
-    1: "the clusters' scores cancel there, to rounding; use a finer key, or cov_type='HC1'",
-    2: "the two-way clustered covariance is not positive definite there; cluster by one key",
+    1: "the clusters' scores cancel there, to rounding; use smaller clusters, or cov_type='HC1'",
+    2: "the two-way clustered covariance is not positive definite there; cluster by one column",
 }
 _COLLINEAR = "the contrasts' estimates are collinear to rounding; test fewer"
 _NO_TERMS = "no column of X can be estimated beside a constant, which leaves nothing to test"
@@ -191,8 +194,8 @@ def _f_from_squares(result: Opened) -> Array:
         precision = precision_of(result.coef.like)
         if xp.any(precision.eps * scale > _F_ERROR * xp.maximum(explained * scale, 1.0)):
             raise ValueError(
-                "These fits are too long for their rounded sums of squares to give fvalue, and have not kept their "
-                "covariance; fit them again with keep_covariance=True."
+                "With so many rows, an accurate fvalue needs the covariance, which was not kept; fit them again "
+                "with keep_covariance=True."
             )
     return explained * scale
 

@@ -33,7 +33,7 @@ def _by_name(factors: Mapping[Hashable, Foreign], fit: RegressionFields, argumen
             place = int(name)
         if place is None:
             listed = ", ".join(map(repr, terms[:_MOST_LISTED])) + ", ..." * (len(terms) > _MOST_LISTED)
-            raise ValueError(f"{argument} names {name!r}, which is no term of the fit; use {listed}.")
+            raise ValueError(f"{argument} names {name!r}, which is not a term of the fit; use {listed}.")
         if not isinstance(factor := as_scalar(factor, argument), Real | np.bool_):
             raise TypeError(f"{argument} has {factor!r} for {name!r}; give each term a number.")
         row[place] += float(factor)
@@ -44,7 +44,10 @@ def _matrix(contrast: Foreign, fit: RegressionFields, argument: str) -> HostArra
     if isinstance(contrast, Mapping):
         return _by_name(contrast, fit, argument)
     if isinstance(contrast, str):
-        raise TypeError(f"{argument} is {contrast!r}; pass factors, such as {{{contrast!r}: 1}} for one term.")
+        raise TypeError(
+            f"{argument} is {contrast!r}; pass a dict of terms and their multipliers, such as "
+            f"{{{contrast!r}: 1}}, or {{'a': 1, 'b': -1}} for a - b."
+        )
     if isinstance(contrast, list | tuple) and any(
         isinstance(each, Mapping | str) or take_off(each, argument).axes for each in contrast
     ):
@@ -60,7 +63,7 @@ def _matrix(contrast: Foreign, fit: RegressionFields, argument: str) -> HostArra
         names = []
     if names != list(range(len(names))) or (names and set(names) <= set(term_names(fit))):
         if len(set(names)) < len(names):
-            raise ValueError(f"{argument} names a term twice; give each one factor.")
+            raise ValueError(f"{argument} names a term twice; give each term one multiplier.")
         return np.apply_along_axis(lambda row: _by_name(dict(zip(names, row, strict=True)), fit, argument), -1, factors)
     p = fit.coef.shape[-1]
     if factors.ndim not in (1, 2) or factors.shape[-1] != p or not factors.size:
@@ -82,7 +85,7 @@ def hypotheses(contrast: Foreign, value: Foreign, fit: RegressionFields, argumen
         if not np.isfinite(array).all():
             raise ValueError(f"{name} holds NaN or inf; pass finite numbers.")
     if not matrix.any():
-        raise ValueError(f"{argument} is all zeros; give some term a factor.")
+        raise ValueError(f"{argument} is all zeros; give some term a multiplier other than 0.")
     return Hypotheses(matrix, np.broadcast_to(values, len(matrix)).copy(), given.ndim == 1)
 
 

@@ -148,7 +148,7 @@ def _wanted(only_if_lost: bool, rows: Reader, system: System, ratio: Array, opti
         return (ratio > STIFF_RATIO) & _needs_pivoting(only_if_lost, rows, system, ratio, options)
     wanted = (ratio > _RESIDUALS_LOST) & (options.alpha > 0)  # short of that, the rows' own basis will do
     if namespace(ratio).any(wanted):
-        check_workspace(rows.p, f"A wide ridge fit with weights {_RESIDUALS_LOST:g} apart", "bring them closer")
+        check_workspace(rows.p, f"A wide ridge fit with weights {_RESIDUALS_LOST:g} times apart", "clip the weights")
     return wanted
 
 

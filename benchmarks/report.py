@@ -13,13 +13,21 @@ def _verdict(reached):
     return "reached" if reached else "SHORT"
 
 
+def records_in(path):
+    """A row's last record counts, because each is written again as its timings come in."""
+    lines = Path(path).read_text().splitlines()
+    return {(record["row"], record["own_device"]): record for record in map(json.loads, lines)}
+
+
+def fastest_baseline(record):
+    return min(filter(record["times"].__contains__, record["baselines"]), key=record["times"].get, default=None)
+
+
 def _comparison(record):
     """The cells for the baseline, the ratio and the target."""
     times, ours = record["times"], record["times"]["ours"]
-    timed = [name for name in record["baselines"] if name in times]
-    if not timed:
+    if (baseline := fastest_baseline(record)) is None:
         return ["", "", ""]
-    baseline = min(timed, key=times.get)
     ratio = ours / times[baseline]
     if record["faster"]:
         cells = [
@@ -50,9 +58,7 @@ def _notes(record):
 
 
 def table(path):
-    """A row's last record counts, because each is written again as its timings come in."""
-    lines = Path(path).read_text().splitlines()
-    records = {(record["row"], record["own_device"]): record for record in map(json.loads, lines)}
+    records = records_in(path)
     on_gpu = {name: record["times"]["ours"] for (name, own), record in records.items() if not own}
     rows = [["Row", "Workload", "Ours", "Baseline", "Ratio", "Target", "Also", *["GPU"] * bool(on_gpu)]]
     for name in dict.fromkeys(name for name, _ in records):

@@ -8,6 +8,7 @@ trap 'rm -rf "$scratch"' EXIT
 ruff check .
 ruff format --check .
 mypy
+ci/docs.sh
 
 for example in examples/*.py; do
   [ "$example" != examples/breast_cancer.py ] || continue # which runs below, and in the tests
@@ -15,7 +16,8 @@ for example in examples/*.py; do
   (cd "$scratch" && python "$OLDPWD/$example" >/dev/null)
 done
 
-python -m pytest -q benchmarks --tiny
+python -m pytest -q benchmarks --tiny --results "$scratch/tiny.jsonl"
+python -m benchmarks.chart "$scratch/tiny.jsonl" "$scratch/speed.png"
 python -m benchmarks.families --tiny >/dev/null
 python -m benchmarks.cur_methods --tiny >/dev/null
 python -m benchmarks.large_file "$scratch" 0.02 >/dev/null

@@ -99,16 +99,15 @@ def test_docstring_examples(public):
     plt.close("all")
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
-)
-def test_snippets_run_and_links_lead_somewhere(page, tmp_path):
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda page: page.name)
+def test_snippets_print_what_is_shown_and_links_lead_somewhere(page, tmp_path):
     text = page.read_text()
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists(), target
     snippets = [code for code in re.findall(r"```python\n(.*?)```", text, re.S) if not code.startswith("# Needs")]
     if snippets:
-        run_python(f"import os; os.chdir({str(tmp_path)!r})\n" + "\n".join(snippets))
+        printed = run_python(f"import os; os.chdir({str(tmp_path)!r})\n" + "\n".join(snippets))
+        assert printed.split() == "".join(re.findall(r"```text\n(.*?)```", text, re.S)).split()
 
 
 def test_the_api_page_lists_every_public_name():

@@ -73,6 +73,21 @@ STORED = {
         lambda: gl.PCA(2, center=False, ddof=0, column_weights=[1, 2, 3]).fit(X),
         lambda model: model.partial_fit(X + 1).transform(X),
     ),
+    "ols-weighted": (
+        lambda: gl.ols(X, Y, weights=Y**2),
+        lambda fit: np.r_[fit.aic, fit.leverage(X, weights=Y**2), fit.predict_interval(X).ravel()],
+    ),
+    "lstsq-labelled": (lambda: gl.lstsq(pd.DataFrame(X, columns=list("abc")), Y), lambda fit: fit.to_frame().b.values),
+    "glm": (
+        lambda: gl.glm(X, np.round(abs(Y)), "negative_binomial"),
+        lambda fit: np.r_[fit.predict(X), fit.pvalues, fit.bic].round(6),
+    ),
+    "rlm": (lambda: gl.rlm(X, Y), lambda fit: np.r_[fit.row_weights(X, Y), fit.t_test([1, -1, 0]).stderr].round(6)),
+    "curve_fit": (
+        lambda: gl.curve_fit(lambda x, a, b: a * np.exp(b * x), X[:, 0], np.exp(X[:, 0]) + Y / 99, [1, 0]),
+        lambda fit: np.r_[fit.predict(X[:, 1]), fit.conf_int().ravel()].round(6),
+    ),
+    "PCA-mle": (lambda: gl.PCA("mle").fit(X), lambda model: model.partial_fit(X + 1).transform(X)),
 }
 
 

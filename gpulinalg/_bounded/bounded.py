@@ -152,7 +152,7 @@ def bounded_lstsq(
     with enter(device, {"a": a, "b": b, "weights": weights}, flat_is_column=True) as call, posed(call) as problem:
         check_workspace(min(problem.x.shape[-2:]), "This problem", "reduce its columns first, for example with pca")
         found, solver = call.run(_fit_all, problem, limits_of(problem, lower, upper, total))
-        if weights is not None and not call.where.xp.any(found.rank > 0):
+        if weights is not None and 0 not in problem.batch and not call.where.xp.any(found.rank > 0):
             problem.check_some_weight()
         status = status_of(found, stacklevel=2)
         return result_of(problem, (found.solution.mT, found.residual_norm**2, found.rank, status), solver)

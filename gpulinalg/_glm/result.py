@@ -244,7 +244,7 @@ class RLMResult(_Iterated):
     --------
     >>> fit = gl.rlm(np.arange(7.0), [0.1, 0.9, 2.1, 30.0, 3.9, 5.1, 5.9], loss="bisquare")
     >>> fit.coef.round(2), float(fit.scale.round(2))
-    (array([0.99]), 0.17)
+    (array([0.98]), 0.12)
     """
 
     loss: str

@@ -35,8 +35,8 @@ class PCAResult(PCAFields):
     nobs : array, (...)
         The number of rows in use, whatever their weights. None in a result that 0.1.0 stored.
     status : array, (...)
-        ``NO_DATA``, and NaN, for a member of a batch whose rows weigh ``ddof`` or less. ``FAILED`` for the last step
-        of an iteration that fell short. With gaps, ``RANK_DEFICIENT`` if the entries do not determine the fit,
+        ``NO_DATA``, and NaN, for a data set of a batch whose rows weigh ``ddof`` or less. ``FAILED`` for the last
+        step of an iteration that fell short. With gaps, ``RANK_DEFICIENT`` if the entries do not determine the fit,
         and ``FAILED`` if its starts did not agree.
     feature_names : tuple or None
         The column names, if the data was a data frame.
@@ -130,7 +130,7 @@ class PCAResult(PCAFields):
         return rotated(self, method, normalize)
 
     def to_frame(self, field: Field = "components", *, backend: Backend = "pandas") -> Foreign:
-        """Make a table with a row for each component, of each member if there is a batch.
+        """Make a table with a row for each component, of each data set if there is a batch.
 
         Parameters
         ----------

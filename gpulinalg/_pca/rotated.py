@@ -99,7 +99,7 @@ class RotatedPCAResult(Result):
         return projection.inverse_transform(self._fit, Z, whiten=True, labelled=labelled, first=self.rotation)
 
     def to_frame(self, field: Field = "loadings", *, backend: Backend = "pandas") -> Foreign:
-        """Make a table with a row for each component, of each member if there is a batch.
+        """Make a table with a row for each component, of each data set if there is a batch.
 
         Parameters
         ----------

@@ -44,7 +44,7 @@ def data(size):
     }
 
 
-# call: the most launches and waits. docs/devices.md has the same table.
+# call: the most launches and waits. docs/contributing/cuda.md has the same table.
 BUDGETS = {
     "gl.lstsq(B, b).solution": (5, 1),
     "gl.lstsq(singular, b).solution": (30, 3),

@@ -97,7 +97,7 @@ def test_only_data_by_level_reaches_the_host(call, monkeypatch):
     assert_same_fit(found, expected)
 
 
-# call: its key columns, and whether it links two absorbed keys. docs/devices.md has the same limits.
+# call: its key columns, and whether it links two absorbed keys. docs/contributing/cuda.md has the same limits.
 COUNTED = {
     "gl.grouped_ols(X, y, [firm, year])": (2, False),
     "gl.grouped_ols(X, y, year, cov_type='cluster', clusters=firm)": (2, False),

@@ -60,6 +60,8 @@ def test_the_check_of_generated_kernels_sees_spills():
 def uses_of(roots):
     """(dotted name, keywords) for each use, in the package, of a name that starts at one of these."""
     for path in sorted((ROOT / "gpulinalg").rglob("*.py")):
+        if path.name in ("for_jax.py", "for_torch.py"):  # whose xp is the framework's
+            continue
         nodes = list(ast.walk(ast.parse(path.read_text())))
         imported = {
             alias.name: f"{node.module}.{alias.name}"

@@ -104,6 +104,9 @@ CALLS = {
         lambda d: gl.curve_fit(lambda x, a, b: a + b * x, d.batch[..., 0], d.batch_y, [0, 0]).residual_ss,
         as_it_is,
     ),
+    "glm": (lambda d: gl.glm(d.long, d.periods % 2, "binomial"), of_fit),
+    "glm, a batch": (lambda d: gl.glm(d.batch, d.batch_y, "gaussian", cov_type="HC1"), of_fit),
+    "rlm": (lambda d: gl.rlm(d.long, d.long_y), of_fit),
 }
 
 

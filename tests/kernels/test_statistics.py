@@ -18,8 +18,8 @@ def scale_of(residual_norm, nobs, freedom):
 
 @pytest.mark.parametrize("length", [1, 130, 5000])
 def test_tally(on, rng, length):
-    status = rng.integers(0, 5, length, "i1")
-    assert_equal(statistics.tally(on(status)), np.bincount(status, minlength=5))
+    status = rng.integers(0, 6, length, "i1")
+    assert_equal(statistics.tally(on(status)), np.bincount(status, minlength=6))
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [("f8", 1e-15), ("f4", 1e-6)])
@@ -74,7 +74,7 @@ def test_the_tally_flags_a_nan_or_a_perfect_fit_only_beside_ok(on, fault, status
     if fault:
         getattr(fits, fault)[140] = faults[fault]
     tally, has_nan = statistics.tally_and_screen(map_fields(on, fits), 2, True)
-    assert_equal(tally, np.bincount(fits.status, minlength=5))
+    assert_equal(tally, np.bincount(fits.status, minlength=6))
     assert has_nan == (fault is not None and not status)
 
 
@@ -105,7 +105,7 @@ def test_random_hard_fits_get_the_definitions_statistics(on, rng, count, k, p, h
     def drawn(*shape, odd=np.nan):
         return np.where(rng.random((count, *shape)) < 0.05, odd, 10 ** rng.uniform(-3, 3, (count, *shape)))
 
-    status, nobs, rank = rng.choice(5, count).astype("i1"), rng.integers(0, p + 6, count), np.full(count, p, "i4")
+    status, nobs, rank = rng.choice(6, count).astype("i1"), rng.integers(0, p + 6, count), np.full(count, p, "i4")
     solved = status, -drawn(k, p), drawn(k, odd=0), drawn(k), drawn(k, odd=0), nobs, drawn(p + 1), drawn(k), drawn(k)
     fits = statistics.Fits(*solved, rank, drawn(k, p + 1), rng.integers(0, 9, count) if has_clusters else None)
     fits = fits if has_clusters else fits._replace(decayed_freedom=drawn(), decayed_df=rng.integers(0, 5, count))
@@ -117,5 +117,5 @@ def test_random_hard_fits_get_the_definitions_statistics(on, rng, count, k, p, h
     for member in range(min(count, 20)):
         one = fits._replace(status=np.where(np.arange(count) == member, 0, np.maximum(status, 1)).astype("i1"))
         tally, has_nan = statistics.tally_and_screen(map_fields(on, one), member % 3, member % 2 == 0)
-        assert_equal(tally, np.bincount(one.status, minlength=5))
+        assert_equal(tally, np.bincount(one.status, minlength=6))
         assert has_nan == statistics.portable.tally_and_screen(one, member % 3, member % 2 == 0)[1]

@@ -1,7 +1,8 @@
 """A stand-in for CuPy, on which public calls take their real CUDA route with no GPU.
 
 Its arrays wrap NumPy's but are not NumPy's, our kernels run on `tests.emulator`, and the real array-api-compat
-sits on top. It offers only what CuPy has, and refuses or fails silently where CuPy does. docs/devices.md lists
+sits on top. It offers only what CuPy has, and refuses or fails silently where CuPy does.
+docs/contributing/cuda.md lists
 what it shows and what it cannot.
 """
 

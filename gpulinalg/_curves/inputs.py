@@ -116,7 +116,7 @@ def _entries(value: Foreign, name: str, layout: Layout, names: tuple[str, ...]) 
             tuple(value) if is_uneven or any(labels_of(each, name).library == "xarray" for each in value[:1]) else None
         )
     if isinstance(value, tuple | Mapping):
-        return value or None
+        return value if isinstance(value, Mapping) else value or None
     given = labels_of(value, name)
     if given.library == "xarray" and layout.dims and (own := [each for each in given.dims if each not in layout.dims]):
         labels, entries = given.axes[given.dims.index(own[0])].index, tuple(value.transpose(own[0], ...))
@@ -140,7 +140,7 @@ def by_parameter(
     if (entries := _entries(value, name, layout, names)) is None:
         return numbers_on_host(value, name)
     if isinstance(entries, Mapping):
-        names = names if default is not None else names[: len(entries)]
+        names = names if default is not None else names[: len(entries) or None]
         lacking = [each for each in names if default is None and each not in entries]
         if faults := lacking or [each for each in entries if each not in names]:
             raise ValueError(f"{name} {'lacks' if lacking else 'has'} {faults[0]!r}; name only the model's parameters.")

@@ -16,7 +16,7 @@ from .._regression.summary import Summary, count_of_each, quartile_lines, table_
 from .._sources import as_source, numbers_on_host
 from .prediction import StoredModel, labelled_curves, predicted
 
-Field: TypeAlias = Literal["params", "stderr", "statistics"]
+Field: TypeAlias = Literal["params", "stderr", "statistics", "table"]
 
 _STATISTICS = "residual_ss", "nobs", "df_resid", "iterations", "status"
 
@@ -105,7 +105,7 @@ class CurveResult(Result):
         return self._give(to_numpy(self.params)[..., None] + margin[..., None] * [-1, 1])
 
     def predict(self, x: Foreign, *, labelled: bool = False) -> Foreign:
-        """Give each fit's curve, with the numbers that the model held when it was fitted if it could be traced.
+        """Give each fit's curve. A model that could be recorded is as it was then, whatever has changed since.
 
         Parameters
         ----------
@@ -129,14 +129,17 @@ class CurveResult(Result):
     def _axes(self) -> list[SavedAxis]:
         return axes_or_positions((self._labels or NOTHING)["batch"], self.status.shape, "batch")
 
-    def to_frame(self, field: Field = "params", *, backend: Backend = "pandas") -> Foreign:
+    def to_frame(self, field: Field = "params", *, level: float = 0.95, backend: Backend = "pandas") -> Foreign:
         """Make a table with a row for each fit.
 
         Parameters
         ----------
-        field : {"params", "stderr", "statistics"}
+        field : {"params", "stderr", "statistics", "table"}
             The first two have a column for each parameter. "statistics" has ``residual_ss``, ``nobs``, ``df_resid``,
-            ``iterations`` and ``status``.
+            ``iterations`` and ``status``. "table" has a row for each fit and parameter, with the first two and the
+            interval's ``lower`` and ``upper``.
+        level : float
+            Of that interval.
         backend : {"pandas", "polars"}
             Polars has the index in its leading columns.
 
@@ -151,6 +154,10 @@ class CurveResult(Result):
         [1.0, 2.0]
         """
         check_option(field, "field", get_args(Field))
+        if field == "table":
+            table = {name: to_numpy(getattr(self, name)) for name in ("params", "stderr")}
+            table["lower"], table["upper"] = np.moveaxis(to_numpy(self.conf_int(level)), -1, 0)
+            return as_frame(backend, [*self._axes(), axis_of_names(self.param_names, "term")], table)
         target = (self._labels or NOTHING)["target"]
         rows = self._axes() or [axis_of_names([0 if target is None else target], "target")]
         if field == "statistics":

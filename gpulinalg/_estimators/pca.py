@@ -168,8 +168,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         check_non_negative(self.tol, "tol")
         check_flag(self.whiten, "whiten")
         check_option(self.missing, "missing", get_args(MissingOrFit))
-        if self.missing == "fit" and _is_zero(as_scalar(self.n_components, "n_components")):
-            raise ValueError("n_components is 0, but missing='fit' needs a component to fill gaps; use missing='drop'.")
+        count = as_scalar(self.n_components, "n_components")
+        if self.missing == "fit" and (_is_zero(count) or count == "mle"):
+            raise ValueError(f"n_components is {count!r}, which missing='fit' cannot take; pass a count above 0.")
 
     def _count_to_keep(self, axes: Axes, rows: int, columns: int) -> int:
         """`pca` has found all components for "mle", and one for 0."""

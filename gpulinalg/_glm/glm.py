@@ -11,10 +11,10 @@ from .._backend.validation import Missing, check_flag, check_option, check_posit
 from .._kernels.glm import Model
 from .._kernels.glm.families import FAMILIES, FamilyName
 from .._kernels.glm.links import LinkName
+from .._regression.build import build_result
 from .._regression.covariance import CovType
 from .._regression.method import Keep, Method, check_method
 from .._regression.penalties import check_by_fit, checked_alphas, with_unpenalised
-from .._regression.result import build_result
 from .._regression.row_keys import with_clusters
 from .._sources import Problem, enter
 from .fitting import fit, in_dtype, posed_with_columns, with_constants

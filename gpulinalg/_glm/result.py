@@ -116,7 +116,7 @@ class GLMResult(_Iterated):
         return method, {name: each for name, each in figures.items() if each is not None}
 
     def predict(self, X: Foreign, *, offset: Foreign = None, labelled: bool = False) -> Foreign:  # type: ignore[override]
-        """Predict the mean of the targets of new rows, where `X` is.
+        """Predict the mean of the targets of new rows, on the device of `X`.
 
         Parameters
         ----------

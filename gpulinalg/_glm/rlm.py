@@ -10,8 +10,8 @@ from .._backend import Foreign
 from .._backend.validation import Missing, check_option
 from .._kernels.glm import Model
 from .._kernels.glm.families import LossName
+from .._regression.build import build_result
 from .._regression.method import Keep, check_method
-from .._regression.result import build_result
 from .._sources import enter
 from .fitting import fit, in_dtype, posed_with_columns, with_constants
 from .result import RLMResult

@@ -113,15 +113,16 @@ def check_same_rows(inputs: Mapping[str, Labelled]) -> None:
         if given.coords is not None:
             shared = first.dims[: None if first_name == "y" and name in BY_ROW else first.row + 1]
             check_same_coords(name, given, saved_coords([first], shared), first_name)
-    for name in filter(labelled.__contains__, BY_ROW if "y" in labelled else ()):
-        y, given = labelled["y"], labelled[name]
+    y_name = "b" if "b" in labelled else "y"
+    for name in filter(labelled.__contains__, BY_ROW if y_name in labelled else ()):
+        y, given = labelled[y_name], labelled[name]
         for target, axis in zip(y.columns, given.columns, strict=False):
             if axis.dim is not None and axis.dim == target.dim:
-                _check_pair(_Side("y", y, target), _Side(name, given, axis))
+                _check_pair(_Side(y_name, y, target), _Side(name, given, axis))
             elif (how := difference(target.index, axis.index)) and (
                 how == "order" or is_displaced(target.index, axis.index)
             ):
-                raise ValueError(f"{name} has y's columns in another order; select them in y's order.")
+                raise ValueError(f"{name} has {y_name}'s columns in another order; select them in {y_name}'s order.")
 
 
 def _index_like(axis: Axis, fitted: SavedAxis) -> Foreign:

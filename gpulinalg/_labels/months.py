@@ -34,7 +34,7 @@ def months_in(value: Foreign) -> Months | None:
     if is_offset(value) and type(value).__name__ == "MonthEnd":
         return Months(value.n, are_whole=True)
     if is_offset(value) and value.kwds and value.kwds.keys() <= {"months", "years"}:
-        return Months(value.n * (value.kwds.get("months", 0) + 12 * value.kwds.get("years", 0)))
+        return Months(int(value.n * (value.kwds.get("months", 0) + 12 * value.kwds.get("years", 0))))
     return None
 
 

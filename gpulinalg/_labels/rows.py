@@ -14,6 +14,12 @@ _VALUES = "values"
 
 def _batch_axes(given: Labelled, fitted: Saved, shape: Sequence[int]) -> list[SavedAxis]:
     own = [saved_axis(axis) for axis in given.axes[: given.row]]
+    for axis, known in zip(own[::-1], fitted["batch"][::-1], strict=False):
+        if axis["levels"] and axis["size"] < known["size"]:  # which would be repeated, under the others' labels
+            raise ValueError(
+                f"The input has one label along {axis['dim']!r}, but the fit has {known['size']}; pass all of the "
+                "fit's, and select from the answer."
+            )
     covers = math.prod(axis["size"] for axis in fitted["batch"]) == math.prod(shape)
     return axes_or_positions(fitted["batch"] if fitted["batch"] and covers else own, shape, "batch")
 
@@ -52,6 +58,4 @@ def with_labels(
         frame = as_frame("pandas", [*members, rows], data, columns)
         return frame if columns else frame[_VALUES].rename(name)
     frame = as_frame("polars", [*members, rows], data, columns)
-    if not columns:
-        frame = frame.rename({_VALUES: str(name or _VALUES)})
-    return frame if members else frame[:, 1:] if columns else frame.to_series(1)
+    return frame if members else frame[:, 1:] if columns else frame.to_series(1).alias(str(name or _VALUES))

@@ -84,5 +84,7 @@ def inverse_transform(fit: PCAFields, Z: Foreign, whiten: bool, labelled: bool, 
         axes, mean = _scaled(fit, where, inverse=True), where.put(fit.mean)[..., None, :]
         if check_flag(whiten, "whiten"):
             axes = axes * where.put(fit.deviation)[..., None]
-        rows = call.apply(mean, axes if first is None else where.put(first, axes.dtype).mT @ axes, after=mean)
-        return with_labels(rows, scores, fit._labels, axes_of(fit)[2], 1) if check_flag(labelled, "labelled") else rows
+        rows = call.mapped(mean, axes if first is None else where.put(first, axes.dtype).mT @ axes, after=mean)
+        if not check_flag(labelled, "labelled"):
+            return call.give_rows(rows)
+        return with_labels(rows, scores, fit._labels, axes_of(fit)[2], 1)

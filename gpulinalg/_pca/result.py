@@ -53,7 +53,7 @@ class PCAResult(PCAFields):
     """
 
     def transform(self, X: Foreign, whiten: bool = False, *, labelled: bool = False) -> Foreign:
-        """Project rows on the components, where `X` is.
+        """Project rows on the components, on the device of `X`.
 
         Parameters
         ----------
@@ -79,7 +79,7 @@ class PCAResult(PCAFields):
         return projection.transform(self, X, whiten, labelled)
 
     def inverse_transform(self, Z: Foreign, whiten: bool = False, *, labelled: bool = False) -> Foreign:
-        """Map scores back to the original columns, where `Z` is.
+        """Map scores back to the original columns, on the device of `Z`.
 
         Parameters
         ----------

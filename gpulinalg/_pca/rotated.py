@@ -77,7 +77,7 @@ class RotatedPCAResult(Result):
         return projection.transform(self._fit, X, whiten=True, labelled=labelled, then=self._to_scores)
 
     def inverse_transform(self, Z: Foreign, *, labelled: bool = False) -> Foreign:
-        """Map scores back to the original columns, where `Z` is.
+        """Map scores back to the original columns, on the device of `Z`.
 
         Parameters
         ----------

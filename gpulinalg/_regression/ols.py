@@ -11,13 +11,14 @@ from .._backend.transforms import is_transformed, transformed
 from .._backend.validation import Missing
 from .._sources import Call, Problem, enter, posed
 from .absorb.fit import fit_absorbing
+from .build import build_result
 from .covariance import CovType
 from .inference.likelihood import log_weight_sums
 from .method import Keep, Method, check_method
 from .no_regressors import has_no_regressors, with_zero_column, without_zero_column
 from .own_constant import about_the_mean
 from .penalties import check_by_fit, checked_alphas, fit_penalised, with_unpenalised
-from .result import RegressionResult, build_result
+from .result import RegressionResult
 from .row_keys import with_clusters
 from .shared import fit_table, fit_with_covariance
 from .solvers import LADDERS, SolverName

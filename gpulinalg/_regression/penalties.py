@@ -14,9 +14,10 @@ from .._kernels.statistics import Fits
 from .._labels import check_last_axis
 from .._sources import Problem, Reader, Source, numbers_on_host
 from .._summaries import Summarised, cheapest_summary, triangle_of
+from .build import Result, build_result
 from .inference.answers import opened
 from .method import Method
-from .result import RegressionResult, Result, build_result
+from .result import RegressionResult
 from .solvers import LADDERS
 from .spectrum import spectrum_of_factor
 from .statistics import statistics

@@ -17,11 +17,12 @@ from .._kernels.statistics import Fits
 from .._kernels.statistics import tally as tally_of
 from .._labels import Saved
 from .._sources import Problem, Reader
+from .build import build_result
 from .fitting import Solved, fit_stack, join
 from .inference.likelihood import SumOverFits, log_weight_sums
 from .method import Method
 from .own_constant import about_the_mean
-from .result import RegressionResult, build_result
+from .result import RegressionResult
 from .solvers import most_careful
 from .statistics import report, statistics
 from .undefined import warn_of_undefined

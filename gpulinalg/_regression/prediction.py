@@ -124,6 +124,7 @@ def _predicted(fit: RegressionFields, call: Call, same_rows: bool) -> Foreign:
 def beside_rows(fit: RegressionFields, call: Call, name: str, values: Foreign, lazily: bool = True) -> Foreign:
     """A call's weights or offsets, to broadcast against these values, (..., m, k)."""
     given, shape = call.inputs[name], values.shape
+    check_same_order(name, call.labels.inputs[name].columns, (fit._labels or NOTHING)["targets"], is_displaced)
     columns = given if given.ndim == len(shape) and fit.multi_target else given[..., None]
     fits = all(own in (1, size) for own, size in zip(columns.shape[::-1], shape[::-1], strict=False))
     if not (fits and columns.ndim in (2, len(shape)) and columns.shape[-2] == shape[-2]):

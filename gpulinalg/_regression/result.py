@@ -5,20 +5,17 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
-from .._backend import Array, Foreign, namespace
-from .._backend.arrays import move
+from .._backend import Array, Foreign
 from .._backend.transforms import is_transformed, transformed
 from .._backend.validation import check_flag
 from .._kernels.statistics import student_tails
-from .._labels import Backend, Saved
-from .._sources import Call, Problem, enter_to_apply
+from .._labels import Backend
+from .._sources import Call, enter_to_apply
 from . import tables
-from .fields import KeptCovariance, RegressionFields
+from .fields import RegressionFields
 from .inference import answers, likelihood, rows
 from .inference.results import FTestResult, TTestResult
-from .method import Method
 from .prediction import predicted, residuals
-from .row_keys import check_some_fit_has_clusters, names_of
 from .statistics import critical_t
 from .summary import summarize
 from .tables import Field
@@ -258,7 +255,7 @@ class RegressionResult(RegressionFields):
         return summarize(self._on_host())
 
     def predict(self, X: Foreign, groups: Foreign = None, *, absorb: Foreign = None, labelled: bool = False) -> Foreign:
-        """Predict the targets of new rows, where `X` is.
+        """Predict the targets of new rows, on the device of `X`.
 
         Parameters
         ----------
@@ -427,9 +424,6 @@ class RegressionResult(RegressionFields):
         return tables.to_xarray(self._on_host())
 
 
-Result = TypeVar("Result", bound=RegressionResult)
-
-
 def _entered(
     fit: RegressionResult,
     values: dict[str, Foreign],
@@ -448,43 +442,3 @@ def _entered(
         raise ValueError("The fit has no fixed effects; leave absorb out.")
     keys = {} if groups is None else {"groups": groups}
     return enter_to_apply(values, keys=keys, key_lists={"absorb": absorb}, fitted=(fit.feature_names, fit._labels))
-
-
-def build_result(
-    problem: Problem,
-    method: Method,
-    arrays: dict[str, Array],
-    leading: tuple[int, ...],
-    solver: str,
-    labels: Saved | None,
-    has_deficient: bool,
-    kind: type[Result] = RegressionResult,  # type: ignore[assignment]
-    **extras: Foreign,
-) -> Result:
-    """From `statistics`, whose members hold either all k targets or, k in a row, one each. Labels go back on."""
-    call, xp = problem.call, problem.call.where.xp
-    shape = leading if problem.single_target else (*leading, problem.k)
-
-    def per_fit(values: Array) -> Foreign:
-        if values.shape[1] != arrays["coef"].shape[1]:
-            values = xp.repeat(values, arrays["coef"].shape[1], axis=1)
-        return call.first.give(xp.reshape(values, shape + values.shape[2:]))
-
-    home, is_kept = call.first.like, KeptCovariance.__optional_keys__.__contains__
-    kept: Foreign = {name: move(arrays[name], namespace(home), home.device) for name in filter(is_kept, arrays)}
-    if "n_clusters" in arrays:
-        check_some_fit_has_clusters(arrays["n_clusters"])
-    return kind(
-        **{name: per_fit(values) for name, values in arrays.items() if not is_kept(name)},
-        cluster_names=names_of(call, "clusters") if "clusters" in call.key_lists else None,
-        _covariance=kept | {"has_deficient": has_deficient} if kept else kept if method.options.alpha else None,
-        fit_intercept=method.options.centre,
-        multi_target=not problem.single_target,
-        cov_type=method.covariance.name,
-        feature_names=call.columns,
-        solver=solver,
-        device=call.where.name,
-        _labels=labels,
-        _is_weighted="weights" in call.inputs,
-        **extras,
-    )

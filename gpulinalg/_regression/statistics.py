@@ -104,7 +104,7 @@ def two_sided_p(t: HostArray, df_resid: Foreign) -> HostArray:
 def critical_t(level: float, df_resid: Foreign) -> HostArray:
     from scipy.special import stdtrit
 
-    if not 0 < level < 1:
-        raise ValueError(f"level is {level!r}; pass a probability between 0 and 1, such as 0.95.")
+    if np.ndim(level) or not 0 < level < 1:
+        raise ValueError(f"level is {level!r}; pass one probability between 0 and 1, such as 0.95.")
     distinct, positions = np.unique(to_numpy(df_resid), return_inverse=True)  # the quantile is slow
     return np.asarray(stdtrit(distinct.astype(float), (1 + level) / 2)[positions])[..., None]

@@ -21,7 +21,10 @@ def warn_if_no_data(tally: HostArray, problem: Problem, min_nobs: int, stackleve
         causes = (why_no_row_is_complete(call.where, each) for each in inputs[: 1 + (problem.k == 1)])
         cause = next(filter(None, causes), None)
     rows = "a row" if min_nobs == 1 else f"{min_nobs} rows (min_nobs)"
-    cause = cause or f"A fit needs {rows} with a weight and no NaN, and a window must be full unless partial=True"
+    cause = cause or (
+        f"A fit needs {rows} with a weight and no NaN. In rolling_ols, a window of rows must be full unless "
+        "partial=True, and 'm' is minutes where 'M' is months"
+    )
     message = f"No fit has enough rows, so all are NaN with status NO_DATA. {cause}."
     warnings.warn(message, UndefinedWarning, stacklevel=stacklevel + 1)
 

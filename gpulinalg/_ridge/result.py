@@ -51,7 +51,7 @@ class RidgeCVResult(Result):
     _labels: Saved | None = field(default=None, repr=False)
 
     def predict(self, X: Foreign, *, labelled: bool = False) -> Foreign:
-        """Predict the targets of new rows, where `X` is.
+        """Predict the targets of new rows, on the device of `X`.
 
         Parameters
         ----------

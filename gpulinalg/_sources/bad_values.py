@@ -15,7 +15,7 @@ from .source import Source
 from .table import cut, tiles
 
 _SEARCH_ENTRIES = 2**22
-_FIT_GAPS = "pass missing='fit' with a count of components"
+_FIT_GAPS = "pass missing='fit'"
 
 _Found = tuple[tuple[int, ...], float]  # an index and its value
 

@@ -15,6 +15,7 @@ from .data import draw
 # Two results may each be off by what is promised: 7 digits for errors, or 4 in float32. A relative bound that holds for
 # all calls is therefore theirs. test_least_squares.py and its neighbours hold each version to the exact answer.
 TOLERANCE = {"f8": 2e-7, "f4": 2e-4}
+ITERATED_TOLERANCE = 2e-6  # since glm and rlm promise 6 digits
 MEMBERS = 9
 
 
@@ -127,7 +128,7 @@ def tolerance(name, x, expected):
         centred = x - x.mean(axis=0, dtype=float)
         values = np.linalg.svdvals(centred / np.maximum(np.linalg.norm(x.astype(float), axis=0), 1e-300))
         of_qr = max(of_qr, np.finfo(float).eps * values[0] / values[max(expected["rank"].max(), 1) - 1])
-    return max(TOLERANCE[x.dtype.str[1:]], of_qr)
+    return max(TOLERANCE[x.dtype.str[1:]], of_qr, ITERATED_TOLERANCE * name.startswith(("glm", "rlm")))
 
 
 def test_every_public_call_is_here():

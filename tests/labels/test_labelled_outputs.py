@@ -87,11 +87,29 @@ def test_scores_go_there_and_back(finish):
     )
 
 
+def test_labels_that_would_be_put_on_other_values_are_refused():
+    fit = gl.ols(design := (FIELD**2).to_dataset(name="x"), FIELD, dim="time")
+    with pytest.raises(ValueError, match="one label along 'lat'"):
+        fit.predict(design.sel(lat=[50]), labelled=True)
+    with pytest.raises(ValueError, match="b's columns in another order"):
+        gl.bounded_lstsq(X, Y, weights=Y[["v", "u"]] ** 2)
+    with pytest.raises(ValueError, match="offset's labels are in another order"):
+        gl.glm(X, Y**2, "poisson").predict(X, offset=Y[["v", "u"]])
+
+
+def test_lazy_scores_give_a_lazy_field():
+    fit = gl.pca(FIELD, 2, dim="time")
+    assert fit.inverse_transform(fit.transform(FIELD.chunk(time=5), labelled=True), labelled=True).chunks
+
+
 def test_curves():
     t = YEAR - 2000.0
     fit = gl.curve_fit(lambda t, a, b: a + b * t, t, FIELD, [0, 0], dim="time")
     expected = gl.ols(t, FIELD, dim="time").residuals(t, FIELD, labelled=True)
     xr.testing.assert_allclose(FIELD - fit.predict(t, labelled=True), expected, atol=1e-7)
+    table, other = fit.to_frame("table", level=0.9), gl.ols(t, FIELD, dim="time").to_frame("table", level=0.9)
+    assert_close(table.to_numpy(), other[["coef", "stderr", "lower", "upper"]].to_numpy(), 1e-6)
+    assert gl.curve_fit(lambda t, a: a * t, t, FIELD, [0], bounds=({"a": 9}, {}), dim="time").params.min() == 9
     assert gl.curve_fit(lambda t, a: a * t, X.a, Y.u, [0]).predict(X.a, labelled=True).index.equals(DAYS)
 
 

@@ -145,6 +145,13 @@ def test_other_containers(hold):
     assert fit.predict_interval(LATER[:0]).shape == (0, 2, 2)
 
 
+@pytest.mark.filterwarnings("ignore::gpulinalg.RankWarning")
+def test_a_wide_fit_says_how_to_get_its_leverages():
+    with pytest.warns(gl.UndefinedWarning, match="solver='svd'"):
+        gl.ols(X.T, Y[:3, 0]).leverage(X.T)
+    assert_close(gl.ols(X.T, Y[:3, 0], solver="svd").leverage(X.T), 1)
+
+
 def test_a_penalty_leaves_no_likelihood():
     for count in 2, 6:
         fit = gl.ols(X, np.tile(Y, count // 2), alpha=np.arange(count), weights=W[:, 0])
@@ -209,6 +216,8 @@ REFUSED = {
     "likelihood needs": lambda: gl.ols(LONG, LONG**3, weights=LONG**2).aic,
     "fit it again": lambda: pickle.loads((FOLDER / "0.2.0" / "ols.pickle").read_bytes()).llf,
     "pass them as weights": lambda: gl.ols(X, Y, weights=W).leverage(X),
+    "in another order": lambda: gl.ols(X, pd.DataFrame(Y)).leverage(X, weights=pd.DataFrame(W)[[1, 0]]),
+    "one probability": lambda: gl.ols(X, Y).predict_interval(X, [0.9, 0.95]),
     "negative entry": lambda: gl.ols(X, Y).leverage(X, weights=-W),
     "halflife has no likelihood": lambda: gl.rolling_ols(X, Y, 20, halflife=9).llf,
     "not defined with a halflife": lambda: gl.rolling_ols(X, Y, 20, halflife=9).leverage(X),

@@ -39,7 +39,7 @@ def test_dates_of_any_kind(holder):
 
 
 @pytest.mark.parametrize(
-    "window", ["1Y", "4Q", "12mo", "12 months", np.timedelta64(1, "Y"), 2 * pd.DateOffset(months=6)]
+    "window", ["1Y", "4Q", "12mo", "12 months", np.timedelta64(1, "Y"), 2 * pd.DateOffset(months=6.0)]
 )
 def test_spellings(window):
     assert_equal(counts(window, DAYS), expected(DAYS, pd.DateOffset(years=1)))

@@ -54,9 +54,10 @@ def refusal(column: Column, name: str, dummies: Dummies, in_frame: bool) -> Type
         remedy = f"turn it into numbers, as with {column.as_numbers.format(values=values)}"
     elif name in _DESIGNS:
         encoded = dummies.of_frame if in_frame else dummies.of_series
-        remedy = f"encode it with {encoded.format(name=name, column=repr(column.name))}"
+        encoded = encoded.format(name=name, column=repr(column.name))
+        remedy = f"drop any rows where it is missing, and encode it with {encoded}"
     place, or_else = (f"{name}'s column {column.name!r}", ", or leave it out") if in_frame else (name, "")
-    effect = "ols takes it as absorb= for a fixed effect; or else " * (
+    effect = "ols can take it as absorb=, and new rows for a formula need its model_spec; or else " * (
         name == "X" and in_frame and not column.as_numbers
     )
     return TypeError(f"{place} holds {column.shown} values, not numbers; {effect}{remedy}{or_else}.")

@@ -19,11 +19,12 @@ from ..._kernels import demeaning
 from ..._kernels.demeaning import Levels
 from ..._kernels.statistics import Fits
 from ..._sources import Problem, Source, Table, computed, cut, describe_column
+from ..build import build_result
 from ..covariance.autocorrelated import within_units
 from ..fitting import Solved, unsolved
 from ..method import Method
 from ..no_regressors import has_no_regressors, without_zero_column
-from ..result import RegressionResult, build_result
+from ..result import RegressionResult
 from ..row_keys import checked_columns, names_of, without_nulls
 from ..shared import fit_table
 from ..solvers import most_careful

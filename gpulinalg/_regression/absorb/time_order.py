@@ -40,9 +40,8 @@ def check_time_order(keys: Mapping[str, Keys]) -> None:
     rule = "cov_type='HAC' takes its lags within each level of the first column of absorb, in the order of the rows"
     if _has_dates(first) or _TIME_NAME.fullmatch(str(first.name).lower()):
         raise ValueError(
-            f"{rule}, but {name} looks like a time; put the unit, such as the firm, first, or for one series a "
-            "constant column. "
-            "If it is the unit, pass it as an array of codes from 0."
+            f"{rule}, but {name} looks like a time; put the unit first, as in absorb=[firm, year], or for one series "
+            "pass absorb=[np.zeros(n), month]. If it is the unit, pass it as an array of codes from 0."
         )
     (rows,) = np.nonzero(np.all([to_host(each.codes) >= 0 for each in keys.values()], axis=0))
     codes = to_host(first.codes)

@@ -46,7 +46,7 @@ def _matrix(contrast: Foreign, fit: RegressionFields, argument: str) -> HostArra
     if isinstance(contrast, str):
         raise TypeError(
             f"{argument} is {contrast!r}; pass a dict of terms and their multipliers, such as "
-            f"{{{contrast!r}: 1}}, or {{'a': 1, 'b': -1}} for a - b."
+            f"{{{contrast if contrast in term_names(fit) else 'a'!r}: 1}}, or {{'a': 1, 'b': -1}} for a = b."
         )
     if isinstance(contrast, list | tuple) and any(
         isinstance(each, Mapping | str) or take_off(each, argument).axes for each in contrast

@@ -77,18 +77,25 @@ def _at_rows(
 
     at = AtRows._make(xp.reshape(found[i, ...], (*batch, m, k)) for i in range(3))
     if estimates.may_wait or estimates.has_deficient:
-        has_errors = xp.reshape(estimates.has_errors, fit.status.shape) & (where.put(fit.status) <= RANK_DEFICIENT)
+        has_errors = estimates.has_errors if with_errors else ~_is_penalised(fit, call)
+        has_errors = xp.reshape(has_errors, fit.status.shape) & (where.put(fit.status) <= RANK_DEFICIENT)
         _warn_of_nan(
             what, xp.isnan(at.stderr if with_errors else at.length) & xp.isfinite(at.value) & by_row(has_errors)
         )
     return at, by_row
 
 
+def _is_penalised(fit: RegressionFields, call: Call) -> Array:
+    """Which fits are, among plain ones."""
+    return call.where.xp.isnan(call.where.put((fit._covariance or {})["residual_norm"]))
+
+
 def _warn_of_nan(what: str, is_lost: Array) -> None:
     if count := int(namespace(is_lost).count_nonzero(is_lost)):
         warnings.warn(
             f"{what} is NaN for {count} of {math.prod(is_lost.shape)} values. The design is rank-deficient and does "
-            "not determine the fit at those rows, or its robust covariance is not positive there.",
+            "not determine the fit at those rows, or its robust covariance is not positive there. "
+            "With more columns than rows, fit with solver='svd'.",
             UndefinedWarning,
             stacklevel=5,
         )
@@ -115,7 +122,7 @@ def leverage(fit: RegressionFields, call: Call, labelled: bool, information: Ent
     at, by_row = _at_rows(fit, call, "leverage", with_errors=False)
     xp, weights = call.where.xp, _weights(fit, call, at.value)
     values = at.length * at.length * (weights if information is None else weights * information(at.value))
-    is_penalised = by_row(xp.isnan(call.where.put((fit._covariance or {})["residual_norm"])))  # among plain fits
+    is_penalised = by_row(_is_penalised(fit, call))
     return given_back(
         fit, call, _in_dtype(fit, call, xp.where(xp.isnan(at.value) | is_penalised, xp.nan, values)), labelled
     )

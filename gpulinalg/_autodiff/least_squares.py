@@ -140,12 +140,16 @@ def gradients(
         a.shape[-2] < a.shape[-1],
     )
     g = of_x if of_intercept is None else of_x - (design.mean + shift) * of_intercept
-    g = g if of_squares is None else g - 2 * fit.penalty * x * of_squares  # since a penalty leaves those a slope
     b, pairs = design.centred(fit.b), []
+    if is_wide:
+        dual = inverse(design.root_weighted(b))
+    if of_squares is not None:  # which a penalty leaves a slope. In a wide fit, x's rounding would swamp it
+        exact = design.transposed_times(design.root_weighted(dual)) if is_wide else x
+        g = g - 2 * fit.penalty * exact * of_squares
 
     if is_wide:
         along, fitted = design.times(g, x)
-        dual, s = inverse(design.root_weighted(b)), inverse(design.root_weighted(along))
+        s = inverse(design.root_weighted(along))
         of_b, weighted_dual = design.root_weighted(s), design.root_weighted(dual)
         if fit.centre:  # what rounding has left along the ones, a small penalty has magnified
             of_b, weighted_dual = (

@@ -120,7 +120,8 @@ def with_inverse(
     a: Foreign, b: Foreign, rcond: float | None, solver: SolverName, device: str | None, keeps_inverse: bool
 ) -> tuple[LstsqResult, Array | None]:
     """`lstsq`, with the packed inverses if they are kept."""
-    method = Method(Options(rcond=check_rcond(rcond)), ladder_of(solver), keep_covariance=keeps_inverse)
+    options = Options(rcond=check_rcond(rcond), statistics=keeps_inverse)  # which also set an inverse's accuracy
+    method = Method(options, ladder_of(solver), keep_covariance=keeps_inverse)
     with enter(device, {"a": a, "b": b}, flat_is_column=True) as call, posed(call, is_raw=True) as problem:
         if 0 in problem.x.shape[-2:]:
             return result_of(problem, _without_rows_or_columns(problem), method.ladder.name), None

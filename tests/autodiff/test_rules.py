@@ -7,6 +7,7 @@ import torch
 
 import gpulinalg as gl
 
+from ..conftest import converter
 from ..support import assert_close, assert_equal, host, with_condition
 from .cases import CASES, by_differences, fitted, like, loss_of, normal, solved
 from .conftest import FRAMEWORKS
@@ -185,12 +186,15 @@ HARD_IN_FLOAT32 = {
 
 
 @pytest.mark.parametrize("case", HARD_IN_FLOAT32)
-def test_units_and_small_penalties_cost_no_digits(in_32_bits, case):
+def test_units_and_small_penalties_cost_no_digits(in_32_bits, rng, case):
     loss, array = HARD_IN_FLOAT32[case]
-    (found,), step = in_32_bits.gradients(loss, [array.astype("f4")]), 1e-3 * abs(array).max() * normal(*array.shape)
+    (found,), step = (
+        in_32_bits.gradients(loss, [array.astype("f4")]),
+        1e-3 * abs(array).max() * rng.normal(size=array.shape),
+    )
     expected = (loss(array + step) - loss(array - step)) / 2
     assert found.dtype == np.float32
-    assert_close((found * step).sum(), expected, 0, 1e-3 * np.linalg.norm(found * step))
+    assert_close((found * step).sum(), expected, 0, 1e-4 * np.linalg.norm(found * step))
 
 
 def test_a_repeated_column_halves_the_gradient_in_any_units(framework):
@@ -211,3 +215,53 @@ def test_column_weights_may_change_before_the_backward_pass():
     loss = gl.pca(x, 2, column_weights=weights).explained_variance[0]
     weights[:] = 1
     assert_gradients(torch.autograd.grad(loss, x), expected, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(name, marks=[pytest.mark.quick] * (name == "broadcast")) for name in CASES]
+)
+def test_the_factors_of_the_compiled_kernels(monkeypatch, case):
+    converter("cpu", monkeypatch)
+    loss, arrays = loss_of(CASES[case][0]), CASES[case][1:]
+    given = [torch.tensor(each, requires_grad=True) for each in arrays]
+    assert_gradients(torch.autograd.grad(loss(*given), given), by_differences(loss, arrays), 2e-6)
+
+
+LARGE = {
+    "a batch": ((3000, 30, 4), 1),
+    "a batch of many targets": ((300, 40, 12), 20),
+    "a batch of many columns": ((40, 200, 40), 2),
+    "a shared design": ((1, 40, 12), 2),
+    "tall": ((60_000, 6), 1),
+    "tall with many columns": ((5000, 200), 3),
+    "many targets": ((200, 10), 3000),
+    "wide": ((200, 10, 60), 3),
+}
+
+
+@pytest.mark.parametrize("case", LARGE)
+@pytest.mark.parametrize("call", ["lstsq", "ols", "ridge", "weights"])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
+def test_large_fits_take_other_routes_to_the_same_gradients(case, call, dtype):
+    (shape, k), alpha = LARGE[case], 2.0 * (call == "ridge" or (case == "wide" and call != "lstsq"))
+    batch = (1000,) if shape[0] == 1 else shape[:-2]
+    a, b = (torch.tensor(normal(*each), requires_grad=True) for each in (shape, (*batch, shape[-2], k)))
+    w = torch.tensor(0.5 + abs(normal(shape[-2], 1)) if call == "weights" else np.ones((shape[-2], 1)))
+    x, y = (a, b) if call == "lstsq" else (w**0.5 * (each - w.T @ each / w.sum()) for each in (a, b))
+    if case == "wide":
+        expected = x.mT @ torch.linalg.solve(x @ x.mT + alpha * torch.eye(shape[-2]), y)
+    else:
+        expected = torch.linalg.solve(x.mT @ x + alpha * torch.eye(shape[-1]), x.mT @ y)
+    options = {"alpha": alpha, "weights": w[:, 0].to(dtype) if call == "weights" else None}
+    given = a.to(dtype), b.to(dtype)
+    found = gl.lstsq(*given).solution if call == "lstsq" else gl.ols(*given, **options).coef.mT
+    found, expected = (map(host, torch.autograd.grad(each.square().sum(), (a, b))) for each in (found, expected))
+    assert_gradients(found, expected, 1e-9 if dtype == torch.float64 else 1e-4)
+
+
+@pytest.mark.parametrize("shape", [(20_000, 30), (60, 3000), (2000, 30, 3)])
+def test_a_large_pca_has_the_gradient_of_its_eigenvectors(shape):
+    x = torch.tensor(normal(*shape) / np.arange(1, shape[-1] + 1), requires_grad=True)
+    fit, (_, values, axes) = gl.pca(x, 2), torch.linalg.svd(x - x.mean(-2, keepdim=True), full_matrices=False)
+    pairs = (fit.singular_values, fit.components), (values[..., :2], axes[..., :2, :])
+    assert_gradients(*(map(host, torch.autograd.grad((s[..., None] * v**4).sum(), x)) for s, v in pairs), 1e-7)

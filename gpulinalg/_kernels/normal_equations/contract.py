@@ -25,7 +25,7 @@ class Options(NamedTuple):
     rcond: float = 0.0
     statistics: bool = False  # fill in the last six fields of `Fit`
     keep_factor: bool = False  # fill in `Factor`
-    keep_inverse: bool = False  # the same, or just its `packed`
+    keep_inverse: bool = False  # the same, or just its `packed`; it needs `statistics`
     double: bool = False  # never multiply in float32
     precision: Precision = DOUBLE
     largest_solve_error: float = LARGEST_SOLVE_ERROR

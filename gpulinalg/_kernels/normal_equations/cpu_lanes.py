@@ -31,6 +31,7 @@ class Settings(NamedTuple):
 def prepare(block: Block, options: Options, members: int, unit_error: float) -> tuple[Fit, Factor, Settings]:
     """The outputs, and the settings that lead to them."""
     (fit, factor), p = empty_outputs(block.x, block.y.shape[2], options, True, members), block.x.shape[2]
+    assert options.statistics or not options.keep_inverse  # since the inverse is stored with them
     packed: Foreign = np.empty((members, p + 1, p + 1)) if options.keep_inverse and not options.keep_factor else None
     outputs = asked_for(fit), factor[:6] if options.keep_factor else None, _NOT_PACKED if packed is None else packed
     settings = Settings(options.limits, ColumnNoise.of(options.precision, block.x, p), unit_error, *outputs)

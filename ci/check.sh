@@ -16,7 +16,7 @@ for example in examples/*.py; do
   (cd "$scratch" && python "$OLDPWD/$example" >/dev/null)
 done
 
-python -m pytest -q benchmarks --tiny --results "$scratch/tiny.jsonl"
+python -m pytest -q benchmarks --tiny --results="$scratch/tiny.jsonl"
 python -m benchmarks.chart "$scratch/tiny.jsonl" "$scratch/speed.png"
 python -m benchmarks.families --tiny >/dev/null
 python -m benchmarks.cur_methods --tiny >/dev/null

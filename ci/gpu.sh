@@ -51,7 +51,7 @@ sanitize() { # tool, seconds. Only our kernels are checked. Without CuPy's pool,
 }
 
 benchmark() { # rows, seconds. A process for each, since a peer that fails can leave its CUDA context unusable.
-  step "$1" "$2" "${pytest[@]}" benchmarks $tiny -k "$1 and cuda" --results "$out/benchmarks.jsonl"
+  step "$1" "$2" "${pytest[@]}" benchmarks $tiny -k "$1 and cuda" --results="$out/benchmarks.jsonl"
   "$python" -m benchmarks.report "$out/benchmarks.jsonl" >"$out/table.md" || failed=1
 }
 

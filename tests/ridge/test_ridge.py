@@ -368,7 +368,7 @@ def test_numbers_beyond_any_use_fail_aloud(on, rng, cv):
     with pytest.raises(ValueError, match="squares are out of range"):
         gl.RidgeCV(cv=cv).fit(x, y[:, 0] * 1e-170)
     x[4] = 1e20
-    with pytest.warns(gl.RankWarning, match="rows or weights are too far apart"):
+    with pytest.warns(gl.RankWarning, match="rows or weights differ too much"):
         assert_equal(gl.ridge_cv(on(x), on(y), ALPHAS, cv=cv).status, gl.Status.FAILED)
 
 

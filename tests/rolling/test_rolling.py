@@ -85,7 +85,7 @@ def test_windows_without_variation_are_rank_deficient(on):
 
 
 def test_a_window_longer_than_the_data_never_fills(on, rng):
-    with pytest.warns(gl.UndefinedWarning, match="No fit has enough rows.*window must be full"):
+    with pytest.warns(gl.UndefinedWarning, match="No fit has enough rows.*window of rows must be full"):
         fit = gl.rolling_ols(on(rng.normal(size=(5, 1))), on(rng.normal(size=5)), 9)
     assert_equal(fit.status, np.full(5, gl.Status.NO_DATA))
 

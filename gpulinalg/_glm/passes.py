@@ -43,12 +43,16 @@ def _as_least_squares(
     stage: Stage,
     penalty: HostArray | None,
     with_curvature: bool,
+    coef: HostArray | None,
     rows_at: Callable[[Stage, Block], list[Array]],
     block: Block,
 ) -> Block:
-    """The weights are divided by any penalty, and the target is then for the parameters and not for their step."""
+    """The weights are divided by any penalty, and the target is then for the parameters and not for their step.
+
+    With `coef`, the target is what those predict.
+    """
     xp, (weight, score, linear) = namespace(block.y), rows_at(stage, block)
-    target = score / weight
+    target = score / weight if coef is None else (as_float64(block.x) @ from_host(coef[:, :, None], weight))[:, :, 0]
     if penalty is not None:
         weight, target = weight / from_host(penalty[:, None], weight), target + linear
     weight = xp.where(xp.isfinite(target), weight, 0.0)
@@ -115,9 +119,14 @@ class Passes(NamedTuple):
         )
 
     def working(
-        self, stage: Stage, point: Point, penalty: HostArray | None = None, with_curvature: bool = False
+        self,
+        stage: Stage,
+        point: Point,
+        penalty: HostArray | None = None,
+        with_curvature: bool = False,
+        coef: HostArray | None = None,
     ) -> Reader:
-        rows, working = self.rows, partial(_as_least_squares, stage, penalty, with_curvature)
+        rows, working = self.rows, partial(_as_least_squares, stage, penalty, with_curvature, coef)
         of_block = partial(working, partial(glm.working_rows, self.model, self.settings, point, self._is_traced))
         if (whole := rows.sparse) is not None:
             given = sparse.opened(self.model, self.settings, point, whole.matrix, whole.beside)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Foreign, HostArray, all_to_host, as_float64, map_fields, take_members
-from .._backend.errors import FAILED, OK
+from .._backend.errors import FAILED, OK, RANK_DEFICIENT
 from .._backend.linalg import scaled_cholesky
 from .._backend.noise import DOUBLE, Precision, summation_error
 from .._kernels import Options
@@ -18,6 +18,8 @@ from .passes import Passes
 
 # A step's error is mended by the next step. Without a penalty, it is relative to the step itself.
 _STEP_GOALS = DOUBLE._replace(coef_error=LARGEST_SOLVE_ERROR, stderr_error=LARGEST_SOLVE_ERROR, residual_error=1.0)
+_STEP_STAGES = "start", "step"
+_MOST_CONDITION = 1e7  # at which the rounding of centred columns leaves a fit about eight digits
 
 
 class Step(NamedTuple):
@@ -73,15 +75,21 @@ def _by_cholesky(
 
 
 def _by_ladder(
-    passes: Passes, stage: Stage, point: Point, penalty: HostArray, precision: Precision, like: Step
+    passes: Passes,
+    stage: Stage,
+    point: Point,
+    penalty: HostArray,
+    precision: Precision,
+    keeps_inverse: bool,
+    planted: HostArray | None = None,
 ) -> Step:
+    """The target is the predictor of any `planted` step."""
     is_penalised, centre = bool(penalty.any()), bool(passes.settings.centre)
-    goals = _STEP_GOALS if like.unit_stderr is None and not is_penalised else DOUBLE
-    options = Options(
-        centre, float(is_penalised), min_nobs=1, statistics=True, keep_inverse=like.inverse is not None, double=True
-    )
+    goals = _STEP_GOALS if stage in _STEP_STAGES and not is_penalised else DOUBLE
+    options = Options(centre, float(is_penalised), min_nobs=1, statistics=True, keep_inverse=keeps_inverse, double=True)
     method = Method(options, LADDERS["auto"]).for_inputs(goals._replace(column_noise=precision.column_noise))
-    fits = fit_stack(method, passes.working(stage, point, penalty if is_penalised else None)).fits
+    slopes = None if planted is None else planted[:, 1:]
+    fits = fit_stack(method, passes.working(stage, point, penalty if is_penalised else None, coef=slopes)).fits
     wanted = (
         fits.status,
         fits.rank,
@@ -92,8 +100,27 @@ def _by_ladder(
     )
     status, rank, coef, intercept, unit_stderr, *inverse = all_to_host(*map(as_float64, wanted))
     found = np.c_[intercept[:, 0] + np.vecdot(point.shift[:, 1:], coef), coef]
+    if planted is not None:
+        found[:, 0] += planted[:, 0] - np.vecdot(point.shift, planted)
     step = found - point.params if is_penalised else found
     return Step(status.astype(np.int8), rank, step, unit_stderr, inverse[0] if inverse else None)
+
+
+def _refined(passes: Passes, point: Point, products: HostArray, solved: Step, precision: Precision) -> HostArray:
+    """`ols` does not refine a rank-deficient fit. Where that costs digits, the step is taken from the gradient.
+
+    A fit of that step's own predictor gives it the least norm. It counts only as a small correction, since far from the
+    estimate the gradient's rounding may be the larger.
+    """
+    root, sizes = inverse_root_of(solved.inverse, products), np.sqrt(products.diagonal(0, 1, 2))
+    is_rough = np.vecdot(np.linalg.norm(root, axis=2), sizes) > _MOST_CONDITION
+    (rough,), step = np.nonzero(is_rough & (solved.status == RANK_DEFICIENT)), solved.step.copy()
+    if len(rough):
+        from_gradient = (root @ (root.mT @ products[:, -1, :, None]))[rough, :, 0]
+        own, no_penalty = take_members(point, rough), np.zeros(len(rough))
+        step[rough] = _by_ladder(passes.of(rough), "step", own, no_penalty, precision, False, from_gradient).step
+    is_small = np.vecdot(abs(step - solved.step), sizes) <= LARGEST_SOLVE_ERROR * np.vecdot(abs(point.params), sizes)
+    return np.asarray(np.where(is_small[:, None], step, solved.step))
 
 
 def solve(
@@ -107,7 +134,7 @@ def solve(
     keeps_inverse: bool,
 ) -> tuple[Step, bool]:
     """With whether any member has needed more than Cholesky's method. A wide design has left no products."""
-    (members, q), is_step = point.params.shape, stage in ("start", "step")
+    (members, q), is_step = point.params.shape, stage in _STEP_STAGES
     is_wanted = is_wanted & np.isfinite(found.sums.weight)
     if found.products is None:
         unit_stderr = None if is_step else np.full((members, q), np.nan)
@@ -123,6 +150,12 @@ def solve(
         )
     (left,) = np.nonzero(is_wanted & (solved.status == FAILED))
     if len(left):
-        careful = _by_ladder(passes.of(left), stage, take_members(point, left), penalty[left], precision, solved)
+        point, refines = (
+            take_members(point, left),
+            stage == "step" and found.products is not None and not (penalty.any() or passes.rows.sparse),
+        )
+        careful = _by_ladder(own := passes.of(left), stage, point, penalty[left], precision, keeps_inverse or refines)
+        if refines:
+            careful = careful._replace(step=_refined(own, point, found.products[left], careful, precision))
         map_fields(lambda old, new: old.__setitem__(left, new), solved, careful)
     return solved, bool(len(left))

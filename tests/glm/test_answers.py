@@ -145,6 +145,16 @@ def test_dependent_columns(on, rng):
     assert_close(fit.t_test([1, 0, 0, 2]).stderr, expected.bse[1], 1e-7)
 
 
+@pytest.mark.parametrize("call", [gl.rlm, lambda x, y: gl.glm(x, y, "gaussian")], ids=["rlm", "glm"])
+def test_a_copied_column_costs_no_digits_beside_a_row_of_placeholders(on, rng, call):
+    x, y = rng.normal(size=(200, 4)), rng.normal(size=200)
+    x[0] = 1e10 - 1
+    expected = call(x, y).coef
+    with pytest.warns(gl.RankWarning):
+        fit = call(on(np.c_[x, x[:, 0]]), on(y))
+    assert_close(fit.coef, np.r_[expected[0] / 2, expected[1:], expected[0] / 2], 1e-7)
+
+
 @pytest.mark.parametrize(("family", "link"), [("binomial", "logit"), ("binomial", "probit"), ("poisson", "log")])
 def test_a_placeholder_that_agrees_with_the_fit_changes_nothing(on, either_way, rng, family, link):
     x, y = planted(rng, family)

@@ -58,6 +58,7 @@ class CudaC(Backend):
         self.parameters: dict[int, tuple[str, str, bool]] = {}  # by place: the type, the name, and if it is an array
         self.declarations: dict[str, None] = {}
         self.body: list[Statement] = []
+        self._pointers: list[str] = []  # into scratch memory
         self._block, self._loops = self.body, list[Statement]()
 
     def _add(self, template: str, *operands: Term, **options: Foreign) -> Statement:
@@ -85,6 +86,7 @@ class CudaC(Backend):
             return Memory(name, dtype), 1
         start = f"start{len(self.scratch_sizes)}{' * teams' * (self.team == 1)}"
         self.scratch_sizes.append(size)
+        self._pointers.append(name)
         self.declarations[f"{c_type}* const {name} = ({c_type}*)own_scratch + {start};"] = None
         return Memory(name, dtype), Term("teams", int) if self.team == 1 else 1
 
@@ -92,6 +94,10 @@ class CudaC(Backend):
         if self.team == 1 and self.scratch_sizes:
             self.declarations[_OPAQUE] = None
             self._add("OPAQUE(teams)")
+        elif self.scratch_sizes:  # a team's entries are adjacent, so there is no stride to hide
+            self.declarations = {each.replace("* const ", "* "): None for each in (*self.declarations, _OPAQUE)}
+            for name in self._pointers:
+                self._add(f"OPAQUE({name})")
 
     def warp_tile(self, member: Term) -> tuple[Memory, Term, Term, Term]:
         """With this thread's lane, how many lanes have a problem, and where the warp's part starts."""

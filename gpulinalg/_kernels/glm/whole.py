@@ -18,6 +18,7 @@ from ..._codegen import (
     at_run_time,
     each,
     forever,
+    forget_offsets,
     isfinite,
     larger,
     log,
@@ -57,6 +58,7 @@ class _Fit:
             vectors[i] for i in range(7)
         )
         self.lower = Lower(self.products, q, vectors[7])
+        forget_offsets()
         self.constants = Constants._make(block.constants[member, 0, i] for i in range(len(Constants._fields)))
         self.survey = self.table.load(block, member, None, settings.centre, settings.drop)
         for j in each(q):

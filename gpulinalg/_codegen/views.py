@@ -116,7 +116,7 @@ def dot(a: View, b: View) -> Value:
 
 
 def forget_offsets() -> None:
-    """Within a long loop: a GPU then finds its places in scratch memory afresh, so that none takes a register."""
+    """Within a long loop or kernel: a GPU then finds its places in scratch memory afresh, to spare registers."""
     current().forget_offsets()
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._backend import Array, Foreign, HostArray, chosen_members, is_on_host, namespace, to_host
+from .._backend import Array, Foreign, HostArray, chosen_members, is_on_host, namespace, take_members, to_host
 from .._backend.errors import OK, RANK_DEFICIENT, SEPARATED, TRY_NEXT, UnusableValueError
 from .._backend.noise import SMALLEST_NORMAL, Precision
 from .._kernels.glm import Constants, Estimates, Figures, Linearised, Movement, Point, Stage, Surveyed, Wanted, rules
@@ -188,7 +188,11 @@ class Iteration:
             return status
         leading = rules.leading(state.step, reach := self._reach(state), np.vecdot(abs(state.step), reach)[:, None])
         against = self.active.linearise("recession", point._replace(step=leading), "sums").movement.backward
-        return np.where(is_unproved & (against > 0), TRY_NEXT, status)
+        (doubted,) = np.nonzero(is_unproved & (against > 0))
+        if len(doubted):  # a direction that leaves the other rows exactly as they are exists only if they lack rank
+            rank = linear_algebra.rank_of_unmoved(self.active.of(doubted), take_members(point, doubted), self.precision)
+            status[doubted] = np.where(rank < state.rank[doubted], SEPARATED, TRY_NEXT)
+        return status
 
     def _advance(self, state: _State, _: int) -> _State:
         if len(state.places) < self.active.rows.members:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,8 +18,22 @@ from .._backend import (
     to_host,
 )
 from .._kernels import Block, Scatter, glm
-from .._kernels.glm import Constants, Linearised, Model, Point, Settings, Stage, Surveyed, Wanted, portable, sparse
+from .._kernels.glm import (
+    Constants,
+    Linearised,
+    Model,
+    Point,
+    Settings,
+    Stage,
+    Surveyed,
+    Wanted,
+    portable,
+    rules,
+    sparse,
+)
 from .._sources import CentredSparse, Loaded, Merge, Reader, Value
+
+_RowsAt: TypeAlias = Callable[[Stage, Block], list[Array]]  # as `glm.working_rows`
 
 
 def _with_constants(survey: Callable[[Block], Surveyed], block: Block) -> tuple[Surveyed, Constants]:
@@ -39,26 +53,32 @@ def _merge(a: Linearised, b: Linearised) -> Linearised:
     )
 
 
-def _as_least_squares(
-    stage: Stage,
-    penalty: HostArray | None,
-    with_curvature: bool,
-    coef: HostArray | None,
-    rows_at: Callable[[Stage, Block], list[Array]],
-    block: Block,
-) -> Block:
-    """The weights are divided by any penalty, and the target is then for the parameters and not for their step.
+def _design(block: Block, target: Array) -> Array:
+    return as_float64(block.x) if block.x.shape[2] else namespace(target).zeros_like(target)  # as in `no_regressors`
 
-    With `coef`, the target is what those predict.
-    """
+
+def _as_least_squares(
+    stage: Stage, penalty: HostArray | None, with_curvature: bool, rows_at: _RowsAt, block: Block
+) -> Block:
+    """The weights are divided by any penalty, and the target is then for the parameters and not for their step."""
     xp, (weight, score, linear) = namespace(block.y), rows_at(stage, block)
-    target = score / weight if coef is None else (as_float64(block.x) @ from_host(coef[:, :, None], weight))[:, :, 0]
+    target = score / weight
     if penalty is not None:
         weight, target = weight / from_host(penalty[:, None], weight), target + linear
-    weight = xp.where(xp.isfinite(target), weight, 0.0)
+    weight, target = xp.where(xp.isfinite(target), weight, 0.0), target[:, :, None]
     curvature = xp.where(weight > 0, rows_at("curvature", block)[0] / weight, 0.0) if with_curvature else None
-    x = as_float64(block.x) if block.x.shape[2] else xp.zeros_like(target[:, :, None])  # as in `no_regressors`
-    return Block(x, target[:, :, None], weight, block.keys, curvature=curvature)
+    return Block(_design(block, target), target, weight, block.keys, curvature=curvature)
+
+
+def _as_planted(coef: HostArray, rows_at: _RowsAt, block: Block) -> Block:
+    rows = _as_least_squares("step", None, False, rows_at, block)
+    return rows._replace(y=rows.x @ from_host(coef[:, :, None], rows.x))
+
+
+def _as_unmoved(rows_at: _RowsAt, block: Block) -> Block:
+    weight, _, change = rows_at("step", block)
+    kept = as_float64((weight != 0) & (namespace(change).abs(change) <= rules.LEAST_RECESSION))
+    return Block(_design(block, kept[:, :, None]), kept[:, :, None], kept, block.keys)
 
 
 class _WorkingRows(Reader):
@@ -119,14 +139,20 @@ class Passes(NamedTuple):
         )
 
     def working(
-        self,
-        stage: Stage,
-        point: Point,
-        penalty: HostArray | None = None,
-        with_curvature: bool = False,
-        coef: HostArray | None = None,
+        self, stage: Stage, point: Point, penalty: HostArray | None = None, with_curvature: bool = False
     ) -> Reader:
-        rows, working = self.rows, partial(_as_least_squares, stage, penalty, with_curvature, coef)
+        return self._posed(partial(_as_least_squares, stage, penalty, with_curvature), point)
+
+    def planted(self, point: Point, coef: HostArray) -> Reader:
+        """The dense problem of a step, with what `coef` predicts as its target."""
+        return self._posed(partial(_as_planted, coef), point)
+
+    def unmoved(self, point: Point) -> Reader:
+        """The design's rows that the point's step leaves where they are, with equal weights."""
+        return self._posed(_as_unmoved, point._replace(params=point.step))
+
+    def _posed(self, working: Callable[[_RowsAt, Block], Block], point: Point) -> Reader:
+        rows = self.rows
         of_block = partial(working, partial(glm.working_rows, self.model, self.settings, point, self._is_traced))
         if (whole := rows.sparse) is not None:
             given = sparse.opened(self.model, self.settings, point, whole.matrix, whole.beside)

@@ -14,11 +14,11 @@ from .._kernels.normal_equations.contract import LARGEST_SOLVE_ERROR
 from .._regression.fitting import fit_stack
 from .._regression.method import Method
 from .._regression.solvers import LADDERS
+from .._sources import Reader
 from .passes import Passes
 
 # A step's error is mended by the next step. Without a penalty, it is relative to the step itself.
 _STEP_GOALS = DOUBLE._replace(coef_error=LARGEST_SOLVE_ERROR, stderr_error=LARGEST_SOLVE_ERROR, residual_error=1.0)
-_STEP_STAGES = "start", "step"
 _MOST_CONDITION = 1e7  # at which the rounding of centred columns leaves a fit about eight digits
 
 
@@ -74,22 +74,9 @@ def _by_cholesky(
     return Step(*solved, np.c_[np.sqrt(variance[:, 1:]), at_origin], inverse)
 
 
-def _by_ladder(
-    passes: Passes,
-    stage: Stage,
-    point: Point,
-    penalty: HostArray,
-    precision: Precision,
-    keeps_inverse: bool,
-    planted: HostArray | None = None,
-) -> Step:
-    """The target is the predictor of any `planted` step."""
-    is_penalised, centre = bool(penalty.any()), bool(passes.settings.centre)
-    goals = _STEP_GOALS if stage in _STEP_STAGES and not is_penalised else DOUBLE
-    options = Options(centre, float(is_penalised), min_nobs=1, statistics=True, keep_inverse=keeps_inverse, double=True)
-    method = Method(options, LADDERS["auto"]).for_inputs(goals._replace(column_noise=precision.column_noise))
-    slopes = None if planted is None else planted[:, 1:]
-    fits = fit_stack(method, passes.working(stage, point, penalty if is_penalised else None, coef=slopes)).fits
+def _by_ladder(rows: Reader, point: Point, options: Options, precision: Precision) -> Step:
+    """`precision` has the goals. With a penalty, the rows' solution is the parameters."""
+    fits = fit_stack(Method(options, LADDERS["auto"]).for_inputs(precision), rows).fits
     wanted = (
         fits.status,
         fits.rank,
@@ -100,10 +87,23 @@ def _by_ladder(
     )
     status, rank, coef, intercept, unit_stderr, *inverse = all_to_host(*map(as_float64, wanted))
     found = np.c_[intercept[:, 0] + np.vecdot(point.shift[:, 1:], coef), coef]
-    if planted is not None:
-        found[:, 0] += planted[:, 0] - np.vecdot(point.shift, planted)
-    step = found - point.params if is_penalised else found
+    step = found - point.params if options.alpha else found
     return Step(status.astype(np.int8), rank, step, unit_stderr, inverse[0] if inverse else None)
+
+
+def _options(passes: Passes, is_penalised: bool = False, keeps_inverse: bool = False) -> Options:
+    centre = bool(passes.settings.centre)
+    return Options(centre, float(is_penalised), min_nobs=1, statistics=True, keep_inverse=keeps_inverse, double=True)
+
+
+def _goals(precision: Precision, is_rough: bool = True) -> Precision:
+    return (_STEP_GOALS if is_rough else DOUBLE)._replace(column_noise=precision.column_noise)
+
+
+def rank_of_unmoved(passes: Passes, point: Point, precision: Precision) -> HostArray:
+    """Of the rows that the point's step leaves where they are; NaN if that cannot be told."""
+    solved = _by_ladder(passes.unmoved(point), point, _options(passes), _goals(precision))
+    return np.asarray(np.where(solved.status <= RANK_DEFICIENT, solved.rank, np.nan))
 
 
 def _refined(passes: Passes, point: Point, products: HostArray, solved: Step, precision: Precision) -> HostArray:
@@ -117,8 +117,10 @@ def _refined(passes: Passes, point: Point, products: HostArray, solved: Step, pr
     (rough,), step = np.nonzero(is_rough & (solved.status == RANK_DEFICIENT)), solved.step.copy()
     if len(rough):
         from_gradient = (root @ (root.mT @ products[:, -1, :, None]))[rough, :, 0]
-        own, no_penalty = take_members(point, rough), np.zeros(len(rough))
-        step[rough] = _by_ladder(passes.of(rough), "step", own, no_penalty, precision, False, from_gradient).step
+        own = take_members(point, rough)
+        rows = passes.of(rough).planted(own, from_gradient[:, 1:])
+        step[rough] = _by_ladder(rows, own, _options(passes), _goals(precision)).step
+        step[rough, 0] += from_gradient[:, 0] - np.vecdot(own.shift, from_gradient)
     is_small = np.vecdot(abs(step - solved.step), sizes) <= LARGEST_SOLVE_ERROR * np.vecdot(abs(point.params), sizes)
     return np.asarray(np.where(is_small[:, None], step, solved.step))
 
@@ -134,7 +136,7 @@ def solve(
     keeps_inverse: bool,
 ) -> tuple[Step, bool]:
     """With whether any member has needed more than Cholesky's method. A wide design has left no products."""
-    (members, q), is_step = point.params.shape, stage in _STEP_STAGES
+    (members, q), is_step = point.params.shape, stage in ("start", "step")
     is_wanted = is_wanted & np.isfinite(found.sums.weight)
     if found.products is None:
         unit_stderr = None if is_step else np.full((members, q), np.nan)
@@ -150,11 +152,11 @@ def solve(
         )
     (left,) = np.nonzero(is_wanted & (solved.status == FAILED))
     if len(left):
-        point, refines = (
-            take_members(point, left),
-            stage == "step" and found.products is not None and not (penalty.any() or passes.rows.sparse),
-        )
-        careful = _by_ladder(own := passes.of(left), stage, point, penalty[left], precision, keeps_inverse or refines)
+        own, point, is_penalised = passes.of(left), take_members(point, left), bool(penalty[left].any())
+        refines = stage == "step" and found.products is not None and not (is_penalised or passes.rows.sparse)
+        rows = own.working(stage, point, penalty[left] if is_penalised else None)
+        options = _options(passes, is_penalised, keeps_inverse or refines)
+        careful = _by_ladder(rows, point, options, _goals(precision, is_step and not is_penalised))
         if refines:
             careful = careful._replace(step=_refined(own, point, found.products[left], careful, precision))
         map_fields(lambda old, new: old.__setitem__(left, new), solved, careful)

@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import scipy.special
 
 import gpulinalg as gl
 from gpulinalg._glm import ladder
 
+from ..hard.data import draw
 from ..support import assert_close, assert_equal, host
 from .data import ignoring_statuses, is_separated, planted
 
@@ -113,3 +115,25 @@ def test_a_placeholder_does_not_separate(on, either_way, rng, placeholder, slope
     fit, rest = gl.glm(on(x), on(y), "binomial"), gl.glm(x[1:, int(slope > 0) :], y[1:], "binomial")
     assert_equal(fit.status, 0)
     assert_close(host(fit.coef)[1], rest.coef[-1], 1e-7)
+
+
+@ignoring_statuses
+@pytest.mark.parametrize("fill", [1e4, 1e8, 9.97e36])
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_a_copied_column_whose_fill_values_mark_zeros_separates(on, either_way, rng, family, fill):
+    x, y = planted(rng, family)
+    x = np.c_[x, x[:, 0]]
+    x[:4, -1], y[:4] = fill, 0
+    assert_equal(gl.glm(on(x), on(y), family).status, gl.Status.SEPARATED)
+
+
+def test_a_row_of_placeholders_beside_similar_columns_does_not_separate(on, either_way):
+    x, _, weights, traits = draw(seed := 22, rows=(40, 120), columns=(2, 8), dtypes=["f8"])
+    assert {"correlated", "placeholder_row"} <= set(traits)
+    y = np.random.default_rng(seed).random(len(x)) < 0.5
+    fit = gl.glm(on(x), on(y * 1.0), "binomial", weights=on(weights))
+    assert_equal(fit.status, gl.Status.OK)
+    # The scores vanish along every direction that leaves the placeholders' row where it is.
+    steps = np.diff(x)
+    terms = (weights * (y - scipy.special.expit(host(fit.intercept) + x @ host(fit.coef))))[:, None] * steps
+    assert np.all(abs(terms.sum(axis=0)) < 1e-6 * abs(terms).sum(axis=0))

@@ -16,6 +16,7 @@ _LEAST_WEIGHT_PER_SCORE = 1e-12
 # Added to every weight, and toward its side to a score, so that a row which is far on that side still pulls.
 _FAINT = 1e-150
 _PREDICTOR_NOISE = 1e-13  # of a far row's linear predictor, which moves it no further toward any limit
+_CANCELLED = 1e-9  # of a row's terms: far above their rounding, and a doubt costs only a test of rank
 
 
 class Weighted(NamedTuple):
@@ -66,7 +67,7 @@ def contradicts(model: Model, row: Observed, change: Real, terms: Real) -> Real:
     That tells a column with a placeholder, whose other rows move by next to nothing, from one that separates.
     """
     xp = namespace(change)
-    return xp.astype(~(_side(model, row) * change > 0) & (abs(change) > 0.5 * terms), xp.float64)
+    return xp.astype(~(_side(model, row) * change > 0) & (abs(change) > _CANCELLED * terms), xp.float64)
 
 
 def residual_size(row: Observed, eta: Real) -> Real:

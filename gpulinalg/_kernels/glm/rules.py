@@ -20,7 +20,7 @@ _LONGEST_PROOF = 1e-4  # the least that a step can move a row that is separated,
 _TERM_NOISE = 16 * EPS  # of a linear predictor, relative to its terms
 _VANISHED = 1e-30  # of the range of y, or of 1 if a fill value makes that larger; for a fit whose terms are all zero
 _RECESSION_NOISE = 64 * EPS  # of a step that separates, in the rows that it leaves, beside their own
-_LEAST_RECESSION, _CLEAR_OF_NOISE = 1e-3, 1e6  # such a step, in the predictor's unit and in that noise
+LEAST_RECESSION, _CLEAR_OF_NOISE = 1e-3, 1e6  # such a step, in the predictor's unit and in that noise
 LEADING_SHARE = 1e-6
 _SHORT_STEP = 0.01  # over which a quadratic is so near the cost that the two need no comparing
 # By a canonical logit or log link, a weight grows at most as the exponential of its row's move, so Newton's method
@@ -111,7 +111,7 @@ def verdict(model: Model, control: Control, movement: Movement, constants: Const
     if not model.may_separate or model.has_units:
         return status
     noise = control.noise + _RECESSION_NOISE
-    recedes = (movement.backward <= noise) & (size > _LEAST_RECESSION) & (size > _CLEAR_OF_NOISE * noise)
+    recedes = (movement.backward <= noise) & (size > LEAST_RECESSION) & (size > _CLEAR_OF_NOISE * noise)
     return xp.where((recedes | (movement.is_misplaced == 0)) & (constants.penalty == 0), SEPARATED, status)
 
 

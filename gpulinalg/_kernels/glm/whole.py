@@ -237,10 +237,11 @@ def fit_members(model: Model, q: int | Value, block: Block, settings: Settings, 
             with when(is_busy):
                 status.set(rules.verdict(model, fit.control, movement, fit.constants))
                 steps += 1
-            if model.may_separate:
-                with when(is_busy & rules.is_unproved(status, movement)):
-                    status.set(where(fit.is_contradicted(), TRY_NEXT, status))
+            is_unproved = is_busy & rules.is_unproved(status, movement)
             is_busy &= status == TRY_NEXT
+            if model.may_separate:
+                with when(is_unproved):  # a doubt is left to the host, which can find a rank
+                    status.set(where(fit.is_contradicted(), TRY_NEXT, status))
             leave_if(~any_lane(is_busy))
             fit.advance(movement.size, steps, is_busy)
         fit.finish(status, steps, noise, out, member)

@@ -50,9 +50,13 @@ def _sparse_ols(draw):
     return shapes.sparse_fit, draw.length(20 * p, 200_000), p, draw.length(3, 30)
 
 
-def _scans(draw):
+def _scans(draw, gaps=False):
     n, k = draw.length(100, 3000), draw.length(10, 1000)
-    return shapes.scan, n, draw.length(2000, 1e7 / max(n, k)), k, draw.one_of(False, True)
+    return shapes.scan, n, draw.length(2000, 1e7 / max(n, k)), k, gaps
+
+
+def _scan_gaps(draw):
+    return _scans(draw, gaps=True)
 
 
 def _wide(draw):
@@ -110,6 +114,7 @@ DRAWS = {
         _cur,
         _sparse_ols,
         _scans,
+        _scan_gaps,
         _wide,
         _complex,
         _dummies,

@@ -1,11 +1,13 @@
-"""`python -m benchmarks.families [FAMILY ...]` times a grid of shapes in each family, and prints its worst cell.
+"""`python -m benchmarks.families [FAMILY ...]` times a grid of shapes in each family, and prints their ranges.
 
 A cell's ratio is our time over the baseline's. A wrong answer fails; a cell above its limit is only reported.
+The table at the end is the manual's, which gives the inverse: how many times as fast we are.
 """
 
 import argparse
 import time
 import warnings
+from statistics import median
 
 import gpulinalg as gl
 from gpulinalg._backend.loops import LEAST_CALLS, calls
@@ -47,6 +49,10 @@ def _until_compiled(case):
     case.ours()
 
 
+def _rounded(speed):
+    return f"{speed:.1f}" if speed < 10 else f"{speed:.0f}"
+
+
 def run_family(name, options):
     family, cells, tiny = FAMILIES[name], [], options.tiny
     for title, build in draws.cells(name, options.draw, options.seed) if options.draw else family.cells():
@@ -60,15 +66,14 @@ def run_family(name, options):
             _until_compiled(case)
         ours, *others = best_times([case.ours, *case.baselines.values()], 1 if tiny else _MOST_ROUNDS)
         ratio, limit = ours / min(others), case.limit(min(others))
-        cells.append((ratio / limit, ratio, limit, title))
+        cells.append((ratio, title))
         verdict = "" if ratio <= limit else "  SHORT"
         print(f"{name:<11}{title:<58}{ours * 1e3:10.3f} ms {ratio:7.2f} of at most {limit:.3g}{verdict}", flush=True)
     if not cells:
         return None
-    ratios, (_, ratio, limit, title) = [cell[1] for cell in cells], max(cells)
-    within = f"{sum(cell[0] <= 1 for cell in cells)} of {len(cells)}"
-    worst = f"{title}: {ratio:.2f}, limit {limit:.3g}"
-    return f"| {family.title} | {family.baseline} | {min(ratios):.2f} to {max(ratios):.2f} | {within} | {worst} |"
+    speeds = [1 / ratio for ratio, _ in cells]
+    spread = f"{_rounded(min(speeds))} to {_rounded(max(speeds))} | {_rounded(median(speeds))}"
+    return f"| {family.title} | {family.baseline} | {len(cells)} | {spread} | {max(cells)[1]} |"
 
 
 def main():
@@ -83,7 +88,7 @@ def main():
     for category in gl.RankWarning, gl.UndefinedWarning:
         warnings.simplefilter("ignore", category)
     rows = [run_family(name, options) for name in options.names or FAMILIES]
-    print("\n| Family | Baseline | Our time over its | Cells within their limit | Worst cell |\n|---|---|---|---|---|")
+    print("\n| Job | Baseline | Cases | Times as fast | Median | Our slowest case |\n|---|---|---|---|---|---|")
     print("\n".join(filter(None, rows)))
 
 

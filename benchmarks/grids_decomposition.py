@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import product
+from timeit import timeit
 
 import numpy as np
 from scipy.linalg import interpolative
@@ -26,9 +27,9 @@ def dense_pca(n, p, count, dtype, estimator, bench, rank=None):
     def ours():
         return gl.PCA(count).fit(x).explained_variance_ if estimator else gl.pca(x, count).explained_variance
 
-    def peer():
+    def limit(seconds):
         """The estimator keeps a summary of tall data for `partial_fit`, which may cost one more product."""
-        return PCA(count).fit(x), x.T @ x if estimator and n >= p else None
+        return 1 + timeit(lambda: x.T @ x, number=1) / seconds if estimator and n >= p else 1
 
     def check(variances):
         centred = x - x.mean(0, dtype=float)
@@ -36,10 +37,10 @@ def dense_pca(n, p, count, dtype, estimator, bench, rank=None):
         exact = eigsh(products, count, return_eigenvectors=False)[::-1] / (len(x) - 1)
         assert abs(variances[:rank] / exact[:rank] - 1).max() < {"f4": 1e-5, "f8": 1e-9}[dtype]
 
-    return Case(ours, check, {"": peer})
+    return Case(ours, check, {"": lambda: PCA(count).fit(x)}, limit=limit)
 
 
-@family("pca", "`pca` and `PCA.fit`, spectrum 1/i plus noise", "scikit-learn's default")
+@family("pca", "`pca` and `PCA.fit` of 10 to 100 components", "scikit-learn's default")
 def truncated():
     tall = (200_000, 100, 10), (50_000, 300, 100), (100_000, 768, 50), (20_000, 2000, 10), (20_000, 2000, 100)
     tall += ((60_000, 784, 100),)

@@ -60,11 +60,15 @@ def scan(n, p, k, gaps, bench):
     return Case(ours, check, {"": baseline}, limit=lambda _: _GAPS_LIMIT if gaps else 1)
 
 
-@family("scans", "Scans of many targets; and with 2% gaps", "The matrix of correlations; our time with no gaps")
-def scans():
+@family("scans", "Scans of many targets", "The matrix of correlations in NumPy")
+def scans(gaps=False):
     for n, p, k in (1000, 20_000, 10), (2000, 10_000, 100), (500, 10_000, 1000), (100, 20_000, 300):
-        for gaps in False, True:
-            yield f"{shape_of(n, p)}, {k:,} targets{', gaps' * gaps}", partial(scan, n, p, k, gaps)
+        yield f"{shape_of(n, p)}, {k:,} targets", partial(scan, n, p, k, gaps)
+
+
+@family("scan-gaps", "The same with 2% gaps", "Our time with none")
+def scans_with_gaps():
+    return scans(gaps=True)
 
 
 def wide_batch(members, n, p, k, alpha, bench):

@@ -26,6 +26,8 @@ _DTYPES = "float32", "float64"
 _PACKAGES = ("numpy", "scipy", "llvmlite", "array-api-compat", "scikit-learn", "cupy", "cupy-cuda12x", "cupy-cuda13x")
 # Two right versions differ by a few roundings; a wrong one differs in the first digits.
 _MOST_ROUNDINGS = 1000
+# A robust fit converges only linearly, so two routes to it differ by what their last steps leave.
+_LEFT_BY_STEPS = {"rlm": 1e-8}
 
 
 def _comparisons(where: Placement, dtype: str) -> Iterator[tuple[str, Array, Array]]:
@@ -56,7 +58,8 @@ def _verdict(name: str, dtype: str, both: Callable[[], Sequence[Foreign]]) -> bo
         found, expected = map(to_host, both())
         gaps = np.isnan(expected) & np.isnan(found)
         difference = abs(np.where(gaps, 0, found - expected)).max() / np.nanmax(abs(expected))
-        agrees, report = bool(difference < _MOST_ROUNDINGS * np.finfo(dtype).eps), f"differs by {difference:.0e}"
+        allowed = _MOST_ROUNDINGS * np.finfo(dtype).eps + _LEFT_BY_STEPS.get(name, 0.0)
+        agrees, report = bool(difference < allowed), f"differs by {difference:.0e}"
     except Exception as error:
         agrees, report = False, f"raised {error!r}"
     print(f"  {name:<26}{dtype:<9}{report}  {'ok' if agrees else 'WRONG'}", flush=True)

@@ -101,5 +101,5 @@ def raise_for_bad_value(
                 raise ValueError(f"{found[0]}. {cause}.")
             remedy = "pass missing='drop' to leave such rows out" if droppable else "remove or replace it"
             if droppable and matrix.may_fit_gaps:
-                raise ValueError(f"{found[0]}; {remedy}, or {_FIT_GAPS}.")
+                raise ValueError(f"{found[0]}; {remedy}, or {_FIT_GAPS} to fit around each NaN.")
             raise ValueError(f"{found[0]}; {remedy}. No fit can use {'inf' if missing == 'fit' else 'NaN or inf'}.")

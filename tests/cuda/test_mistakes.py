@@ -90,7 +90,7 @@ MISTAKES = {
         "    n, p = matrix.shape\n",
         "    return (matrix.T @ matrix).toarray()\n",
         "sources/test_sparse.py::test_a_column_with_a_large_mean_survives_implicit_centring",
-        "beyond the solver asked for",
+        "too ill-conditioned for this solver",
     ),
 }
 

@@ -91,8 +91,9 @@ def test_an_interrupt_does_not_wait_for_lapack():
     """The step never ends, so the main thread must be free of it."""
     run_python("""
 import os, signal, threading, dask.array, numpy as np, gpulinalg as gl
-x, released = np.random.default_rng(0).normal(size=(3000, 30)), threading.Event()
+x, released = np.random.default_rng(0).normal(size=(9000, 30)), threading.Event()
 def endless(*arguments, **options):
+    assert threading.current_thread() is not threading.main_thread()
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     os.kill(os.getpid(), signal.SIGINT)
     assert released.wait(30)
@@ -103,10 +104,10 @@ threading.Thread(target=threading.Event().wait, daemon=True).start()
 for call in [
     lambda: gl.pca(x, solver="svd"),
     lambda: gl.lstsq(x, x, solver="qr"),
-    lambda: gl.grouped_ols(x, x, np.arange(3000) // 1500, solver="svd"),
+    lambda: gl.grouped_ols(x, x, np.arange(9000) // 4500, solver="svd"),
     lambda: gl.rolling_ols(x, x[:, 0], 50, solver="qr"),
     lambda: gl.cur(x, 3),
-    lambda: gl.pca(dask.array.from_array(x, (1500, 30))),
+    lambda: gl.pca(dask.array.from_array(x, (4500, 30))),
 ]:
     try:
         call()

@@ -120,8 +120,11 @@ def leverage(fit: RegressionFields, call: Call, labelled: bool, information: Ent
     if fit._is_weighted and "weights" not in call.inputs:
         raise ValueError("The fit had weights, so a row's leverage depends on its own; pass them as weights.")
     at, by_row = _at_rows(fit, call, "leverage", with_errors=False)
-    xp, weights = call.where.xp, _weights(fit, call, at.value)
-    values = at.length * at.length * (weights if information is None else weights * information(at.value))
+    xp, values = call.where.xp, at.length * at.length
+    if "weights" in call.inputs:
+        values = values * _weights(fit, call, at.value)
+    if information is not None:
+        values = values * information(at.value)
     is_penalised = by_row(_is_penalised(fit, call))
     return given_back(
         fit, call, _in_dtype(fit, call, xp.where(xp.isnan(at.value) | is_penalised, xp.nan, values)), labelled

@@ -90,15 +90,16 @@ else:
 def test_an_interrupt_does_not_wait_for_lapack():
     """The step never ends, so the main thread must be free of it."""
     run_python("""
-import os, signal, threading, dask.array, numpy as np, gpulinalg as gl
-x, released = np.random.default_rng(0).normal(size=(9000, 30)), threading.Event()
-def endless(*arguments, **options):
+import functools, os, signal, threading, dask.array, numpy as np, gpulinalg as gl
+x = np.random.default_rng(0).normal(size=(9000, 30))
+def endless(first, released, *arguments, **options):
     assert threading.current_thread() is not threading.main_thread()
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    os.kill(os.getpid(), signal.SIGINT)
-    assert released.wait(30)
+    if first.acquire(blocking=False):
+        os.kill(os.getpid(), signal.SIGINT)
+    if not released.wait(30):
+        os._exit(1)  # since the interrupt would replace an exception
     raise MemoryError
-np.linalg.svd = np.linalg.qr = np.linalg.eigh = endless
 signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Thread(target=threading.Event().wait, daemon=True).start()
 for call in [
@@ -109,12 +110,14 @@ for call in [
     lambda: gl.cur(x, 3),
     lambda: gl.pca(dask.array.from_array(x, (4500, 30))),
 ]:
+    released = threading.Event()
+    np.linalg.svd = np.linalg.qr = np.linalg.eigh = functools.partial(endless, threading.Lock(), released)
     try:
         call()
     except KeyboardInterrupt:
+        released.set()
         continue
     raise AssertionError
-released.set()
 """)
 
 

@@ -19,7 +19,7 @@ kernels=$("$python" -m tests.cuda.kernel_pattern) || exit 2
 readonly BUDGET=535 GRACE=5 # seconds; a step that is interrupted has GRACE more to report
 allotted=0 failed=0 slowdown=1 workers=12 few=""
 if [ -n "$tiny" ]; then
-  slowdown=10 workers=1 few="and (test_tally or test_statuses_compare)"
+  slowdown=10 workers=1 few="and (test_tally or test_statuses_compare or test_a_balanced_one_hot)"
 fi
 pytest=("$python" -m pytest -q -p no:cacheprovider --tb=short)
 for file in summary.txt log.txt benchmarks.jsonl table.md; do : >"$out/$file"; done

@@ -70,12 +70,13 @@ def _import(name, globals=None, locals=None, fromlist=(), level=0):
         return Missing(package)._use()
 
 
-def pytest_configure(config):
+if _ABSENT:  # already here, since the conftest of a folder that is named to pytest loads before any hook runs
+    builtins.__import__ = _import
+
+
+def pytest_configure():
     if _ABSENT and os.environ.get("CI"):
         raise pytest.UsageError(f"CI skips no test, so it needs {', '.join(_ABSENT)}. ci/install.sh installs them.")
-    if _ABSENT:
-        builtins.__import__ = _import
-        config.add_cleanup(lambda: setattr(builtins, "__import__", _real_import))
 
 
 def pytest_collection_finish():

@@ -13,10 +13,10 @@ from .._backend import Foreign, HostArray, map_fields, to_host
 from .._backend.arrays import as_scalar
 from .._backend.errors import FAILED, OK, ConvergenceWarning, GapWarning
 from .._backend.interrupts import interruptibly
-from .._backend.noise import DOUBLE, EPS
+from .._backend.noise import DOUBLE
 from .._backend.validation import MissingOrFit, check_flag, check_non_negative, check_option
 from .._labels import axis_of_names, check_same_order, is_displaced, take_off
-from .._pca import running
+from .._pca import probabilistic, running
 from .._pca.evidence import most_likely_count
 from .._pca.fitting import warn_of
 from .._pca.projection import to_scores, unweighted
@@ -38,8 +38,6 @@ _SOLVERS = {
     "covariance_eigh": "covariance",
     "randomized": "randomized",
 }
-# Each takes a float32 rounding or more off what a direction has of a far larger column.
-_PROJECTIONS = 4
 
 
 def _in_own_words(message: str) -> str:
@@ -336,22 +334,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         """That mask, and those columns' covariance."""
         used = self._used()
         axes, scale = self.components_[:, used], self._column_scale()[used]
-        excess = np.maximum(self.explained_variance_ - self.noise_variance_, 0)
-        return used, (axes.T * excess @ axes + self.noise_variance_ * np.eye(len(scale))) * np.outer(scale, scale)
-
-    def _whitening(self, used: HostArray) -> tuple[HostArray, float]:
-        """The matrix that gives the model's rows unit covariance, and the logarithm of its determinant.
-
-        It is made of the components, since the covariance would lose those beside a column in larger units.
-        """
-        is_real, scale = self._deviation > 0, self._column_scale()[used].astype(float)
-        axes, noise = self.components_[is_real][:, used].T.astype(float), self.noise_variance_**0.5
-        rest = np.linalg.qr(axes, mode="complete").Q[:, axes.shape[1] :]
-        for _ in range(_PROJECTIONS):
-            rest = rest - axes @ (axes.T @ rest)
-        floor = EPS**0.5 * float(self._deviation.max(initial=0))  # for a singular model
-        deviations = np.r_[np.maximum(self._deviation[is_real], noise), np.full(rest.shape[1], noise or floor)]
-        return np.c_[axes, rest] / deviations / scale[:, None], -np.log(deviations).sum() - np.log(scale).sum()
+        return used, probabilistic.covariance(axes, self.explained_variance_, self.noise_variance_, scale)
 
     def get_covariance(self) -> Foreign:
         """The covariance (p, p) of the probabilistic PCA model, in the data's units. NaN without data or a weight."""
@@ -367,7 +350,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Incremental):
         used = self._used()
         X = self._checked_for_use(X, self._setting("missing") == "raise" or "allow-nan")
         X = X if used.all() else as_source(X, "X").keep_columns(np.asarray(np.flatnonzero(used), int))
-        matrix, log_determinant = interruptibly(lambda: self._whitening(used), used.size**2)
+        model = self.components_[:, used], self._deviation, self.noise_variance_, self._column_scale()[used]
+        matrix, log_determinant = interruptibly(lambda: probabilistic.whitening(*model), used.size**2)
         whitened = on_host(apply(self, X, matrix, before=self.mean_[used], after=self._mean_correction(matrix, used)))
         return log_determinant - 0.5 * ((whitened**2).sum(1) + len(matrix) * np.log(2 * np.pi))
 

@@ -4,7 +4,7 @@ import sys
 
 from matplotlib.figure import Figure
 
-from .report import fastest_baseline, records_in
+from .report import fastest_baseline, records_in, rounded_speed
 
 # Each row whose baseline is another library or hand-written code, but for harder variants of one that is here.
 JOBS = {
@@ -48,7 +48,7 @@ def chart(results):
     figure = Figure(figsize=(10, 7.5), layout="constrained")
     ax, colours = figure.subplots(), ["tab:blue" if ratio >= 1 else "tab:orange" for ratio in ratios]
     bars = ax.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
-    ax.bar_label(bars, [f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.1f}" for ratio in ratios], padding=3)
+    ax.bar_label(bars, [rounded_speed(ratio) for ratio in ratios], padding=3)
     ax.axvline(1, color="black", linewidth=0.8)
     ax.set(xscale="log", xlim=(min(*ratios, 1) / 2, 3 * max(ratios)), ylim=(len(ratios), -1))
     ax.set_xlabel("Times as fast, on a CPU (below 1 is slower)")

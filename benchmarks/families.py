@@ -14,6 +14,7 @@ from gpulinalg._backend.loops import LEAST_CALLS, calls
 
 from . import draws  # which imports the grids, and they register their families
 from .case import FAMILIES, Bench
+from .report import rounded_speed
 
 _SECONDS_PER_CELL, _MOST_ROUNDS = 1.0, 2000
 _SHORT_CALL = 0.005  # seconds, under which a baseline has our call timed in a loop that is long enough to be compiled
@@ -49,10 +50,6 @@ def _until_compiled(case):
     case.ours()
 
 
-def _rounded(speed):
-    return f"{speed:.1f}" if speed < 10 else f"{speed:.0f}"
-
-
 def run_family(name, options):
     family, cells, tiny = FAMILIES[name], [], options.tiny
     for title, build in draws.cells(name, options.draw, options.seed) if options.draw else family.cells():
@@ -72,7 +69,7 @@ def run_family(name, options):
     if not cells:
         return None
     speeds = [1 / ratio for ratio, _ in cells]
-    spread = f"{_rounded(min(speeds))} to {_rounded(max(speeds))} | {_rounded(median(speeds))}"
+    spread = f"{rounded_speed(min(speeds))} to {rounded_speed(max(speeds))} | {rounded_speed(median(speeds))}"
     return f"| {family.title} | {family.baseline} | {len(cells)} | {spread} | {max(cells)[1]} |"
 
 

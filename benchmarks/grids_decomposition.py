@@ -2,7 +2,7 @@
 
 from functools import partial
 from itertools import product
-from timeit import timeit
+from timeit import repeat
 
 import numpy as np
 from scipy.linalg import interpolative
@@ -29,7 +29,7 @@ def dense_pca(n, p, count, dtype, estimator, bench, rank=None):
 
     def limit(seconds):
         """The estimator keeps a summary of tall data for `partial_fit`, which may cost one more product."""
-        return 1 + timeit(lambda: x.T @ x, number=1) / seconds if estimator and n >= p else 1
+        return 1 + min(repeat(lambda: x.T @ x, number=1, repeat=3)) / seconds if estimator and n >= p else 1
 
     def check(variances):
         centred = x - x.mean(0, dtype=float)

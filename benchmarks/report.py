@@ -9,6 +9,10 @@ def _time(seconds):
     return f"{seconds * 1e3:,.{0 if seconds >= 0.1 else 1 if seconds >= 0.01 else 2}f} ms"
 
 
+def rounded_speed(ratio):
+    return f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.1f}"
+
+
 def _verdict(reached):
     return "reached" if reached else "SHORT"
 
